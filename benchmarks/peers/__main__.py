@@ -1,0 +1,61 @@
+"""Time one peer on one workload, on one thread, and print the result as a line of JSON."""
+
+import argparse
+import json
+import resource
+import sys
+from importlib import import_module
+from time import perf_counter
+
+import numpy as np
+
+from peers.tasks import WORKLOADS
+
+CURVE_EPISODES = 300
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def peak_mb() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m peers", description=__doc__)
+    parser.add_argument("peer", choices=["jax", "numba"])
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("--learners", type=positive, default=1)
+    parser.add_argument("--episodes", type=positive, default=CURVE_EPISODES, help="per learner")
+    args = parser.parse_args()
+
+    # Imported by name, so that a peer is neither charged for the other's memory nor needs it installed.
+    workload = WORKLOADS[args.workload]
+    loop = import_module(f"peers.{args.peer}_peer.loop")
+    module = import_module(f"peers.{args.peer}_peer.{workload.module}")
+    seeds = np.arange(args.learners, dtype=np.uint32)
+    hyper = np.tile(np.array(workload.hyperparameters, np.float32), (args.learners, 1))
+
+    started = perf_counter()
+    run = loop.compile_run(module.build(**workload.sizes), seeds, hyper, args.episodes, workload.max_steps)
+    compiled = perf_counter()
+    rows = run(seeds, hyper)
+    finished = perf_counter()
+
+    result = {
+        "steps": int(rows.steps.sum()),
+        "seconds": finished - compiled,
+        "compile_seconds": compiled - started,
+        "peak_mb": peak_mb(),
+        "curve": rows.steps[:, :CURVE_EPISODES].mean(axis=0).tolist(),
+        "returns": rows.returns[:, :CURVE_EPISODES].mean(axis=0, dtype=float).tolist(),
+    }
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

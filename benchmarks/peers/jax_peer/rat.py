@@ -1,0 +1,69 @@
+"""The place-cell rat."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from peers.jax_peer.loop import Learner
+from peers.jax_peer.random import choose, uniform
+from peers.tasks import rat
+
+
+class Brain(NamedTuple):
+    centre_x: Array  # (cell,)
+    centre_y: Array
+    weights: Array  # (action + 1, cell). The last row is ones, so that the product for Q also counts spikes.
+
+
+class Visit(NamedTuple):
+    x: Array
+    y: Array
+    spikes: Array  # (cell, 1). The product wants a column, and XLA would sample again to make one.
+    action: Array
+
+
+def build(cells: int) -> Learner:
+    def per_cell(key: Array, first: int) -> Array:
+        return uniform(key, first + jnp.arange(cells, dtype=jnp.uint32))
+
+    def init(key: Array) -> Brain:
+        weights = jnp.zeros((rat.ACTIONS + 1, cells)).at[-1].set(1)
+        return Brain(rat.SIDE * per_cell(key, 0), rat.SIDE * per_cell(key, cells), weights)
+
+    def arrive(
+        brain: Brain, x: Array, y: Array, heading: Array, hyper: Array, key: Array
+    ) -> tuple[Visit, Array]:
+        """Sample the spikes at a position and choose an action; also return that action's value."""
+        _, _, epsilon, amplitude, sigma = hyper
+        squared_distance = (brain.centre_x - x) ** 2 + (brain.centre_y - y) ** 2
+        probability = amplitude * jnp.exp(squared_distance * (-1 / sigma**2))
+        spikes = (per_cell(key, 3) < probability).astype(jnp.float32)[:, None]
+        sums = (brain.weights @ spikes)[:, 0]
+        q = sums[:-1] / jnp.maximum(sums[-1], 1)
+
+        reach_x, reach_y = x + rat.MAX_STRIDE * rat.DX, y + rat.MAX_STRIDE * rat.DY
+        legal = (jnp.minimum(reach_x, reach_y) >= 0) & (jnp.maximum(reach_x, reach_y) <= rat.SIDE)
+        best = reduce(jnp.maximum, list(jnp.where(legal, q, 0)))
+        preference = jnp.where(best > 0, q == best, jnp.asarray(rat.STRAIGHTENING)[heading])
+        action = choose(list(legal * jnp.where(uniform(key, 0) < epsilon, 1, preference)), uniform(key, 1))
+        return Visit(x, y, spikes, action), q[action]
+
+    def begin(brain: Brain, hyper: Array, key: Array) -> Visit:
+        x, y = jnp.array([rat.START_X, rat.START_Y])
+        return arrive(brain, x, y, jnp.uint32(rat.NORTH), hyper, key)[0]
+
+    def step(brain: Brain, visit: Visit, hyper: Array, key: Array) -> tuple[Brain, Visit, Array, Array]:
+        alpha, gamma, *_ = hyper
+        stride = rat.MIN_STRIDE + (rat.MAX_STRIDE - rat.MIN_STRIDE) * uniform(key, 2)
+        x = visit.x + stride * jnp.asarray(rat.DX)[visit.action]
+        y = visit.y + stride * jnp.asarray(rat.DY)[visit.action]
+        found = jnp.maximum(abs(x - rat.GOAL_X), abs(y - rat.GOAL_Y)) <= rat.GOAL_HALF_SIDE
+        following, value = arrive(brain, x, y, visit.action, hyper, key)
+        row = brain.weights[visit.action]
+        row += alpha * (jnp.where(found, 1, gamma * value) - row) * visit.spikes[:, 0]
+        weights = lax.dynamic_update_index_in_dim(brain.weights, row, visit.action, 0)
+        return brain._replace(weights=weights), following, found.astype(jnp.float32), found
+
+    return Learner(init, begin, step)
