@@ -1,0 +1,21 @@
+# @package _global_
+defaults:
+  - override /env: cliff
+  - override /agent: q_learning
+
+description: Cliff walking, where the shortest path is the most dangerous one to explore from.
+seeds: 100
+episodes: 500
+
+tuned:
+  agent:
+    sarsa: {alpha: 0.5, gamma: 1.0}
+    q_learning: {alpha: 0.5, gamma: 1.0}
+
+measures:
+  - basic.performance: {last: 400}
+figures:
+  - curves.learning:
+      columns: {return: Return}
+      floor: -100
+      see: The best path returns −13. Exploration costs the rest, most of it in falls.

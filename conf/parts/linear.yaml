@@ -1,0 +1,3 @@
+_target_: dopatorch.nn.Linear
+initial: 0.0
+normalise: false

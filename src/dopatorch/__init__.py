@@ -1,0 +1,17 @@
+"""Reinforcement learning as the brain might do it, on thousands of learners at once."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dopatorch import agents, core, envs, nn, rules
+    from dopatorch.api import experiment, train
+
+
+def __getattr__(name: str) -> Any:
+    """Imports wait until they are needed, so that `dopatorch --help` need not load torch."""
+    if name in ("agents", "core", "envs", "nn", "rules"):
+        return importlib.import_module(f"dopatorch.{name}")
+    if name in ("experiment", "train"):
+        return getattr(importlib.import_module("dopatorch.api"), name)
+    raise AttributeError(f"module 'dopatorch' has no attribute '{name}'")

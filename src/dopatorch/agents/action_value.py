@@ -1,0 +1,137 @@
+"""Agents that learn Q(s, a): SARSA and Q-learning."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from dopatorch.agents.base import PolicyAgent, Signals, Situation
+from dopatorch.agents.remedies import PathLimit, WeightDecay
+from dopatorch.core import (
+    Episode,
+    Fraction,
+    NonNegative,
+    Observation,
+    Positive,
+    Task,
+    Transition,
+    hyper,
+    state,
+)
+from dopatorch.errors import SettingError
+from dopatorch.nn import Approximator, Code, EpsilonGreedy, Features, Linear, OneHot, Policy, Schedule
+from dopatorch.nn.traces import TraceKind, make_trace
+from dopatorch.rules.choice import best_value, greedy
+from dopatorch.rules.td import td_target
+from dopatorch.rules.tensors import pick
+
+
+class ActionValueAgent(PolicyAgent):
+    """Moves Q(s, a) toward r + γ·`next_value`.
+
+    Args:
+        features: one-hot by default.
+        policy: ε-greedy by default.
+        value: Q, linear in the features by default.
+        update: `semi_gradient` is θ += α·δ·e. `toward_target` is θ_ia += α·(target − θ_ia)·φ_i, which moves
+            each active weight toward the target. They agree on a table.
+        schedule: anneals α.
+        decay: the factor by which all weights shrink at every step.
+        path_limit: the first limit on the length of the trials that are learnt from.
+    """
+
+    def __init__(
+        self,
+        features: Features | None = None,
+        policy: Policy | None = None,
+        value: Approximator | None = None,
+        alpha: NonNegative = 0.1,
+        gamma: Fraction = 0.95,
+        lam: Fraction = 0.0,
+        trace: TraceKind = "accumulating",
+        update: Literal["semi_gradient", "toward_target"] = "semi_gradient",
+        schedule: Schedule | None = None,
+        decay: Fraction = 1.0,
+        path_limit: Positive | None = None,
+    ) -> None:
+        super().__init__(features or OneHot(), policy or EpsilonGreedy())
+        self.value, self.schedule = value or Linear(), schedule or Schedule()
+        self.alpha, self.gamma, self.lam = hyper(alpha), hyper(gamma), hyper(lam)
+        self.trace_kind, self.toward_target, self.first_limit = trace, update == "toward_target", path_limit
+        self.decay = WeightDecay(decay) if decay < 1 else None
+        if self.toward_target and (lam > 0 or not isinstance(self.value, Linear)):
+            raise SettingError(
+                "update=toward_target takes neither traces nor a network; use update=semi_gradient"
+            )
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        self.value.build(self.features, self.policy.inputs)
+        example = self.value.eligibility(self.features.blank(), torch.tensor([0]))
+        self.trace = make_trace(float(self.gamma * self.lam), example, self.value.weight, self.trace_kind)
+        self.path_limit = PathLimit(self.first_limit, self.value.weight) if self.first_limit else None
+
+    def preferences(self, code: Code) -> Tensor:
+        return self.value(code)
+
+    def state_value(self, situation: Situation) -> Tensor:
+        return best_value(self.value(situation.code), situation.legal)
+
+    def next_value(self, transition: Transition, there: Situation) -> Tensor:
+        raise NotImplementedError
+
+    def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
+        value = self.value.at(here.code, transition.action)
+        target = td_target(
+            transition.reward, self.gamma, self.next_value(transition, there), transition.terminated
+        )
+        eligibility = self.trace(self.value.eligibility(here.code, transition.action))
+        current = eligibility.touched(self.value.weight) if self.toward_target else value[:, None, None]
+        self.value.learn(
+            eligibility.times(self.schedule(self.alpha)[:, None, None] * (target[:, None, None] - current))
+        )
+        if self.decay:
+            self.decay(self.value.weight)
+        return {"value": value, "delta": target - value}
+
+    def begin_episode(self, observation: Observation) -> None:
+        super().begin_episode(observation)
+        self.trace.clear()
+        if self.path_limit:
+            self.path_limit.begin_episode(self.value.weight)
+
+    def end_episode(self, episode: Episode) -> Signals:
+        if self.path_limit:
+            self.path_limit.end_episode(self.value.weight, episode)
+        return {}
+
+
+class Sarsa(ActionValueAgent):
+    """SARSA(λ): the next value is Q(s′, a′), for the action a′ that will be taken."""
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        self.planned = state(0)
+
+    def begin_episode(self, observation: Observation) -> None:
+        super().begin_episode(observation)
+        self.planned.copy_(super().act())
+
+    def act(self) -> Tensor:
+        return self.planned.clone()
+
+    def next_value(self, transition: Transition, there: Situation) -> Tensor:
+        values, given = self.value(there.code), transition.next_action
+        self.planned.copy_(self.policy.sample(values, there.legal) if given is None else given)
+        return pick(values, self.planned)
+
+
+class QLearning(ActionValueAgent):
+    """Watkins's Q(λ): the next value is max_a Q(s′, a), and an action that is not greedy cuts the trace."""
+
+    def next_value(self, transition: Transition, there: Situation) -> Tensor:
+        return self.state_value(there)
+
+    def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
+        self.trace.clear(where=~pick(greedy(self.value(here.code), here.legal), transition.action))
+        return super().update(here, transition, there)

@@ -1,0 +1,131 @@
+"""Applies an experiment's measures and figures to its results."""
+
+import functools
+import importlib
+import inspect
+import math
+import pkgutil
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from dopatorch.analysis.measures import Measure
+from dopatorch.analysis.measures.basic import performance
+from dopatorch.checks import validate
+from dopatorch.errors import SettingError, Unknown, within
+from dopatorch.training.assemble import locate
+from dopatorch.training.blueprint import Blueprint
+from dopatorch.training.results import Results
+
+
+def _function(kind: str, entry: Any, trusted: bool) -> functools.partial:
+    """An entry is `module.function`, or a mapping from that to its options."""
+    if isinstance(entry, str):
+        entry = {entry: {}}
+    if not isinstance(entry, dict) or len(entry) != 1:
+        raise SettingError(f"each of {kind} must be a name, or one name with its options, and not {entry!r}")
+    ((name, options),) = entry.items()
+    package = importlib.import_module(f"dopatorch.analysis.{kind}")
+    built_in = name.partition(".")[0] in (module.name for module in pkgutil.iter_modules(package.__path__))
+    function = locate(f"{package.__name__}.{name}" if built_in else name, trusted)
+    if not inspect.isfunction(function) or [*inspect.signature(function).parameters][:1] != ["results"]:
+        raise SettingError(f"{name} in {kind} must be a function whose first argument is `results`")
+    with within(f"{kind}.{name}"):
+        checked = validate(function, object.__new__(Results), **options or {})
+    return functools.partial(function, **{key: checked[key] for key in options or {}})
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The measure by which settings are ranked, and which a job returns to a sweeper."""
+
+    measure: str = "final_return"
+    direction: Literal["maximize", "minimize"] = "maximize"
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == "maximize" else -1
+
+
+class Analysis:
+    """An experiment's measures and figures, found and checked before the training that they wait for."""
+
+    def __init__(self, blueprint: Blueprint, trusted: bool = True) -> None:
+        self.blueprint = blueprint
+        self.measures = [_function("measures", each, trusted) for each in blueprint.measures]
+        self.figures = [_function("figures", each, trusted) for each in blueprint.figures]
+        with within("objective"):
+            self.objective = Objective(**validate(Objective, **blueprint.objective))
+
+    def evaluate(self, results: Results) -> "Evaluation":
+        """Adds the measures to `results.learners`. A learner that overflowed has none."""
+        with results.run.environment(), np.errstate(all="ignore"):
+            measures = {name: each for measure in self.measures for name, each in measure(results).items()}
+            fallback = performance(results)
+        if self.objective.measure not in measures | fallback:
+            raise Unknown("objective.measure", self.objective.measure, measures | fallback)
+        for name, measure in (measures | {k: x for k, x in fallback.items() if k not in measures}).items():
+            column = pd.Series(measure.values, dtype="boolean" if measure.over_seeds == "count" else float)
+            results.learners[name] = column.mask(results.overflowed)
+        if self.objective.measure not in measures:
+            measures[self.objective.measure] = fallback[self.objective.measure]
+        return Evaluation(self, results, measures)
+
+
+@dataclass
+class Evaluation:
+    analysis: Analysis
+    results: Results
+    measures: dict[str, Measure]
+
+    @functools.cached_property
+    def headline(self) -> pd.DataFrame:
+        """A row per grid point: each measure over the seeds that finished, and how many did not."""
+        learners = self.results.learners
+        groups = learners.groupby(learners.learner // self.results.settings.seeds)
+        how = {name: each.over_seeds.replace("count", "sum") for name, each in self.measures.items()}
+        return (
+            groups.agg(how)
+            .astype(float)
+            .assign(overflowed=self.results.by_point(self.results.overflowed).sum(1))
+        )
+
+    @property
+    def objective(self) -> float:
+        """At the best grid point. One at which any learner overflowed is as bad as can be."""
+        objective = self.analysis.objective
+        scores = (objective.sign * self.headline[objective.measure]).mask(self.headline.overflowed > 0)
+        return objective.sign * float(scores.fillna(-math.inf).max())
+
+    def summary(self) -> dict[str, Any]:
+        rows = pd.concat([self.results.points, self.headline.replace([np.inf, -np.inf], np.nan)], axis=1)
+        return {
+            "experiment": self.analysis.blueprint.experiment,
+            **self.results.summary,
+            "objective": self.objective if math.isfinite(self.objective) else None,
+            "results": rows.astype(object).where(rows.notna(), None).to_dict("records"),
+        }
+
+    def table(self, most: int) -> pd.DataFrame:
+        """The headline as text. If there are more than `most` grid points, only the best."""
+        headline, objective, seeds = self.headline, self.analysis.objective, self.results.settings.seeds
+        if len(headline) > most:
+            order = headline.assign(score=-objective.sign * headline[objective.measure]).sort_values(
+                ["overflowed", "score"]
+            )
+            headline = headline.loc[order.index[:most]]
+        text = {"setting": [self.results.label(k) for k in headline.index]} if self.results.grid_keys else {}
+        for name, measure in self.measures.items():
+            pairs = zip(headline[name], seeds - headline.overflowed)
+            text[measure.label] = [
+                f"{x:.0f} of {n}" if measure.over_seeds == "count" else number(x) for x, n in pairs
+            ]
+        if self.results.overflowed.any():
+            text["overflowed"] = [f"{n} of {seeds}" for n in headline.overflowed]
+        return pd.DataFrame(text)
+
+
+def number(x: float) -> str:
+    return "–" if math.isnan(x) else "never" if x == math.inf else f"{x:.4g}"

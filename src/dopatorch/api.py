@@ -1,0 +1,36 @@
+"""The Python interface."""
+
+from typing import Any
+
+from dopatorch.agents import Agent
+from dopatorch.envs import Env
+from dopatorch.training.plan import recipe
+from dopatorch.training.results import Results
+from dopatorch.training.run import Run
+
+
+def train(agent: Agent, env: Env, **settings: Any) -> Results:
+    """Train a population of copies of `agent`, which itself stays as it is.
+
+    Takes the command's top-level settings: `seed`, `seeds`, `episodes`, `max_steps`, `grid`, `record`,
+    `dtype`, `device`, `engine` and `threads`.
+    """
+    run = Run.checked(recipe(agent, env, settings.get("max_steps")), **settings)
+    run.finish()
+    return Results(run)
+
+
+def experiment(name: str, *overrides: str) -> Results:
+    """Run a shipped experiment with the command's overrides, and write no files.
+
+    The experiment's measures are columns of the result's `learners`.
+    """
+    from dopatorch.analysis.evaluation import Analysis  # `train` needs neither these nor Hydra
+    from dopatorch.cli.hydra_app import composer
+    from dopatorch.cli.resolve import resolve
+    from dopatorch.training.assemble import assemble
+
+    blueprint = resolve(composer("config"), [f"experiment={name}", *overrides])
+    analysis, run = Analysis(blueprint), assemble(blueprint)
+    run.finish()
+    return analysis.evaluate(Results(run)).results

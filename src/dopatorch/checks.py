@@ -1,0 +1,60 @@
+"""Settings are constructor arguments. Their annotations give the type and the valid range."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from dopatorch.errors import BadValue, SettingError, Unknown
+
+Real = Annotated[float, Field(allow_inf_nan=False, strict=True)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Fraction = Annotated[Real, Field(ge=0, le=1)]
+Index = Annotated[int, Field(ge=0, lt=2**62, strict=True)]
+Count = Annotated[Index, Field(ge=1)]
+Point = tuple[Real, Real]
+
+
+@functools.cache
+def _validators(function: Callable) -> tuple[inspect.Signature, dict[str, TypeAdapter]]:
+    signature = inspect.signature(function, eval_str=True)
+    config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+    # The one-element tuple lets `config` reach annotations that are dataclasses.
+    return signature, {
+        name: TypeAdapter(tuple[parameter.annotation], config=config)  # type: ignore[name-defined]
+        for name, parameter in signature.parameters.items()
+        if parameter.annotation is not parameter.empty
+    }
+
+
+def validate(function: Callable, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """Every argument of the call `function(*args, **kwargs)` by name, defaults included, and checked."""
+    signature, validators = _validators(function)
+    for name in kwargs.keys() - signature.parameters.keys():
+        raise Unknown("setting", name, signature.parameters.keys() - {"self"})
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise SettingError(f"{function.__qualname__.removesuffix('.__init__')}: {error}") from None
+    bound.apply_defaults()
+    return {
+        name: _checked(name, value, validators[name]) if name in validators else value
+        for name, value in bound.arguments.items()
+    }
+
+
+def _checked(name: str, value: Any, validator: TypeAdapter) -> Any:
+    try:
+        return validator.validate_python((value.item() if isinstance(value, np.generic) else value,))[0]
+    except ValidationError as error:
+        # Of a union's branches, the one that got furthest into the value knows best what is wrong.
+        problem: Mapping[str, Any] = max(error.errors(), key=lambda each: len(each["loc"]))
+        shown = type(value).__name__ if "\n" in repr(value) else repr(value)[:80]
+        message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        inner = [str(key) for key in problem["loc"][1:] if isinstance(key, int) or key.isidentifier()]
+        place = f" at {'.'.join(inner)}" if inner and isinstance(value, Mapping | list | tuple) else ""
+        raise BadValue(name, f"={shown} is not valid{place}: {message}") from None

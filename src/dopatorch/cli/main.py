@@ -1,0 +1,64 @@
+"""Picks the subcommand, and turns the user's mistakes into one line and an exit status."""
+
+import importlib
+import logging
+import sys
+
+import yaml
+
+from dopatorch.cli import CONF, GROUPS
+from dopatorch.errors import SettingError
+
+COMMANDS = {"report": "dopatorch.cli.report"}
+"""Modules with a `main(arguments)` and a `USAGE`."""
+
+USAGE = """\
+Reinforcement learning as the brain might do it.
+
+  dopatorch                                    the place-cell rat
+  dopatorch experiment=cliff agent=sarsa agent.alpha=0.5 seeds=100 episodes=500
+  dopatorch experiment=cliff '+grid.agent.alpha=[0.1,0.3,0.5]'
+  dopatorch experiment=cliff '+grid.agent.alpha={log:[0.01,1],n:20}'
+  dopatorch -m experiment=cliff agent=sarsa,q_learning
+  dopatorch experiment=cliff --cfg job         show every setting, and run nothing
+  dopatorch resume=RUN_DIR [episodes=N]
+  dopatorch report RUN_OR_MULTIRUN_DIR
+
+Top-level keys: seed, seeds, episodes, max_steps, grid, record, dtype, device, engine, threads.
+"""
+
+
+def help_text() -> str:
+    experiments = {
+        path.stem: yaml.safe_load(path.read_bytes()) for path in sorted(CONF.glob("experiment/*.yaml"))
+    }
+    width = max(map(len, experiments))
+    listed = [f"  {name:{width}}  {config['description']}" for name, config in experiments.items()]
+    groups = [
+        f"{group}: {', '.join(sorted(x.stem for x in CONF.glob(f'{group}/*.yaml')))}" for group in GROUPS
+    ]
+    return "\n".join(
+        [USAGE, "experiment:", *listed, "", *groups, "", "For Hydra's own flags: dopatorch --hydra-help"]
+    )
+
+
+def complain(error: Exception, who: str = "dopatorch") -> int:
+    """Returns the exit status."""
+    print(f"{who}: error:", *str(error).split(), file=sys.stderr)
+    return 2 if isinstance(error, SettingError) else 1
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    module = COMMANDS.get(arguments[0]) if arguments else None
+    if {"-h", "--help"} & set(arguments):
+        print(importlib.import_module(module).USAGE if module else help_text())
+        return 0
+    logging.basicConfig(format="%(message)s")
+    try:
+        importlib.import_module(module or "dopatorch.cli.train").main(arguments[bool(module) :])
+    except (SettingError, OSError) as error:
+        return complain(error)
+    except KeyboardInterrupt:
+        return 130
+    return 0

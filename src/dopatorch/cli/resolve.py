@@ -1,0 +1,165 @@
+"""From Hydra's overrides to a blueprint: tuned values, conditions and the grid, each in its place."""
+
+import itertools
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from dopatorch.cli import GROUPS
+from dopatorch.cli.hydra_app import Composer
+from dopatorch.errors import SettingError, Unknown
+from dopatorch.training.blueprint import Blueprint, Variant
+from dopatorch.training.grid import axes
+
+log = logging.getLogger(__name__)
+SETTINGS = (
+    "seed",
+    "seeds",
+    "episodes",
+    "max_steps",
+    "grid",
+    "record",
+    "dtype",
+    "device",
+    "engine",
+    "threads",
+)
+TOP_LEVEL = (
+    *SETTINGS,
+    *GROUPS,
+    "description",
+    "conditions",
+    "tuned",
+    "measures",
+    "figures",
+    "objective",
+    "resume",
+    "trust",
+)
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~").strip()
+
+
+def _set_keys(overrides: Iterable[str]) -> set[str]:
+    """The keys that overrides give values to. `a={b:1}` sets `a.b`."""
+    given = set()
+    for override in overrides:
+        value = OverridesParser.create().parse_override(override).value()
+        key = key_of(override)
+        given |= {k for k, x in _leaves(value, key) if x != {}} if isinstance(value, dict) else {key}
+    return given
+
+
+def tuned_config(compose: Composer, overrides: Sequence[str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The whole config, and the option chosen from each group.
+
+    An experiment's `tuned.GROUP.OPTION` goes between that option's defaults and the command line.
+    """
+    config, given = compose(overrides), _set_keys(overrides)
+    choices = {k: v for k, v in config.hydra.runtime.choices.items() if k in (*GROUPS, "experiment") and v}
+    OmegaConf.set_struct(config, False)
+    try:
+        tuned: Any = OmegaConf.to_container(OmegaConf.create(config.get("tuned") or {}))
+        for group in tuned.keys() - set(GROUPS):
+            raise Unknown("group under tuned", group, GROUPS)
+        for group, options in tuned.items():
+            for key, value in _leaves(options.get(choices.get(group)) or {}, group):
+                if isinstance(value, dict):  # of the default's settings, only those of the command line stay
+                    old = OmegaConf.select(config, key) or {}
+                    value = {
+                        name: old[name]
+                        for name in old
+                        if any(f"{x}.".startswith(f"{key}.{name}.") for x in given)
+                    }
+                if not any(f"{key}.".startswith(f"{each}.") for each in given - {group}):
+                    OmegaConf.update(config, key, value, merge=False, force_add=True)
+        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        plain: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise SettingError(str(error).splitlines()[0]) from None
+    for key in plain.keys() - set(TOP_LEVEL):
+        raise Unknown("setting", key, TOP_LEVEL)
+    return plain, choices
+
+
+def _leaves(config: dict[str, Any], prefix: str) -> Iterable[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict) and value:
+            if "_target_" in value:  # another class, to which the default's settings do not apply
+                yield f"{prefix}.{key}", {}
+            yield from _leaves(value, f"{prefix}.{key}")
+        else:
+            yield f"{prefix}.{key}", value
+
+
+def _grid(config: dict[str, Any], given: set[str]) -> dict[str, Any]:
+    if not isinstance(config["grid"], dict | None):
+        raise SettingError("grid must map settings to lists of values, as in +grid.agent.alpha=[0.1,0.5]")
+    grid = axes(config["grid"])
+    for key in grid.keys() & given:
+        if any(f"{each}.".startswith(f"grid.{key}.") for each in given):
+            raise SettingError(f"{key} is given both as a value and as a grid")
+        log.warning("%s is set on the command line, so the experiment's grid over it is dropped.", key)
+        del grid[key]
+    return grid
+
+
+def _conditions(config: dict[str, Any], grid: dict[str, Any], given: set[str]) -> dict[str, list[str]]:
+    conditions = {str(name): overrides or [] for name, overrides in (config["conditions"] or {}).items()}
+    if not all(isinstance(each, list) for each in conditions.values()):
+        raise SettingError("each of conditions must be a list of overrides, such as [agent=sarsa]")
+    for name in map(str, grid.get("condition", ())):
+        if name not in conditions:
+            raise Unknown("condition", name, conditions)
+    if "condition" in grid:
+        conditions = {str(name): conditions[str(name)] for name in grid.pop("condition")}
+    varied = _set_keys(itertools.chain(*conditions.values()))
+    if clash := sorted(varied & (given | grid.keys())):
+        if varied - set(clash):
+            raise SettingError(
+                f"the experiment's conditions set {clash[0]}, among other things; "
+                "to set it yourself, add conditions=null"
+            )
+        log.warning(
+            "%s is set on the command line, so the experiment's conditions are dropped.", ", ".join(clash)
+        )
+        return {}
+    return conditions
+
+
+def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
+    overrides = [each for each in overrides if not key_of(each).startswith("hydra")]
+    base = config, choices = tuned_config(compose, overrides)
+    given = _set_keys(overrides)
+    grid = _grid(config, given)
+    conditions = _conditions(config, grid, given)
+    grid = ({"condition": list(conditions)} if conditions else {}) | grid
+    structural = {key: values for key, values in grid.items() if key in ("condition", *GROUPS)}
+    variants = []
+    for values in itertools.product(*structural.values()):
+        when = dict(zip(structural, values))
+        extra = [
+            *conditions.get(when.get("condition", ""), ()),
+            *(f"{k}={v}" for k, v in when.items() if k in GROUPS),
+        ]
+        own, picked = tuned_config(compose, [*extra, *overrides]) if extra else base
+        for key in (key for key in SETTINGS if own[key] != config[key]):
+            raise SettingError(f"a condition sets {key}, which must be the same throughout a run")
+        inner = {group: own[group] for group in ("features", "policy") if own.get(group)}
+        picked = {group: picked[group] for group in GROUPS if group in picked}
+        variants.append(Variant(when, picked, own["agent"] | inner, own["env"]))
+    return Blueprint(
+        experiment=choices.get("experiment", "run"),
+        settings={key: config[key] for key in SETTINGS} | {"grid": grid},
+        variants=variants,
+        overrides=overrides,
+        origin=os.getcwd(),
+        **{key: config[key] for key in ("description", "measures", "figures", "objective")},
+    )

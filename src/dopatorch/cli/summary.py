@@ -1,0 +1,32 @@
+"""What the terminal says at the end."""
+
+from pathlib import Path
+
+import pandas as pd
+from rich.console import Console
+from rich.table import Table
+
+from dopatorch.analysis.evaluation import Evaluation
+from dopatorch.analysis.page import REPORT
+from dopatorch.analysis.report import extent, overflow_warning
+
+ROWS = 12
+
+
+def show(heading: str, table: pd.DataFrame, notes: list[str], directory: Path) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(heading, soft_wrap=True)
+    printed = Table(*table.columns, box=None)
+    for row in table.astype(str).itertuples(index=False):
+        printed.add_row(*row)
+    console.print(printed)
+    for note in [*notes, f"Report: {directory / REPORT}"]:
+        console.print(note, soft_wrap=True)
+
+
+def closing_summary(evaluation: Evaluation, directory: Path) -> None:
+    run = evaluation.results.run
+    heading = f"{evaluation.analysis.blueprint.experiment}: {extent(evaluation)}"
+    notes = [f"These are the best {ROWS} settings."] * (len(run.points) > ROWS) + overflow_warning(evaluation)
+    speed = f"{run.steps:,} steps in {run.train_seconds:.2f} s on the {run.engine_name} engine."
+    show(heading, evaluation.table(ROWS), [*notes, speed], directory)

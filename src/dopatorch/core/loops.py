@@ -1,0 +1,23 @@
+"""A loop within a step that stays a loop when fused. A Python `for` would be unrolled."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+
+Body = Callable[[Tensor], object]
+loop_recorder: ContextVar[Callable[[Tensor, Body], object] | None] = ContextVar("loop_recorder", default=None)
+
+
+def repeat(times: Tensor, body: Body) -> None:
+    """Call `body(index)` with index = 0 … times − 1. Both are integers, (learners,).
+
+    `body` carries values from one pass to the next by changing tensors in place. Eagerly, every learner
+    goes round as often as the one that needs most, so where `index >= times` it must change nothing.
+    """
+    if (record := loop_recorder.get()) is not None:
+        record(times, body)
+    else:
+        for index in range(int(times.max())):
+            body(torch.full_like(times, index))

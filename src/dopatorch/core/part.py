@@ -1,0 +1,173 @@
+"""`Part`: a torch module that stands for a whole population of learners."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from dopatorch.checks import validate
+from dopatorch.errors import SettingError, Unknown, within
+
+Data = Any  # whatever torch.as_tensor takes
+
+
+def state(initial: Data, *, finite: bool = True) -> Tensor:
+    """A buffer that each learner has for itself, given as one learner's value.
+
+    A learner whose buffer holds inf or NaN at the end of an episode has overflowed, unless `finite=False`.
+    """
+    return _tagged(nn.Buffer(_own_copy(initial)[None]), unchecked=not finite)
+
+
+def hyper(value: float) -> Tensor:
+    """A hyperparameter, (learners,). Grid points that differ only in these share one program."""
+    return state(float(value), finite=False)
+
+
+def weights(initial: Data, *, finite: bool = True) -> Tensor:
+    """Like `state`, for what is learnt: a parameter, which probes and evaluation leave unchanged.
+
+    With `finite=False` it is checked for overflow only at the end of the run.
+    """
+    return _tagged(nn.Parameter(state(initial), requires_grad=False), unchecked=not finite)
+
+
+def shared(table: Data) -> Tensor:
+    """A constant that all learners read. It has no learner axis."""
+    return _tagged(nn.Buffer(_own_copy(table)), shared=True, unchecked=True)
+
+
+def _own_copy(data: Data) -> Tensor:
+    return torch.as_tensor(data).detach().clone(memory_format=torch.contiguous_format)
+
+
+def _tagged(tensor: Tensor, **tags: bool) -> Tensor:
+    tensor.__dict__["dopatorch_tags"] = {tag for tag, applies in tags.items() if applies}
+    return tensor
+
+
+class Part(nn.Module):
+    """The base of agents, tasks and their pieces.
+
+    A part is constructed for one learner; `populate` turns it into many. Constructor arguments are checked
+    against their annotations and remembered as `settings`, so that a grid can vary any of them.
+    """
+
+    eager_only: ClassVar[str | None] = None
+    """Why this part cannot be fused, if it keeps a population's state outside tensors."""
+
+    settings: dict[str, Any]
+    tags: dict[str, set[str]]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.__dict__.setdefault("settings", {})
+        self.tags = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if (construct := cls.__dict__.get("__init__")) is None:
+            return
+
+        @functools.wraps(construct)
+        def checked(self: Part, *args: Any, **kwargs: Any) -> None:
+            _, *settings = validate(construct, self, *args, **kwargs).items()
+            self.__dict__.setdefault("settings", dict(settings))  # the outermost constructor's
+            construct(self, **dict(settings))
+            for name, value in self.settings.items():  # a default that the constructor made is a setting too
+                if value is None and isinstance(default := self._modules.get(name), Part):
+                    self.settings[name] = default
+
+        cls.__init__ = checked  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Tensor) and "dopatorch_tags" in value.__dict__:
+            self.tags[name] = value.__dict__.pop("dopatorch_tags")
+        super().__setattr__(name, value)
+
+    def replace(self, **changes: Any) -> Self:
+        """A new, untrained part with some settings changed. Keys may be dotted: `policy.epsilon`."""
+        for key in changes:
+            head = key.partition(".")[0]
+            if head not in self.settings or (head != key and not isinstance(self.settings[head], Part)):
+                raise Unknown("setting", key, self.setting_names())
+        settings = {}
+        for name, value in self.settings.items():
+            value = changes.get(name, value)
+            inner = {key[len(name) + 1 :]: new for key, new in changes.items() if key.startswith(name + ".")}
+            with within(name):
+                settings[name] = value.replace(**inner) if isinstance(value, Part) else value
+        return type(self)(**settings)
+
+    def setting_names(self) -> list[str]:
+        """The dotted names that `replace` takes."""
+        inner = [(name, part) for name, part in self.settings.items() if isinstance(part, Part)]
+        return [*self.settings, *(f"{name}.{key}" for name, part in inner for key in part.setting_names())]
+
+    def initialise(self) -> None:
+        """Draw what is random about a new learner, such as its weights. Runs once, on the population."""
+
+    def on_episode(self, episode: Tensor) -> None:
+        """Follow the clock. Runs first in each episode, with its number (learners,), counted from 0."""
+
+
+def parts(root: nn.Module) -> list[Part]:
+    """The parts within `root`, each after those that it contains."""
+    return [module for module in reversed(list(root.modules())) if isinstance(module, Part)]
+
+
+def _tensors(root: nn.Module) -> Iterator[tuple[str, Tensor, set[str]]]:
+    for path, module in root.named_modules():
+        tags = module.tags if isinstance(module, Part) else {}
+        for name, tensor in (*module._parameters.items(), *module._buffers.items()):
+            if tensor is not None:
+                yield f"{path}.{name}".lstrip("."), tensor, tags.get(name, set())
+
+
+def learner_tensors(root: nn.Module) -> dict[str, Tensor]:
+    """The parameters and buffers whose first axis is the learner, by name."""
+    return {name: tensor for name, tensor, tags in _tensors(root) if "shared" not in tags}
+
+
+def shared_tensors(root: nn.Module) -> dict[str, Tensor]:
+    """The buffers that were registered with `shared`, by name."""
+    return {name: tensor for name, tensor, tags in _tensors(root) if "shared" in tags}
+
+
+def assign(root: nn.Module, tensors: dict[str, Tensor]) -> None:
+    """Put other tensors in the place of the named parameters and buffers."""
+    for path, tensor in tensors.items():
+        owner, _, name = path.rpartition(".")
+        module = root.get_submodule(owner)
+        if name not in module._parameters:
+            module._buffers[name] = tensor
+        else:
+            is_parameter = isinstance(tensor, nn.Parameter)
+            module._parameters[name] = tensor if is_parameter else nn.Parameter(tensor, False)  # type: ignore[assignment]
+
+
+def is_finite(root: nn.Module, all_weights: bool = False) -> Tensor:
+    """Whether each learner's state is free of inf and NaN, (learners,)."""
+    checked = [
+        x
+        for _, x, tags in _tensors(root)
+        if "unchecked" not in tags or (all_weights and isinstance(x, nn.Parameter))
+    ]
+    finite = [
+        (x.abs() < torch.inf).reshape(len(x), -1).all(1)
+        for x in checked
+        if x.is_floating_point() and x.numel()
+    ]
+    return functools.reduce(torch.logical_and, finite)
+
+
+def require_one_learner(root: nn.Module) -> None:
+    """Refuse tensors that were neither declared shared nor given a learner axis."""
+    for name, tensor in learner_tensors(root).items():
+        if tensor.shape[:1] != (1,):
+            raise SettingError(
+                f"{name} has shape {tuple(tensor.shape)}, not that of one learner: "
+                "create it with state(), weights(), hyper() or shared()"
+            )

@@ -1,0 +1,68 @@
+"""Counter-based random numbers (SplitMix64), so that each learner's draws depend on its seed alone."""
+
+import hashlib
+import math
+
+import torch
+from torch import Tensor
+
+from dopatorch.core.part import Part, state
+
+
+def _signed(word: int) -> int:
+    return (word + 2**63) % 2**64 - 2**63
+
+
+GOLDEN = _signed(0x9E3779B97F4A7C15)
+BITS = 23  # a uniform and its half-step offset fit a float32 exactly
+
+
+def mix(word: Tensor) -> Tensor:
+    """SplitMix64's hash of int64 words."""
+
+    def fold(x: Tensor, shift: int) -> Tensor:
+        return x ^ ((x >> shift) & (2 ** (64 - shift) - 1))  # the mask makes the shift unsigned
+
+    word = fold(word, 30) * _signed(0xBF58476D1CE4E5B9)
+    word = fold(word, 27) * _signed(0x94D049BB133111EB)
+    return fold(word, 31)
+
+
+class Stream(Part):
+    """A source of random numbers. Each draw has the learner as its first axis.
+
+    A stream is keyed by the learner's seed and by its own place in the model, such as
+    `agent.policy.random`. float32 and float64 runs draw the same uniforms.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.counter = state(0)
+
+    def seed(self, seeds: Tensor, purpose: str) -> None:
+        key = int.from_bytes(hashlib.sha256(purpose.encode()).digest()[:8], signed=True)
+        self.counter.copy_(mix(mix(seeds + GOLDEN) ^ key))
+
+    def uniform(self, *shape: int) -> Tensor:
+        """Uniform on the open interval (0, 1), in steps of 2⁻²³."""
+        count = math.prod(shape)
+        words = (count + 1) // 2  # each hash gives two draws
+        offsets = torch.arange(words, device=self.counter.device) * GOLDEN
+        halves = mix(self.counter[:, None] + offsets).view(torch.int32)[:, :count]
+        self.counter += _signed(words * GOLDEN)
+        return ((halves & (2**BITS - 1)) * 2.0**-BITS + 2.0 ** -(BITS + 1)).reshape(len(halves), *shape)
+
+    def normal(self, *shape: int) -> Tensor:
+        """Standard normal, by the Box-Muller transform."""
+        radius, turn = self.uniform(2, *shape).unbind(1)
+        return (-2 * radius.log()).sqrt() * (2 * math.pi * turn).cos()
+
+    def integers(self, high: int, *shape: int) -> Tensor:
+        """Uniform on 0 … high − 1."""
+        return (self.uniform(*shape).double() * high).long()
+
+    def choice(self, weights: Tensor) -> Tensor:
+        """An index along the last axis, in proportion to `weights`. NaN weights still give a valid one."""
+        cumulative = weights.cumsum(-1)
+        threshold = self.uniform(*weights.shape[1:-1], 1) * cumulative[..., -1:]
+        return (cumulative[..., :-1] < threshold).sum(-1)

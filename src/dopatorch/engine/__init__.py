@@ -1,0 +1,1 @@
+"""Runs populations: eagerly, or fused into one native loop."""

@@ -1,0 +1,115 @@
+"""Refuses a program in which one learner's numbers reach another, which a trace of one learner hides."""
+
+import itertools
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves
+
+from dopatorch.core.part import learner_tensors
+from dopatorch.core.population import select
+from dopatorch.engine.eager import Eager
+from dopatorch.engine.fused.recording import Call, Loop, Recording, View
+from dopatorch.engine.fused.trace import OperatorMode, loops_go_to, named_arguments, source_line
+from dopatorch.engine.program import FUNCTIONS, Phase, Program
+from dopatorch.errors import SettingError
+
+STEPS = 3
+_REARRANGING = ("permute", "transpose", "unsqueeze", "unsqueeze_", "squeeze", "squeeze_", "stack", "repeat")
+
+
+class MixesLearners(SettingError):
+    def __init__(self, where: str) -> None:
+        super().__init__(
+            f"{where} mixes learners: the first axis is the learner, and each must keep to its own"
+        )
+
+
+def require_independence(program: Program, recording: Recording) -> None:
+    sizes = {n for each in recording.functions.values() for n in _sizes(each.body) if n}
+    odd_primes = (n for n in itertools.count(3) if all(n % k for k in range(2, n)))
+    count = next(n for n in odd_primes if all(size % n for size in sizes))
+    spread = torch.linspace(0, len(program.phase) - 1, count).long()
+    _follow_learner_axis(select(program, spread), count)
+    _compare_alone(select(program, spread[[0, count // 2, -1]]))
+
+
+def _sizes(body: list[Call | Loop]) -> set[int]:
+    calls = [each for each in body if isinstance(each, Call)]
+    views = [x for each in calls for x in tree_leaves([each.arguments, each.out]) if isinstance(x, View)]
+    return {n for x in views for n in x.shape}.union(*(_sizes(x.body) for x in body if isinstance(x, Loop)))
+
+
+@torch.no_grad()
+def _follow_learner_axis(program: Program, count: int) -> None:
+    for name in FUNCTIONS:
+        with LearnerAxis(count), loops_go_to(lambda times, body: body(torch.zeros_like(times))):
+            row = getattr(program, name)() or {}
+        for column in [column for column, x in row.items() if x.shape[:1] != (count,)]:
+            raise SettingError(f"the recorded signal '{column}' must have the learner as its first axis")
+
+
+class LearnerAxis(OperatorMode):
+    """With a number of learners that divides no other size, shapes show what becomes of their axis."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+
+    def axes(self, x: Tensor) -> list[int]:
+        return [d for d, n in enumerate(x.shape) if n and n % self.count == 0]
+
+    def is_own(self, index: Tensor, size: int) -> bool:
+        """Whether each learner's entries of `index` point into its own share of an axis of this size."""
+        if len(axes := self.axes(index)) != 1:
+            return False
+        owners = (index % size).movedim(axes[0], 0).reshape(self.count, -1) // (size // self.count)
+        return bool((owners == torch.arange(self.count)[:, None]).all())
+
+    def works_across(self, name: str, arguments: dict[str, Any]) -> bool:
+        x = tree_leaves(list(arguments.values()))[0] if arguments else None
+        if not isinstance(x, Tensor) or not (axes := self.axes(x)) or name in _REARRANGING:
+            return False
+        if "indices" in arguments and isinstance(indices := arguments["indices"], list | tuple):
+            return any(
+                i is not None and d in axes and not self.is_own(i, x.shape[d]) for d, i in enumerate(indices)
+            )
+        dims = arguments.get("dim", arguments.get("dims"))
+        dims = axes if name == "roll" and not dims else [dims] if isinstance(dims, int) else dims or []
+        if not (crossed := [dim for dim in dims if dim % x.dim() in axes]) or name == "slice":
+            return False
+        index = arguments.get("index")
+        return not (isinstance(index, Tensor) and self.is_own(index, x.shape[crossed[0]]))
+
+    def __torch_dispatch__(self, op: OpOverload, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        name, kwargs = op.overloadpacket.__name__, kwargs or {}
+        given = any(self.axes(x) for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor))
+        try:
+            across = self.works_across(name, named_arguments(op, args, kwargs))
+            result = op(*args, **kwargs)
+        except RuntimeError as error:
+            raise SettingError(
+                f"{source_line()} works for one learner but not for several: {error}"
+            ) from None
+        made = [len(self.axes(x)) for x in tree_leaves(result) if isinstance(x, Tensor) and x.numel()]
+        if across or any(n > 1 or (n == 0 and given and not name.startswith("new_")) for n in made):
+            raise MixesLearners(source_line())
+        return result
+
+
+def _compare_alone(together: Program) -> None:
+    """Catches what shapes do not show, such as a division by the number of learners."""
+    together.phase.fill_(Phase.BEGIN)
+    last = select(together, [2])
+    for program in (together, last):
+        Eager(program).advance(STEPS)
+        with torch.no_grad():
+            program.end_episode()
+    for (name, all_three), alone in zip(learner_tensors(together).items(), learner_tensors(last).values()):
+        scale = alone.double().nan_to_num(0, 0, 0).abs().max() if alone.numel() else 0
+        if not torch.allclose(
+            all_three[2:].double(), alone.double(), 1e-3, 1e-3 * float(scale), equal_nan=True
+        ):
+            raise MixesLearners(f"the update of {name}")

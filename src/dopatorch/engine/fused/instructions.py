@@ -1,0 +1,183 @@
+"""LLVM instructions for each kind of expression, on scalars or vectors.
+
+No instruction carries a fast-math flag, so LLVM may not reorder floating-point arithmetic.
+"""
+
+import struct
+from typing import NamedTuple
+
+import torch
+
+from dopatorch.engine.fused.ir import SIZES
+
+_TYPES = {torch.bool: "i1", torch.float: "float", torch.double: "double"}
+_FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
+_FLOAT_TESTS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
+_INTRINSICS = ("fabs", "sqrt", "floor", "ceil", "trunc", "roundeven", "fmuladd")
+
+
+def scalar_type(dtype: torch.dtype) -> str:
+    return _TYPES.get(dtype, f"i{8 * SIZES[dtype]}")
+
+
+def type_of(dtype: torch.dtype, width: int) -> str:
+    return scalar_type(dtype) if width == 1 else f"<{width} x {scalar_type(dtype)}>"
+
+
+class Value(NamedTuple):
+    name: str
+    dtype: torch.dtype
+    width: int = 1
+
+    @property
+    def type(self) -> str:
+        return type_of(self.dtype, self.width)
+
+    @property
+    def suffix(self) -> str:
+        """The type as it appears in the names of intrinsics."""
+        element = f"f{8 * SIZES[self.dtype]}" if self.dtype.is_floating_point else scalar_type(self.dtype)
+        return element if self.width == 1 else f"v{self.width}{element}"
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def literal(number: float, dtype: torch.dtype = torch.int64) -> Value:
+    return Value(
+        "0x" + struct.pack(">d", number).hex() if dtype.is_floating_point else str(int(number)), dtype
+    )
+
+
+class Writer:
+    """The text of one LLVM function."""
+
+    def __init__(self) -> None:
+        self.allocations: list[str] = []
+        self.lines: list[str] = []
+        self.declarations: dict[str, None] = {}
+        self.count = 0
+
+    def name(self) -> str:
+        self.count += 1
+        return f"%v{self.count}"
+
+    def emit(self, instruction: str, dtype: torch.dtype = torch.int64, width: int = 1) -> Value:
+        value = Value(self.name(), dtype, width)
+        self.lines.append(f"{value.name} = {instruction}")
+        return value
+
+    def label(self, name: str) -> None:
+        self.lines += [f"br label {name}", f"{name[1:]}:"]
+
+    def branch(self, condition: Value, otherwise: str, *, on: bool = True) -> None:
+        """Carry on if `condition` is `on`, else jump."""
+        here = self.name()
+        first, second = (here, otherwise) if on else (otherwise, here)
+        self.lines += [f"br {condition}, label {first}, label {second}", f"{here[1:]}:"]
+
+    def leave(self, instruction: str, resume: str) -> None:
+        self.lines += [instruction, f"{resume[1:]}:"]
+
+    def allocate(self, kind: str) -> str:
+        self.allocations.append(f"{(name := self.name())} = alloca {kind}, align 32")
+        return name
+
+    def variable(self, initial: Value) -> Value:
+        """A place for values like `initial`."""
+        place = initial._replace(name=self.allocate(initial.type))
+        self.write(place, initial)
+        return place
+
+    def read(self, place: Value) -> Value:
+        return self.emit(f"load {place.type}, ptr {place.name}", place.dtype, place.width)
+
+    def write(self, place: Value, value: Value) -> None:
+        self.lines.append(f"store {value}, ptr {place.name}")
+
+    def call(self, function: str, args: list[Value], dtype: torch.dtype, width: int) -> Value:
+        result = type_of(dtype, width)
+        self.declarations[f"declare {result} @{function}({', '.join(arg.type for arg in args)}) #0"] = None
+        return self.emit(f"call {result} @{function}({', '.join(map(str, args))})", dtype, width)
+
+    def shuffle(self, a: Value, b: Value, places: list[int]) -> Value:
+        if len(places) == 1:
+            return self.lane(a, places[0])
+        mask = ", ".join(f"i32 {place}" for place in places)
+        return self.emit(f"shufflevector {a}, {b}, <{len(places)} x i32> <{mask}>", a.dtype, len(places))
+
+    def lane(self, value: Value, place: int) -> Value:
+        return value if value.width == 1 else self.emit(f"extractelement {value}, i32 {place}", value.dtype)
+
+    def pack(self, lanes: list[Value], width: int | None = None) -> Value:
+        vector = Value("poison", lanes[0].dtype, width or len(lanes))
+        if vector.width == 1:
+            return lanes[0]
+        for place, lane in enumerate(lanes):
+            vector = self.emit(f"insertelement {vector}, {lane}, i32 {place}", vector.dtype, vector.width)
+        return vector
+
+    def splat(self, value: Value, width: int) -> Value:
+        if value.width == width:
+            return value
+        first = self.pack([value], width)
+        return self.shuffle(first, first, [0] * width)
+
+    def horizontal(self, op: str, value: Value) -> Value:
+        """Combine the lanes of an integer vector, for which the order makes no difference."""
+        if value.width == 1:
+            return value
+        return self.call(f"llvm.vector.reduce.{op}.{value.suffix}", [value], value.dtype, 1)
+
+    def libm(self, name: str, args: list[Value]) -> Value:
+        dtype, name = args[0].dtype, name + "f" * (args[0].dtype == torch.float)
+        lanes = range(args[0].width)
+        return self.pack([self.call(name, [self.lane(arg, k) for arg in args], dtype, 1) for k in lanes])
+
+    def operate(self, op: str, dtype: torch.dtype, args: list[Value]) -> Value:
+        a, width = args[0], args[0].width
+        real, signed = a.dtype.is_floating_point, a.dtype.is_signed
+        if op in _INTRINSICS:
+            return self.call(f"llvm.{op}.{a.suffix}", args, dtype, width)
+        if op == "cast":
+            return self.cast(a, dtype)
+        if op == "select":
+            instruction = f"select {', '.join(map(str, args))}"
+        elif op == "bitcast":
+            instruction = f"bitcast {a} to {type_of(dtype, width)}"
+        elif op == "neg":
+            instruction = f"fneg {a}"
+        elif op in _FLOAT_TESTS:
+            order = "" if op in ("eq", "ne") else "s" if signed else "u"
+            instruction = f"{f'fcmp {_FLOAT_TESTS[op]}' if real else f'icmp {order}{op}'} {a}, {args[1].name}"
+        else:
+            integer = {"div": "sdiv", "shr": "ashr"} if signed else {"div": "udiv", "shr": "lshr"}
+            instruction = f"{(_FLOAT if real else integer).get(op, op)} {a}, {args[1].name}"
+        return self.emit(instruction, dtype, width)
+
+    def cast(self, value: Value, dtype: torch.dtype) -> Value:
+        source, width = value.dtype, value.width
+        if dtype == torch.bool:
+            return self.operate("ne", dtype, [value, value._replace(name="zeroinitializer")])
+        if source.is_floating_point and not dtype.is_floating_point:
+            return self._truncate(value, dtype)
+        if source.is_floating_point:
+            op = "fpext" if dtype == torch.double else "fptrunc"
+        elif dtype.is_floating_point:
+            op = "sitofp" if source.is_signed else "uitofp"
+        elif source == torch.bool or SIZES[dtype] > SIZES[source]:
+            op = "sext" if source.is_signed else "zext"
+        else:
+            op = "trunc" if SIZES[dtype] < SIZES[source] else "bitcast"
+        return self.emit(f"{op} {value} to {type_of(dtype, width)}", dtype, width)
+
+    def _truncate(self, value: Value, dtype: torch.dtype) -> Value:
+        """NaN and what does not fit give the smallest integer, as torch gives on x86."""
+        wide, width = torch.int64 if dtype == torch.int64 else torch.int32, value.width
+        limit = 2 ** (8 * SIZES[wide] - 1)
+        size = self.operate("fabs", value.dtype, [value])
+        fits = self.operate("lt", torch.bool, [size, self.splat(literal(limit, value.dtype), width)])
+        whole = self.emit(f"fptosi {value} to {type_of(wide, width)}", wide, width)
+        return self.cast(
+            self.operate("select", wide, [fits, whole, self.splat(literal(-limit, wide), width)]), dtype
+        )

@@ -1,0 +1,237 @@
+"""The kernel's intermediate form: loops that store scalar expressions into buffers."""
+
+import functools
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from dopatorch.engine.fused.recording import Buffer
+
+SIZES = {
+    dtype: dtype.itemsize
+    for dtype in (
+        torch.bool,
+        torch.uint8,
+        torch.int8,
+        torch.int16,
+        torch.int32,
+        torch.int64,
+        torch.float,
+        torch.double,
+    )
+}
+MIN_WIDTH = 4  # shorter axes are not worth a vector
+Operand = Any  # a Node, or a number that takes the other operand's type
+
+
+class Node:
+    """A scalar expression. Equal expressions are one object, so common ones are computed once.
+
+    Leaves are `const` and `axis` (a loop variable). `affine` is an integer linear combination of its
+    arguments, `load` reads a buffer, and `check` is its argument, which must lie in 0 … size − 1.
+    """
+
+    _interned: "weakref.WeakValueDictionary[tuple, Node]" = weakref.WeakValueDictionary()
+    op: str
+    dtype: torch.dtype
+    args: "tuple[Node, ...]"
+    data: Any
+    axes: "frozenset[Node]"
+    loads: "frozenset[Node]"
+    depth: int
+
+    def __new__(cls, op: str, dtype: torch.dtype, args: "Iterable[Node]" = (), data: Any = None) -> "Node":
+        args = tuple(args)
+        key = (op, dtype, tuple(map(id, args)), repr(data) if op == "const" else data)
+        if (node := cls._interned.get(key)) is None:
+            node = cls._interned[key] = super().__new__(cls)
+            node.op, node.dtype, node.args, node.data = op, dtype, args, data
+            node.axes = frozenset([node] if op == "axis" else ()).union(*(arg.axes for arg in args))
+            node.loads = frozenset([node] if op == "load" else ()).union(*(arg.loads for arg in args))
+            node.depth = 1 + max((arg.depth for arg in args), default=0)
+        return node
+
+    @property
+    def size(self) -> int:
+        """The number of values that an axis or a checked index can take."""
+        return self.data[0]
+
+    def to(self, dtype: torch.dtype) -> "Node":
+        return self if dtype == self.dtype else Node("cast", dtype, [self])
+
+    def like(self, other: Operand) -> "Node":
+        return other if isinstance(other, Node) else const(other, self.dtype)
+
+    def apply(self, op: str, *others: Operand) -> "Node":
+        return Node(op, self.dtype, [self, *map(self.like, others)])
+
+    def compare(self, op: str, other: Operand) -> "Node":
+        return Node(op, torch.bool, [self, self.like(other)])
+
+    def _binary(op: str) -> Callable[..., "Node"]:  # type: ignore[misc]
+        return lambda self, other: self.apply(op, other)
+
+    __add__, __sub__, __mul__, __truediv__ = map(_binary, ("add", "sub", "mul", "div"))
+    __and__, __or__, __xor__, __lshift__, __rshift__ = map(_binary, ("and", "or", "xor", "shl", "shr"))
+
+    def __neg__(self) -> "Node":
+        return self.apply("neg") if self.dtype.is_floating_point else self.like(0) - self
+
+    def __invert__(self) -> "Node":
+        return self ^ -1
+
+    def __abs__(self) -> "Node":
+        return self.apply("fabs") if self.dtype.is_floating_point else where(self < 0, -self, self)
+
+    def __lt__(self, other: Operand) -> "Node":
+        return self.compare("lt", other)
+
+    def __gt__(self, other: Operand) -> "Node":
+        return self.compare("gt", other)
+
+    def equals(self, other: Operand) -> "Node":
+        return self.compare("eq", other)
+
+    def differs(self, other: Operand) -> "Node":
+        return self.compare("ne", other)
+
+
+def const(value: float, dtype: torch.dtype) -> Node:
+    if dtype.is_floating_point:
+        return Node("const", dtype, data=torch.tensor(float(value), dtype=torch.double).to(dtype).item())
+    half = 2 ** (8 * SIZES[dtype] - 1)
+    return Node(
+        "const",
+        dtype,
+        data=int(bool(value)) if dtype == torch.bool else (int(value) + half) % (2 * half) - half,
+    )
+
+
+def where(condition: Node, chosen: Operand, otherwise: Operand) -> Node:
+    typed = chosen if isinstance(chosen, Node) else otherwise
+    return Node("select", typed.dtype, [condition, typed.like(chosen), typed.like(otherwise)])
+
+
+def maximum(a: Node, b: Operand) -> Node:
+    """Gives NaN if either is NaN, as torch does."""
+    return where(a.differs(a), a, where(a > b, a, b))
+
+
+def minimum(a: Node, b: Operand) -> Node:
+    return where(a.differs(a), a, where(a < b, a, b))
+
+
+def combine(reduction: str, a: Node, b: Node) -> Node:
+    return (
+        maximum(a, b)
+        if reduction == "max"
+        else minimum(a, b)
+        if reduction == "min"
+        else a.apply(reduction, b)
+    )
+
+
+_axis_numbers = itertools.count()
+
+
+def axis(size: int) -> Node:
+    return affine() if size == 1 else Node("axis", torch.int64, data=(size, next(_axis_numbers)))
+
+
+def affine(terms: Iterable[tuple[Node, int]] = (), offset: int = 0) -> Node:
+    """offset + Σ coefficient · node, with nested sums flattened."""
+    flat: dict[Node, int] = {}
+    for node, coefficient in terms:
+        inner, constant = linear(node)
+        offset += coefficient * constant
+        for atom, factor in inner.items():
+            flat[atom] = flat.get(atom, 0) + coefficient * factor
+    flat = {atom: coefficient for atom, coefficient in flat.items() if coefficient}
+    return Node("affine", torch.int64, flat, (tuple(flat.values()), offset))
+
+
+def linear(node: Node) -> tuple[dict[Node, int], int]:
+    """The coefficients and the offset of an index."""
+    return (dict(zip(node.args, node.data[0])), node.data[1]) if node.op == "affine" else ({node: 1}, 0)
+
+
+def stride(address: Node, along: Node) -> int | None:
+    """How far an address moves per step along an axis, or None if that depends on data."""
+    terms, _ = linear(address)
+    return None if any(along in atom.axes for atom in terms if atom is not along) else terms.get(along, 0)
+
+
+def rewrite(root: Node, replacements: dict[Node, Node]) -> Node:
+    @functools.cache
+    def visit(node: Node) -> Node:
+        if node in replacements:
+            return replacements[node]
+        if node.axes.isdisjoint(replacements) and node.loads.isdisjoint(replacements):
+            return node
+        args = [visit(arg) for arg in node.args]
+        if node.op == "affine":
+            return affine(zip(args, node.data[0]), node.data[1])
+        return Node(node.op, node.dtype, args, node.data)
+
+    return visit(root)
+
+
+@dataclass(eq=False)
+class Store:
+    """For every point of `axes`: `target` (a load) = `value`, combined over `reduced` by `reduction`."""
+
+    target: Node
+    value: Node
+    axes: tuple[Node, ...] = ()
+    reduction: str | None = None
+    reduced: tuple[Node, ...] = ()
+    ordered: Node | None = None
+    """An axis along which each element reads the one stored before it."""
+
+    @property
+    def buffer(self) -> Buffer:
+        return self.target.data
+
+    @property
+    def address(self) -> Node:
+        return self.target.args[0]
+
+    @property
+    def loads(self) -> frozenset[Node]:
+        return self.value.loads | self.address.loads
+
+    @property
+    def work(self) -> int:
+        return math.prod(each.size for each in self.axes + self.reduced)
+
+
+@dataclass(eq=False)
+class Block:
+    """Runs `body` if `condition` holds or, when it `repeats`, while it holds."""
+
+    condition: Node
+    body: "list[Statement]"
+    repeats: bool = False
+
+    @property
+    def loads(self) -> frozenset[Node]:
+        return self.condition.loads
+
+
+Statement = Store | Block
+
+
+def walk(body: list[Statement]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, Block):
+            yield from walk(statement.body)
+
+
+def written(body: list[Statement]) -> set[Buffer]:
+    return {statement.buffer for statement in walk(body) if isinstance(statement, Store)}

@@ -1,0 +1,88 @@
+"""Compiles kernels to machine code with LLVM, and keeps them on disk."""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+import torch
+
+from dopatorch.engine.fused.kernel import source
+from dopatorch.engine.fused.recording import Recording
+from dopatorch.files import replacing
+
+log = logging.getLogger(__name__)
+Kernel = Callable[[int, int, int], int]
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+_loaded: dict[Path, tuple[Kernel, llvm.ExecutionEngine]] = {}
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+
+
+def cache_directory() -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("DOPATORCH_CACHE") or user_cache / "dopatorch")
+
+
+def _processor() -> dict[str, str]:
+    return {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
+
+
+def _machine() -> llvm.TargetMachine:
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(**_processor(), opt=3, jit=True)
+
+
+@functools.cache
+def _toolchain() -> str:
+    """All that a kernel depends on, apart from the recording."""
+    generator = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    versions = (llvmlite.__version__, torch.__version__, llvm.get_process_triple(), _processor())
+    return hashlib.sha256(repr((generator, versions)).encode()).hexdigest()
+
+
+def optimised(text: str) -> llvm.ModuleRef:
+    machine, module = _machine(), llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = False  # the text is vectorised already
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def _machine_code(path: Path, recording: Recording, watching: bool) -> bytes:
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:32] == hashlib.sha256(stored[32:]).digest():  # else a crash or the disk damaged it
+            return stored[32:]
+    code = _machine().emit_object(optimised(source(recording, watching)))
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_bytes(hashlib.sha256(code).digest() + code)
+    except OSError as error:
+        log.warning("The compiled kernel was not cached: %s", error)
+    return code
+
+
+def load(recording: Recording, watching: bool) -> Kernel:
+    """The kernel of a recording, from memory, from disk or newly compiled."""
+    key = hashlib.sha256(
+        repr((_toolchain(), torch.get_default_dtype(), recording, watching)).encode()
+    ).hexdigest()
+    path = cache_directory() / f"{key[:40]}.kernel"
+    if path not in _loaded:
+        linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+        linker.add_object_file(llvm.ObjectFileRef.from_data(_machine_code(path, recording, watching)))
+        linker.finalize_object()
+        _loaded[path] = _SIGNATURE(linker.get_function_address("run")), linker
+    return _loaded[path][0]

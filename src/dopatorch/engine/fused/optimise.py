@@ -1,0 +1,133 @@
+"""Removes stores that nothing reads, and keeps elementwise results as expressions instead of arrays."""
+
+import math
+from collections import Counter, defaultdict
+
+from dopatorch.engine.fused.ir import (
+    Block,
+    Node,
+    Statement,
+    Store,
+    affine,
+    linear,
+    rewrite,
+    stride,
+    walk,
+    written,
+)
+from dopatorch.engine.fused.recording import Buffer
+
+MAX_DEPTH = 100  # of an expression, which is walked recursively
+
+
+def optimise(body: list[Statement]) -> list[Statement]:
+    body = _prune(body, _needed(body))
+    readers: dict[Buffer, set[Statement]] = defaultdict(set)
+    for statement in walk(body):
+        for load in statement.loads:
+            readers[load.data].add(statement)
+    writers = Counter(statement.buffer for statement in walk(body) if isinstance(statement, Store))
+    _inline(body, readers, writers)
+    return body
+
+
+def _needed(body: list[Statement]) -> set[Buffer]:
+    """The buffers that outlive the kernel, and those that they are computed from."""
+    sources: dict[Buffer | None, set[Buffer]] = defaultdict(set)
+    for statement in walk(body):
+        owner = statement.buffer if isinstance(statement, Store) else None
+        sources[owner] |= {load.data for load in statement.loads}
+    needed = sources[None] | {buffer for buffer in written(body) if buffer.kind != "temporary"}
+    frontier = needed
+    while frontier := {source for buffer in frontier for source in sources[buffer]} - needed:
+        needed |= frontier
+    return needed
+
+
+def _prune(body: list[Statement], needed: set[Buffer]) -> list[Statement]:
+    return [
+        Block(each.condition, _prune(each.body, needed), each.repeats) if isinstance(each, Block) else each
+        for each in body
+        if isinstance(each, Block) or each.buffer in needed
+    ]
+
+
+def _inline(body: list[Statement], readers: dict[Buffer, set[Statement]], writers: Counter) -> None:
+    """Goes backwards, so that a value's readers have merged by the time that it is considered."""
+    for place in reversed(range(len(body))):
+        definition = body[place]
+        if isinstance(definition, Block):
+            _inline(definition.body, readers, writers)
+        elif definition.buffer.kind == "temporary" and writers[definition.buffer] == 1:
+            users = readers[definition.buffer]
+            if (plan := _substitutions(definition, users, body[place + 1 :])) is None:
+                continue
+            for user, replacements in plan.items():
+                user.target, user.value = (
+                    rewrite(user.target, replacements),
+                    rewrite(user.value, replacements),
+                )
+            for load in definition.loads:
+                readers[load.data] = readers[load.data] - {definition} | users
+            del body[place]
+
+
+def _substitutions(
+    definition: Store, users: set[Statement], later: list[Statement]
+) -> dict[Store, dict[Node, Node]] | None:
+    """What each reader of a temporary would compute in place of reading it, if that is safe and pays."""
+    cheap = _is_cheap(definition.value)
+    if definition.reduction or not (cheap or (definition.axes and len(users) == 1)):
+        return None
+    sources, plan = {load.data for load in definition.loads}, {}
+    for user in later:
+        if isinstance(user, Store) and user in users:
+            loads = [load for load in user.loads if load.data == definition.buffer]
+            repeated = len(loads) > 1 or math.prod(each.size for each in loads[0].axes) < user.work
+            if (repeated and not cheap) or user.value.depth + definition.value.depth > MAX_DEPTH:
+                return None
+            places = {load: _solve(definition, load) for load in loads}
+            if None in places.values():
+                return None
+            plan[user] = {load: rewrite(definition.value, at or {}) for load, at in places.items()}
+            if any(_overwrites(user, value) for value in plan[user].values()):
+                return None
+        if len(plan) == len(users):
+            return plan
+        if not sources.isdisjoint(written([user])):
+            return None
+    return None
+
+
+def _is_cheap(node: Node) -> bool:
+    """A constant, a loop variable or a plain read, perhaps converted."""
+    return node.op in ("const", "axis", "affine", "load", "cast") and all(map(_is_cheap, node.args))
+
+
+def _solve(definition: Store, load: Node) -> dict[Node, Node] | None:
+    """The point of the definition's loops that stores the element which `load` reads."""
+    strides, start = linear(definition.address)
+    if load.dtype != definition.target.dtype or start or set(strides) != set(definition.axes):
+        return None
+    if any(inner.data == load.data for inner in load.args[0].loads):  # x[x] would leave a read behind
+        return None
+    terms, offset = linear(load.args[0])
+    point = {}
+    for along, step in sorted(strides.items(), key=lambda item: -item[1]):
+        mine = {atom: factor // step for atom, factor in terms.items() if factor % step == 0}
+        first, offset = divmod(offset, step)
+        if any(atom.op not in ("axis", "check") or factor < 0 for atom, factor in mine.items()):
+            return None
+        if first + sum(factor * (atom.size - 1) for atom, factor in mine.items()) >= along.size:
+            return None
+        point[along] = affine(mine.items(), first)
+        terms = {atom: factor for atom, factor in terms.items() if atom not in mine}
+    return None if terms or offset else point
+
+
+def _overwrites(user: Store, value: Node) -> bool:
+    """Whether `user` might store to an element before `value` has read it."""
+    if not user.axes:
+        return False
+    once_each = all(stride(user.address, along) for along in user.axes)
+    return any(load.data == user.buffer and not (once_each and load is user.target) for load in value.loads)

@@ -1,0 +1,71 @@
+"""What tracing a program yields.
+
+A tensor is recorded as a strided view of a buffer. So views need no operators of their own, and aliasing
+and in-place writes keep torch's meaning.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+from torch._ops import OpOverload
+
+
+class Unfusable(Exception):
+    """The program is sound, but the fused engine cannot run it."""
+
+
+class NeedsPython(Unfusable):
+    """A trace would be wrong, because the program depends on Python running at every step."""
+
+
+@dataclass(frozen=True)
+class Buffer:
+    kind: Literal["learner", "shared", "temporary", "tape"]
+    """A tape belongs to one call of the kernel, and carries rows out of it."""
+    name: str
+    size: int
+    """In bytes, for one learner."""
+
+
+@dataclass(frozen=True)
+class View:
+    buffer: Buffer
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+@dataclass
+class Call:
+    op: OpOverload
+    arguments: dict[str, Any]
+    """By the names of the operator's schema, defaults included."""
+    out: View
+    site: int
+    """Where `Recording.lines` has the source line."""
+
+
+@dataclass
+class Loop:
+    times: View
+    index: View
+    body: "list[Call | Loop]"
+
+
+@dataclass
+class Function:
+    body: list[Call | Loop]
+    row: dict[str, View]
+
+
+@dataclass
+class Recording:
+    """Its `repr` holds everything that a kernel depends on."""
+
+    buffers: list[Buffer]
+    """The program's own tensors."""
+    phase: View
+    functions: dict[str, Function] = field(default_factory=dict)
+    lines: list[str] = field(default_factory=list, repr=False, compare=False)

@@ -1,0 +1,186 @@
+"""Runs a program for one learner and records the ATen operators that it applies."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from dopatorch.core.loops import Body, loop_recorder
+from dopatorch.core.part import learner_tensors, shared_tensors
+from dopatorch.engine.fused.decompositions import decomposition
+from dopatorch.engine.fused.ir import SIZES
+from dopatorch.engine.fused.lower import is_lowered
+from dopatorch.engine.fused.recording import (
+    Buffer,
+    Call,
+    Function,
+    Loop,
+    NeedsPython,
+    Recording,
+    Unfusable,
+    View,
+)
+from dopatorch.engine.program import FUNCTIONS, Program
+
+MAX_OPERATORS = 20_000  # compiling more would take minutes
+MACHINERY = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
+
+
+def source_line() -> str:
+    """The line of the model that is running now."""
+    frame: FrameType = sys._getframe()
+    while frame.f_code.co_filename.startswith(MACHINERY) and frame.f_back:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def named_arguments(op: OpOverload, args: tuple, kwargs: dict) -> dict[str, Any]:
+    schema = op._schema.arguments
+    defaults = {each.name: each.default_value for each in schema}
+    return defaults | dict(zip(defaults, args)) | kwargs
+
+
+def storage(tensor: Tensor) -> int:
+    return tensor.untyped_storage()._cdata
+
+
+class OperatorMode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # spares a second of imports
+
+
+@contextlib.contextmanager
+def loops_go_to(record: Callable[[Tensor, Body], object]) -> Iterator[None]:
+    token = loop_recorder.set(record)
+    try:
+        yield
+    finally:
+        loop_recorder.reset(token)
+
+
+class Escapes(TorchFunctionMode):
+    """Catches the ways out of a tensor that involve no operator."""
+
+    NAMES = frozenset({"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "__repr__", "__format__"})
+
+    def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        name = getattr(func, "__name__", "")
+        from_list = name in ("tensor", "as_tensor", "asarray", "new_tensor") and any(
+            isinstance(leaf, Tensor)
+            for arg in args
+            if isinstance(arg, list | tuple)
+            for leaf in tree_leaves(arg)
+        )
+        if name in self.NAMES or from_list:
+            raise NeedsPython(f"{source_line()} takes a tensor's value into Python")
+        if name == "__set__" and func.__self__.__name__ == "data":
+            raise NeedsPython(f"{source_line()} assigns to .data; use copy_()")
+        return func(*args, **kwargs or {})
+
+
+class Tracer(OperatorMode):
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        own, common = learner_tensors(program), shared_tensors(program)
+        self.buffers = {storage(x): Buffer("learner", name, x.nbytes) for name, x in own.items()}
+        self.buffers |= {storage(x): Buffer("shared", name, x.nbytes) for name, x in common.items()}
+        self.recording = Recording(list(self.buffers.values()), self.view(program.phase))
+        self.body: list[Call | Loop] = []
+        self.alive: list[Tensor] = []  # so that no storage is freed and its address used again
+
+    def view(self, tensor: Tensor) -> View:
+        if tensor.dtype not in SIZES or tensor.layout != torch.strided or tensor._is_zerotensor():
+            raise Unfusable(f"{source_line()} uses a kind of tensor ({tensor.dtype}) that is not fused")
+        if (buffer := self.buffers.get(storage(tensor))) is None:
+            raise NeedsPython(
+                f"{source_line()} uses a tensor that was not registered with state(), weights() or shared()"
+            )
+        return View(buffer, tensor.dtype, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+
+    def temporary(self, tensor: Tensor) -> View:
+        self.buffers[storage(tensor)] = Buffer(
+            "temporary", str(len(self.alive)), tensor.untyped_storage().nbytes()
+        )
+        self.alive.append(tensor)
+        return self.view(tensor)
+
+    def viewed(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self.viewed(each) for each in value]
+        return self.view(value) if isinstance(value, Tensor) else value
+
+    def record(self, op: OpOverload, arguments: dict[str, Any], out: View) -> None:
+        if out.buffer.kind == "shared":
+            raise NeedsPython(f"{source_line()} writes to the shared tensor {out.buffer.name}")
+        if len(self.recording.lines) > MAX_OPERATORS:
+            raise Unfusable(
+                f"it has over {MAX_OPERATORS} operators; repeat() keeps a loop from being unrolled"
+            )
+        self.body.append(Call(op, arguments, out, len(self.recording.lines)))
+        self.recording.lines.append(source_line())
+
+    def __torch_dispatch__(self, op: OpOverload, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, op.overloadpacket.__name__
+        if name == "lift_fresh":  # a literal, from torch.tensor(...)
+            literal = args[0].clone(memory_format=torch.contiguous_format)
+            self.record(op, {"values": literal.reshape(-1).tolist()}, self.temporary(literal))
+            return literal
+        if torch.Tag.nondeterministic_seeded in op.tags:
+            raise NeedsPython(f"{source_line()} uses torch's own random numbers, not a Stream")
+        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*op.tags} and (
+            name != "index" or any(i is not None and i.dtype == torch.bool for i in args[1])
+        ):
+            raise NeedsPython(f"{source_line()} branches on a tensor's value, or takes a shape from it")
+        if name in ("set_", "resize_", "resize_as_"):
+            raise NeedsPython(f"{source_line()} gives a tensor other memory")
+        arguments = {key: self.viewed(x) for key, x in named_arguments(op, args, kwargs).items()}
+        if op.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in op.tags:
+            return op(*args, **kwargs)
+        if (simpler := decomposition(op, is_lowered(op))) is not None:
+            with self:
+                if (result := simpler(*args, **kwargs)) is not NotImplemented:
+                    return result
+        if not is_lowered(op):
+            raise Unfusable(f"{source_line()} uses the operator {op}, which is not fused")
+        result = op(*args, **kwargs)
+        self.record(op, arguments, self.view(result) if op._schema.is_mutable else self.temporary(result))
+        return result
+
+    def loop(self, times: Tensor, body: Body) -> None:
+        outer, passes = self.body, []
+        count, index = times.to(torch.int64, copy=True), torch.zeros_like(times, dtype=torch.int64)
+        for _ in range(2):  # two passes differ if the body carries a value in a Python name
+            self.body, sites, temporaries = [], len(self.recording.lines), len(self.alive)
+            body(index)
+            passes.append(self.body)
+            if len(passes) == 1:
+                retired = self.alive[temporaries:]
+                for tensor in retired:
+                    del self.buffers[storage(tensor)]
+                del self.alive[temporaries:], self.recording.lines[sites:]
+        if passes[0] != passes[1]:
+            raise NeedsPython(f"the loop at {source_line()} carries values outside tensors")
+        self.body = outer
+        outer.append(Loop(self.view(count), self.view(index), passes[1]))
+
+
+@torch.no_grad()
+def trace(learner: Program) -> Recording:
+    """Record one call of each of the functions of a population of one, which this changes."""
+    tracer = Tracer(learner)
+    for name in FUNCTIONS:
+        tracer.body = []
+        with tracer, Escapes(), loops_go_to(tracer.loop):
+            row = getattr(learner, name)() or {}
+        tracer.recording.functions[name] = Function(tracer.body, {k: tracer.view(x) for k, x in row.items()})
+    return tracer.recording

@@ -1,0 +1,56 @@
+"""What an engine runs, and what it gives back. Engines know this much and no reinforcement learning."""
+
+from enum import IntEnum
+from typing import Protocol
+
+import numpy as np
+from torch import Tensor
+
+from dopatorch.core import Part, state
+
+Row = dict[str, Tensor]
+Rows = dict[str, np.ndarray]
+
+FUNCTIONS = ("begin_episode", "step", "end_episode")
+
+
+class Phase(IntEnum):
+    """Which of `FUNCTIONS` a learner needs next."""
+
+    BEGIN = 0
+    STEP = 1
+    END = 2
+    STOPPED = 3
+
+
+class Program(Part):
+    """Three branch-free functions, which set `phase` to say what comes next."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.phase = state(int(Phase.BEGIN))
+        self.watched = state(False)  # whether this learner's steps are recorded
+
+    def begin_episode(self) -> None:
+        raise NotImplementedError
+
+    def step(self) -> Row:
+        raise NotImplementedError
+
+    def end_episode(self) -> Row:
+        raise NotImplementedError
+
+
+class Sink(Protocol):
+    """Takes rows as they are made, from any thread. They are valid only during the call."""
+
+    def add_episodes(self, rows: Rows) -> None:
+        """What `end_episode` returned."""
+
+    def add_steps(self, rows: Rows) -> None:
+        """What `step` returned for watched learners."""
+
+
+class Engine(Protocol):
+    def advance(self, steps: int, sink: Sink | None = None) -> None:
+        """Take up to `steps` steps with each learner."""

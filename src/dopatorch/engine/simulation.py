@@ -1,0 +1,100 @@
+"""The one loop: an agent meets an environment."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from dopatorch.agents.base import Agent
+from dopatorch.core import Count, Episode, Task, Transition, state
+from dopatorch.core.part import is_finite, parts
+from dopatorch.engine.program import Phase, Program, Row
+from dopatorch.envs.base import Env
+from dopatorch.rules.tensors import per_learner
+
+
+class Simulation(Program):
+    """A population of agents, each with an environment of its own."""
+
+    def __init__(self, agent: Agent, env: Env, max_steps: Count | None = None) -> None:
+        super().__init__()
+        task = Task(env.observations, env.actions, max_steps or env.max_steps, env.masks_actions)
+        agent.build(task)
+        self.agent, self.env = agent, env
+        self.max_steps = state(task.max_steps)
+        self.learner = state(0)
+        self.episodes = state(1)  # how many to run
+        self.episode = state(0)
+        self.t = state(0)
+        self.lifetime = state(0)  # steps in all the episodes that have ended
+        self.total = state(torch.zeros((), dtype=torch.float64))
+        self.terminated = state(False)
+        self.overflowed = state(False)
+
+    def initialise(self) -> None:
+        if self.env.continuing:
+            self._tick()
+            self.agent.begin_episode(self.env.reset())
+
+    def run_until(self, episodes: int) -> None:
+        """Let each learner go on until it has had this many episodes."""
+        self.episodes.fill_(episodes)
+        wakes = (self.phase == Phase.STOPPED) & ~self.overflowed & (self.episode < episodes)
+        self.phase.masked_fill_(wakes, Phase.BEGIN)
+
+    def _tick(self) -> None:
+        for part in parts(self):
+            part.on_episode(self.episode)
+
+    def begin_episode(self) -> None:
+        self._tick()
+        if not self.env.continuing:
+            self.agent.begin_episode(self.env.reset())
+        self.t.zero_()
+        self.total.zero_()
+        self.phase.fill_(Phase.STEP)
+
+    def step(self) -> Row:
+        recorded = self.env.recorded_action()
+        action = self.agent.act() if recorded is None else recorded.clone()
+        outcome = self.env.step(action)
+        row = {"learner": self.learner, "episode": self.episode, "step": self.t, "action": action}
+        row = {name: x.clone() for name, x in {**row, "reward": outcome.reward, **outcome.signals}.items()}
+        transition = Transition(
+            action, outcome.reward, outcome.observation, outcome.terminated, self.env.recorded_action()
+        )
+        with self._unless(self.env.probing()):
+            row |= self.agent.learn(transition)
+        self.t += 1
+        self.total += outcome.reward
+        self.terminated.copy_(outcome.terminated)
+        over = outcome.terminated | (self.t >= self.max_steps)
+        self.phase.copy_(Phase.STEP + (over if outcome.truncated is None else over | outcome.truncated))
+        return row
+
+    def end_episode(self) -> Row:
+        row = {
+            "learner": self.learner,
+            "episode": self.episode.clone(),
+            "steps": self.t,
+            "return": self.total,
+        }
+        with self._unless(self.env.probing()):
+            learnt = self.agent.end_episode(Episode(self.t, self.terminated))
+        row |= {"terminated": self.terminated} | learnt | self.env.end_episode()
+        self.overflowed.copy_(~is_finite(self))
+        self.episode += 1
+        self.lifetime += self.t
+        self.phase.copy_(
+            torch.where(self.overflowed | (self.episode >= self.episodes), Phase.STOPPED, Phase.BEGIN)
+        )
+        return row
+
+    @contextlib.contextmanager
+    def _unless(self, probing: Tensor | None) -> Iterator[None]:
+        """Take back what the agents that are being probed learn within the block."""
+        before = [] if probing is None else [(weight, weight.clone()) for weight in self.agent.parameters()]
+        yield
+        for weight, old in before:
+            weight.copy_(torch.where(per_learner(probing, weight), old, weight))  # type: ignore[arg-type]

@@ -1,0 +1,54 @@
+"""What a task offers."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from torch import Tensor
+
+from dopatorch.core import Observation, Part, Space
+
+
+class Outcome(NamedTuple):
+    """What follows an action. Tensors are (learners,)."""
+
+    observation: Observation
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor | None = None
+    """Ends the episode without making the state terminal. `max_steps` does that by itself."""
+    signals: Mapping[str, Tensor] = MappingProxyType({})
+    """Further columns for `trace.parquet`."""
+
+
+class Env(Part):
+    """One environment per learner. Its methods act on all, without branching on a tensor's value."""
+
+    observations: Space
+    actions: Space
+    masks_actions: bool = False
+    """Whether observations carry a mask of legal actions."""
+    max_steps: int = 1000
+    """The limit per episode, unless the run sets another."""
+    episodes: int = 100
+    """How many a run has, unless it sets another number."""
+    continuing: bool = False
+    """A continuing task is reset only once. Its episodes merely cut the record into pieces."""
+
+    def reset(self) -> Observation:
+        raise NotImplementedError
+
+    def step(self, action: Tensor) -> Outcome:
+        raise NotImplementedError
+
+    def recorded_action(self) -> Tensor | None:
+        """For a task that replays behaviour: the next action, which then takes the place of the agent's."""
+        return None
+
+    def probing(self) -> Tensor | None:
+        """True for the learners that must not learn from the step just taken."""
+        return None
+
+    def end_episode(self) -> dict[str, Tensor]:
+        """Further columns for `episodes.parquet`."""
+        return {}

@@ -1,0 +1,119 @@
+"""Feature maps φ(s): how an agent represents a state."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dopatorch.core import Box, Count, Discrete, Part, Positive, Space, shared
+from dopatorch.errors import SettingError
+from dopatorch.rules.gradient import Gradient
+
+
+class Sparse(NamedTuple):
+    """The features that may be active. Each index stands for one feature, or for a block of adjacent ones."""
+
+    indices: Tensor
+    """(learners, width)"""
+    values: Tensor
+    """(learners, width × block)"""
+
+
+Code = Tensor | Sparse
+"""φ(s). A plain tensor is (learners, size)."""
+
+
+def blocks(code: Code) -> Gradient:
+    """Any code as rows of equal width. A dense one is a single row."""
+    if isinstance(code, Sparse):
+        return Gradient(code.indices, code.values.unflatten(1, (code.indices.shape[1], -1)))
+    return Gradient.dense(code)
+
+
+class Features(Part):
+    size: int
+    """The number of features."""
+    width: int | None = None
+    """The number of indices in a `Sparse` code."""
+    block: int = 1
+    """The number of features that each of those indices stands for."""
+
+    def build(self, space: Space) -> None:
+        """Fit the features to the observations, and set `size`."""
+        raise NotImplementedError
+
+    def forward(self, state: Tensor) -> Code:
+        raise NotImplementedError
+
+    def expected(self, state: Tensor) -> Code:
+        """The code without its noise."""
+        return self(state)
+
+    def blank(self) -> Code:
+        """A code for one learner in which nothing is active."""
+        if self.width is None:
+            return torch.zeros(1, self.size)
+        return Sparse(torch.zeros(1, self.width, dtype=torch.int64), torch.zeros(1, self.width * self.block))
+
+    def dense(self, code: Code) -> Tensor:
+        """(learners, size)"""
+        if isinstance(code, Sparse):
+            return blocks(code).add_to(code.values.new_zeros(len(code.values), self.size))
+        return code
+
+
+class Spatial(Features):
+    """Features of a point in a box. A finite task has them too, if its states have coordinates."""
+
+    box: Box
+
+    def build(self, space: Space) -> None:
+        coordinates = space.coordinates if isinstance(space, Discrete) else None
+        if coordinates is not None:
+            space = Box(tuple(coordinates.amin(0).tolist()), tuple(coordinates.amax(0).tolist()))
+        if not isinstance(space, Box):
+            raise SettingError(
+                f"{type(self).__name__} needs states that lie in space, and this task's do not"
+            )
+        if not all(map(math.isfinite, space.low + space.high)):
+            raise SettingError(f"{type(self).__name__} needs bounded observations, and this task's are not")
+        self.box = space
+        self.coordinates = None if coordinates is None else shared(coordinates)
+        self.low, self.extent = shared(space.low), shared([b - a for a, b in zip(space.low, space.high)])
+
+    def point(self, state: Tensor) -> Tensor:
+        """(learners, dimensions)"""
+        return state if self.coordinates is None else self.coordinates[state]
+
+
+class OneHot(Spatial):
+    """One feature per state, which makes a linear value function a table.
+
+    A continuous space is cut into squares of length `side` or, without it, into `bins` per dimension.
+    """
+
+    width = 1
+
+    def __init__(self, side: Positive | None = None, bins: Count = 10) -> None:
+        super().__init__()
+        self.side, self.bins = side, bins
+
+    def build(self, space: Space) -> None:
+        self.binned = isinstance(space, Box) or self.side is not None
+        if isinstance(space, Discrete) and not self.binned:
+            self.size = space.size
+            return
+        super().build(space)
+        extents = [b - a for a, b in zip(self.box.low, self.box.high)]
+        counts = [max(1, math.ceil(round(x / self.side, 9))) if self.side else self.bins for x in extents]
+        self.size = math.prod(counts)
+        self.cell = shared([self.side or (extent or 1.0) / self.bins for extent in extents])
+        self.last = shared([count - 1 for count in counts])
+        self.strides = shared([math.prod(counts[k + 1 :]) for k in range(len(counts))])
+
+    def forward(self, state: Tensor) -> Sparse:
+        if self.binned:
+            square = ((self.point(state) - self.low) / self.cell).long().clamp(min=0).minimum(self.last)
+            state = (square * self.strides).sum(1)
+        return Sparse(state[:, None], torch.ones(len(state), 1, device=state.device))

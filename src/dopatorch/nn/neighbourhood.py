@@ -1,0 +1,64 @@
+"""Finds the cells near a point, so that a step need not look at the rest."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from dopatorch.core import Box, Part, shared, state
+
+BLOCK = 8
+BINS = 16  # along each side
+
+
+class Neighbourhood(Part):
+    """Sorts cells in a plane into compact blocks, and lists the `width` nearest to each of some bins."""
+
+    def __init__(self, box: Box, width: int) -> None:
+        super().__init__()
+        self.low, self.bin = shared(box.low), shared([(b - a) / BINS for a, b in zip(box.low, box.high)])
+        self.nearest = state(torch.zeros(BINS * BINS, width, dtype=torch.int32))
+
+    @staticmethod
+    def width_for(box: Box, cells: int, reach: float) -> int | None:
+        """Enough blocks to hold the cells within `reach` of a bin, or None if looking at all is as quick."""
+        sides = [b - a for a, b in zip(box.low, box.high)]
+        if len(sides) != 2 or min(sides) == 0:
+            return None
+        block_area = math.prod(sides) * BLOCK / cells
+        x, y = (math.sqrt(block_area) + side / BINS for side in sides)
+        typical = (x * y + 2 * reach * (x + y) + math.pi * reach**2) / block_area
+        width = 2 * math.ceil((typical + math.sqrt(typical) / 2) / 2)
+        return width if width * BLOCK < cells / 2 else None
+
+    def arrange(self, centres: Tensor) -> Tensor:
+        """The centres (learners, 2, cells), reordered into strips and along each strip."""
+        cells = centres.shape[2]
+        count = math.ceil(cells / BLOCK)
+        strips = min(count, max(1, round(math.sqrt(count * float(self.bin[1] / self.bin[0])))))
+        strip = torch.arange(cells) // BLOCK * strips // count
+        centres = centres.take_along_dim(centres[:, 1:].argsort(stable=True), 2)
+        along = strip + (centres[:, :1].double() - self.low[0]) / (self.bin[0] * (BINS + 1))
+        return centres.take_along_dim(along.argsort(stable=True), 2)
+
+    def index(self, centres: Tensor) -> Tensor:
+        """Fill the lists from centres (learners, 2, blocks, BLOCK). Returns the least distance left out."""
+        edges = self.low[:, None, None] + self.bin[:, None, None] * torch.arange(BINS)[:, None]
+        left_out = []
+        pieces = max(1, 2**20 // (BINS * BINS * centres.shape[2]))  # of learners, to bound the memory
+        for some, nearest in zip(centres.split(pieces), self.nearest.split(pieces)):
+            first, last = some.amin(3)[:, :, None], some.amax(3)[:, :, None]
+            gaps = torch.maximum(first - edges - self.bin[:, None, None], edges - last).clamp(min=0) ** 2
+            squared, order = (
+                (gaps[:, 0, :, None] + gaps[:, 1, None]).flatten(1, 2).topk(nearest.shape[2] + 1, 2, False)
+            )
+            nearest.copy_(order[..., :-1])
+            left_out.append(squared[..., -1].amin(1).sqrt())
+        return torch.cat(left_out)
+
+    def forward(self, point: Tensor) -> Tensor:
+        """The blocks near each learner's point, (learners, width)."""
+        x, y = ((point - self.low) / self.bin).long().clamp(0, BINS - 1).unbind(1)
+        return self.nearest.gather(1, (x * BINS + y)[:, None, None].expand(-1, 1, self.nearest.shape[2]))[
+            :, 0
+        ].long()

@@ -1,0 +1,138 @@
+"""Policies: from action values or preferences, (learners, actions), to actions."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from dopatorch.core import Discrete, Fraction, NonNegative, Part, Real, Stream, Task, hyper, shared, state
+from dopatorch.errors import BadValue, SettingError
+from dopatorch.nn.schedules import Schedule
+from dopatorch.rules.choice import allowed, gibbs, greedy
+from dopatorch.rules.tensors import pick, share
+
+
+class Policy(Part):
+    inputs: int
+    """How many values it takes per learner."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.random = Stream()
+
+    def build(self, task: Task) -> None:
+        if not isinstance(task.actions, Discrete):
+            raise SettingError(
+                f"{type(self).__name__} chooses among discrete actions, and this task's are not"
+            )
+        self.inputs = task.actions.size
+
+    def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        raise NotImplementedError
+
+    def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
+        return pick(self.probabilities(values, legal), action).log()
+
+    def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        return self.random.choice(self.probabilities(values, legal))
+
+    def begin_episode(self) -> None:
+        """For a policy with a memory of its own."""
+
+    def observe(self, action: Tensor) -> None:
+        """Note the action that was taken."""
+
+
+class EpsilonGreedy(Policy):
+    """With probability ε any legal action, otherwise one of the best. Ties break at random."""
+
+    def __init__(self, epsilon: Fraction = 0.1, schedule: Schedule | None = None) -> None:
+        super().__init__()
+        self.epsilon, self.schedule = hyper(epsilon), schedule or Schedule()
+        if self.schedule.end > 1:
+            raise BadValue("schedule.end", f"={self.schedule.end.item():g} is not valid: ε is at most 1")
+
+    def exploit(self, values: Tensor, legal: Tensor | None) -> Tensor:
+        """The odds of the actions when not exploring."""
+        return greedy(values, legal).to(values.dtype)
+
+    def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        epsilon, odds = (
+            self.schedule(self.epsilon)[:, None],
+            (allowed(values, legal), self.exploit(values, legal)),
+        )
+        exploring, exploiting = (share(each, each.sum(1, keepdim=True)) for each in odds)
+        return epsilon * exploring + (1 - epsilon) * exploiting
+
+    def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        explores = self.random.uniform(1) < self.schedule(self.epsilon)[:, None]
+        return self.random.choice(torch.where(explores, allowed(values, legal), self.exploit(values, legal)))
+
+
+class Straightening(EpsilonGreedy):
+    """ε-greedy for an animal that prefers to run straight (after Tamosiunaite et al. 2008).
+
+    While all legal values are 0, it draws its turn from P. Otherwise it takes the action that maximises
+    (1 − m)·Q / Σ|Q| + m·P(turn).
+
+    Args:
+        mixing: m.
+        turns: P for evenly spaced turns from 0° to 180°, the same to either side.
+        heading: the direction faced at the start of an episode, in degrees anticlockwise from east.
+    """
+
+    def __init__(
+        self,
+        epsilon: Fraction = 0.2,
+        mixing: Fraction = 0.0,
+        turns: Annotated[Sequence[Fraction], Field(min_length=2)] = (0.5, 0.156, 0.063, 0.031, 0.0),
+        heading: Real = 90.0,
+        schedule: Schedule | None = None,
+    ) -> None:
+        super().__init__(epsilon, schedule)
+        self.mixing, self.turns, self.heading = hyper(mixing), turns, math.radians(heading)
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        directions = getattr(task.actions, "coordinates", None)
+        if directions is None or directions.shape[1] != 2:
+            raise SettingError(
+                "Straightening needs actions that are directions in a plane; this task's are not"
+            )
+        angles = np.arctan2(*directions.double().numpy().T[::-1])
+        turn = np.abs((angles[:, None] - angles + math.pi) % (2 * math.pi) - math.pi) / math.pi
+        odds = np.interp(turn.round(6), np.linspace(0, 1, len(self.turns)), self.turns)
+        self.turn_odds = shared(odds.tolist())
+        self.first_action = int(np.cos(angles - self.heading).argmax())
+        self.last_action = state(self.first_action)
+
+    def begin_episode(self) -> None:
+        self.last_action.fill_(self.first_action)
+
+    def observe(self, action: Tensor) -> None:
+        self.last_action.copy_(action)
+
+    def exploit(self, values: Tensor, legal: Tensor | None) -> Tensor:
+        possible, straight, m = allowed(values, legal), self.turn_odds[self.last_action], self.mixing[:, None]
+        total = (values.abs() * possible).sum(1, keepdim=True)
+        informed = super().exploit((1 - m) * share(values, total) + m * straight, legal)
+        cornered = (straight * possible).sum(1, keepdim=True) == 0
+        return torch.where(total > 0, informed, torch.where(cornered, possible, straight * possible))
+
+
+class Gibbs(Policy):
+    """The softmax π(a) ∝ exp(β·p_a), with inverse temperature β."""
+
+    def __init__(self, beta: NonNegative = 1.0, schedule: Schedule | None = None) -> None:
+        super().__init__()
+        self.beta, self.schedule = hyper(beta), schedule or Schedule()
+
+    def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        return gibbs(values, self.schedule(self.beta), legal).exp()
+
+    def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
+        return pick(gibbs(values, self.schedule(self.beta), legal), action)

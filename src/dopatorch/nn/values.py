@@ -1,0 +1,95 @@
+"""Function approximators: state values, action values and a policy's preferences."""
+
+import torch
+from torch import Tensor
+
+from dopatorch.core import Part, Real, hyper, state, weights
+from dopatorch.nn.features import Code, Features, blocks
+from dopatorch.rules.gradient import Gradient
+from dopatorch.rules.tensors import one_hot, pick, share
+
+
+class Approximator(Part):
+    """A function from a code to (learners, outputs). All that it learns is in `weight`.
+
+    With one output it is a state-value function V(s); with one per action, Q(s, a) or preferences p(s, a).
+    """
+
+    weight: Tensor
+    outputs: int
+
+    def build(self, features: Features, outputs: int) -> None:
+        raise NotImplementedError
+
+    def forward(self, code: Code) -> Tensor:
+        raise NotImplementedError
+
+    def gradient(self, code: Code, direction: Tensor) -> Gradient:
+        """∂(direction · outputs)/∂weight, for a direction (learners, outputs)."""
+        raise NotImplementedError
+
+    def at(self, code: Code, output: Tensor | None = None) -> Tensor:
+        """Q(s, a) for each learner's action, or V(s) without one; (learners,)."""
+        return pick(self(code), self._chosen(output))
+
+    def eligibility(self, code: Code, output: Tensor | None = None) -> Gradient:
+        """The direction in which a TD error in one output moves the weights."""
+        return self.gradient(code, one_hot(self._chosen(output), self.outputs).to(self.weight.dtype))
+
+    def learn(self, change: Gradient) -> None:
+        change.add_to(self.weight)
+
+    def _chosen(self, output: Tensor | None) -> Tensor:
+        return self.weight.new_zeros(len(self.weight), dtype=torch.int64) if output is None else output
+
+
+class Linear(Approximator):
+    """Q(s, a) = Σ_i θ_ia·φ_i(s). Over one-hot features this is the Q-table.
+
+    Args:
+        initial: every weight's first value.
+        normalise: divide by Σ_i φ_i(s), so that Q is a mean of the active weights, or 0 if none is active.
+            The eligibility stays φ, so that with binary features α is the share of the error removed.
+    """
+
+    def __init__(self, initial: Real = 0.0, normalise: bool = False) -> None:
+        super().__init__()
+        self.initial, self.normalise = hyper(initial), normalise
+
+    def build(self, features: Features, outputs: int) -> None:
+        self.outputs, sparse = outputs, features.width is not None
+        block = features.block if sparse else features.size  # weights that are read together lie together
+        self.weight = weights(self.initial.expand(features.size // block, outputs, block), finite=not sparse)
+        # The sum of all changes overflows with the weights, and spares each episode a look at them all.
+        self.checksum = state(0.0) if sparse else None
+
+    @property
+    def table(self) -> Tensor:
+        """θ as (learners, features, outputs)."""
+        return self.weight.transpose(2, 3).flatten(1, 2)
+
+    def _normalised(self, x: Tensor, code: Code) -> Tensor:
+        return share(x, blocks(code).values.sum((1, 2))[:, None]) if self.normalise else x
+
+    def forward(self, code: Code) -> Tensor:
+        rows, phi = blocks(code)
+        theta = self.weight.gather(1, rows[..., None, None].expand(-1, -1, *self.weight.shape[2:]))
+        return self._normalised((theta * phi[:, :, None]).sum((1, 3)), code)
+
+    def gradient(self, code: Code, direction: Tensor) -> Gradient:
+        rows, phi = blocks(code)
+        return Gradient(
+            rows, (self._normalised(direction, code)[:, None, :, None] * phi[:, :, None]).flatten(2)
+        )
+
+    def at(self, code: Code, output: Tensor | None = None) -> Tensor:
+        return self._normalised(self.eligibility(code, output).dot(self.weight)[:, None], code)[:, 0]
+
+    def eligibility(self, code: Code, output: Tensor | None = None) -> Gradient:
+        rows, phi = blocks(code)
+        return Gradient(rows * self.outputs + self._chosen(output)[:, None], phi)
+
+    def learn(self, change: Gradient) -> None:
+        super().learn(change)
+        if self.checksum is not None:
+            self.checksum += change.values.sum((1, 2))

@@ -1,0 +1,1 @@
+"""Pure tensor functions, one equation each. The first axis is always the learner."""

@@ -1,0 +1,27 @@
+"""From action values to choices. Values are (learners, actions); `legal` is a mask like them, or None."""
+
+import torch
+from torch import Tensor
+
+
+def masked(values: Tensor, legal: Tensor | None) -> Tensor:
+    return values if legal is None else torch.where(legal, values, -torch.inf)
+
+
+def allowed(values: Tensor, legal: Tensor | None) -> Tensor:
+    """1 for each legal action, else 0."""
+    return torch.ones_like(values) if legal is None else legal.to(values.dtype)
+
+
+def best_value(values: Tensor, legal: Tensor | None) -> Tensor:
+    return masked(values, legal).amax(1)
+
+
+def greedy(values: Tensor, legal: Tensor | None) -> Tensor:
+    """True for every legal action that has the highest value."""
+    return masked(values, legal) == best_value(values, legal)[:, None]
+
+
+def gibbs(preferences: Tensor, beta: Tensor, legal: Tensor | None) -> Tensor:
+    """ln π(a), where π(a) = exp(β·p_a) / Σ_b exp(β·p_b)."""
+    return masked(beta[:, None] * preferences, legal).log_softmax(1)

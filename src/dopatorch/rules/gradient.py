@@ -1,0 +1,50 @@
+"""A direction in weight space that touches only some of the weights."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from dopatorch.rules.tensors import per_learner
+
+
+class Gradient(NamedTuple):
+    """Some rows of a learner's weights, when these are laid out in rows as wide as `values`.
+
+    One entry of a table is one row of width 1. All the weights of a network are one row. Rows may repeat,
+    and then add up.
+    """
+
+    rows: Tensor
+    """(learners, count)"""
+    values: Tensor
+    """(learners, count, width)"""
+
+    @classmethod
+    def dense(cls, values: Tensor) -> Self:
+        """A value for every weight, (learners, …)."""
+        values = values.reshape(len(values), 1, -1)
+        return cls(torch.zeros(len(values), 1, dtype=torch.int64, device=values.device), values)
+
+    def _places(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        return weight.view(len(weight), -1, self.values.shape[2]), self.rows[..., None].expand_as(self.values)
+
+    def times(self, factor: Tensor) -> Self:
+        """Scaled by one number per learner, or elementwise by a tensor like `values`."""
+        return self._replace(
+            values=self.values * (per_learner(factor, self.values) if factor.dim() == 1 else factor)
+        )
+
+    def touched(self, weight: Tensor) -> Tensor:
+        """The weights that `values` refer to, in their shape."""
+        table, places = self._places(weight)
+        return table.gather(1, places)
+
+    def dot(self, weight: Tensor) -> Tensor:
+        return (self.touched(weight) * self.values).sum((1, 2))
+
+    def add_to(self, weight: Tensor) -> Tensor:
+        """Adds in place, and returns `weight`."""
+        table, places = self._places(weight)
+        table.scatter_add_(1, places, self.values)
+        return weight

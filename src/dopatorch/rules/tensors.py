@@ -1,0 +1,24 @@
+"""Small idioms for tensors whose first axis is the learner."""
+
+import torch
+from torch import Tensor
+
+
+def per_learner(x: Tensor, like: Tensor) -> Tensor:
+    """One number per learner, (learners,), shaped to broadcast against `like`."""
+    return x.view(-1, *[1] * (like.dim() - 1))
+
+
+def pick(values: Tensor, index: Tensor) -> Tensor:
+    """Each learner's `values[index]`: (learners, n) and (learners,) give (learners,)."""
+    return values.gather(1, index[:, None])[:, 0]
+
+
+def one_hot(index: Tensor, size: int) -> Tensor:
+    """(learners, size), true at each learner's index."""
+    return index[:, None] == torch.arange(size, device=index.device)
+
+
+def share(part: Tensor, total: Tensor) -> Tensor:
+    """part / total, for parts that are all 0 where their total is."""
+    return part / torch.where(total == 0, 1, total)

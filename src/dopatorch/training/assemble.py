@@ -1,0 +1,94 @@
+"""Builds the objects that a blueprint names."""
+
+import contextlib
+import functools
+import importlib
+import inspect
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
+
+from dopatorch.agents import Agent
+from dopatorch.core import Part
+from dopatorch.envs import Env
+from dopatorch.errors import SettingError, Unknown, within
+from dopatorch.training.blueprint import Blueprint
+from dopatorch.training.grid import Point
+from dopatorch.training.plan import recipe
+from dopatorch.training.run import Run
+
+
+def locate(name: str, trusted: bool = True) -> Any:
+    """The object with this dotted name. A stored run may name the user's own code only if it is trusted."""
+    module, _, attribute = str(name).rpartition(".")
+    if not trusted and not f"{module}.".startswith(("dopatorch.", "torch.nn.")):
+        raise SettingError(
+            f"this run names {name}, which is not part of dopatorch; add trust=true to import it"
+        )
+    try:
+        namespace = importlib.import_module(module)
+    except (ImportError, ValueError) as error:
+        raise SettingError(f"cannot import {name}: {error}") from None
+    if not hasattr(namespace, attribute):
+        raise Unknown(f"name in {module}", attribute, [each for each in dir(namespace) if each[0] != "_"])
+    return getattr(namespace, attribute)
+
+
+def instantiate(config: Any, trusted: bool = True) -> Any:
+    """Each mapping with a `_target_` becomes that torch module. `_args_` are its positional arguments."""
+    if isinstance(config, list):
+        return [instantiate(each, trusted) for each in config]
+    if not isinstance(config, dict):
+        return config
+    settings = {}
+    for key, value in config.items():
+        with within(key):
+            settings[key] = instantiate(value, trusted)
+    if "_target_" not in settings:
+        return settings
+    target = locate(name := settings.pop("_target_"), trusted)
+    if not (inspect.isclass(target) and issubclass(target, nn.Module)):
+        raise SettingError(f"_target_={name} is not a torch module")
+    arguments = settings.pop("_args_", ())
+    if not issubclass(target, Part):  # a part checks its own settings
+        try:
+            inspect.signature(target.__init__).bind(None, *arguments, **settings)
+        except TypeError as error:
+            raise SettingError(f"{name}: {error}") from None
+    return target(*arguments, **settings)
+
+
+@contextlib.contextmanager
+def at_origin(blueprint: Blueprint, trusted: bool) -> Iterator[None]:
+    """The user's files and modules are found from where the run was started, if that is still there."""
+    origin = blueprint.origin if os.path.isdir(blueprint.origin) else "."
+    if trusted and os.path.abspath(origin) not in sys.path:
+        sys.path.append(os.path.abspath(origin))
+    with contextlib.chdir(origin):
+        yield
+
+
+def assemble(blueprint: Blueprint, trusted: bool = True) -> Run:
+    """A new run, checked and ready to start."""
+
+    @functools.cache
+    def variant_recipe(number: int) -> Any:
+        built = {}
+        for name, kind in (("agent", Agent), ("env", Env)):
+            with within(name):
+                built[name] = instantiate(getattr(blueprint.variants[number], name), trusted)
+            if not isinstance(built[name], kind):
+                raise SettingError(f"{name}._target_ must be a dopatorch {kind.__name__}")
+        return recipe(built["agent"], built["env"], blueprint.settings["max_steps"])
+
+    def build(point: Point) -> Any:
+        number, when = next(
+            (k, v.when) for k, v in enumerate(blueprint.variants) if v.when.items() <= point.items()
+        )
+        with at_origin(blueprint, trusted):
+            return variant_recipe(number)({key: value for key, value in point.items() if key not in when})
+
+    return Run.checked(build, **blueprint.settings)

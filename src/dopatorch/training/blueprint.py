@@ -1,0 +1,56 @@
+"""A run as plain data, which is what its `config.yaml` holds."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from dopatorch.errors import SettingError
+
+FORMAT_VERSION = 1
+CONFIG = "config.yaml"
+
+
+@dataclass
+class Variant:
+    """The agent and the task at the grid points that agree with `when`."""
+
+    when: dict[str, str]
+    choices: dict[str, str]
+    """The option picked from each config group."""
+    agent: dict[str, Any]
+    env: dict[str, Any]
+
+
+@dataclass
+class Blueprint:
+    experiment: str
+    description: str
+    settings: dict[str, Any]
+    variants: list[Variant]
+    measures: list[Any]
+    figures: list[Any]
+    objective: dict[str, Any]
+    overrides: list[str] = field(default_factory=list)
+    origin: str = "."
+    """The directory that relative paths start from."""
+    format_version: int = FORMAT_VERSION
+
+    def text(self) -> str:
+        return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)
+
+    @classmethod
+    def read(cls, directory: Path) -> Self:
+        path = directory / CONFIG
+        if not path.is_file():
+            raise SettingError(f"{directory} holds no run: it has no {CONFIG}")
+        try:
+            content = yaml.safe_load(path.read_bytes())
+            if (version := content["format_version"]) != FORMAT_VERSION:
+                raise SettingError(
+                    f"{path} has format version {version}, and this dopatorch reads {FORMAT_VERSION}"
+                )
+            return cls(**content | {"variants": [Variant(**each) for each in content["variants"]]})
+        except (yaml.YAMLError, KeyError, TypeError):
+            raise SettingError(f"{path} is damaged, or is not a run's config") from None

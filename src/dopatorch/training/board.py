@@ -1,0 +1,136 @@
+"""TensorBoard events, written directly: a SummaryWriter per grid point would cost a thread each."""
+
+import math
+import re
+import struct
+import time
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from dopatorch.training.results import point_label
+from dopatorch.training.run import Run
+
+EVENTS = "events.out.tfevents.dopatorch"
+CURVE_POINTS = 10_000  # for all the grid points together
+HISTOGRAM_POINTS = 16  # of the grid, spread evenly
+Value: TypeAlias = Summary.Value
+
+
+def _histogram(tag: str, values: np.ndarray) -> list[Value]:
+    if not len(values := values[np.isfinite(values)].astype(float).clip(-1e100, 1e100)):
+        return []
+    low, high = values.min(), values.max()
+    margin = 1e-6 * max(abs(low), abs(high), 1e-3)
+    counts, edges = np.histogram(values, 30, (low - margin, high + margin))
+    moments = {"num": len(values), "sum": values.sum(), "sum_squares": values @ values}
+    histogram = HistogramProto(min=low, max=high, bucket_limit=edges[1:], bucket=counts, **moments)
+    return [Value(tag=tag, histo=histogram)]
+
+
+class Board:
+    """A TensorBoard run per grid point. What concerns all of them goes to the directory itself."""
+
+    def __init__(self, directory: Path, run: Run) -> None:
+        self.directory, self.run = directory, run
+        count = len(run.points)
+        names = (
+            re.sub(r"[^\w=,.+-]", "_", point_label(point).replace(", ", ","))[:100] for point in run.points
+        )
+        self.folders = [f"{k:0{len(str(count - 1))}}_{name}" if name else "." for k, name in enumerate(names)]
+        self.block = math.ceil(run.settings.episodes / min(1000, max(10, CURVE_POINTS // count)))
+        """Episodes per point of a curve."""
+        self.logged = [0] * count
+        self.sizes = dict.fromkeys([".", *self.folders], 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"logged": list(self.logged), "sizes": dict(self.sizes)}
+
+    def open(self, saved: dict[str, Any] | None = None) -> None:
+        """Cut off whatever was written after the checkpoint, since it will be written again."""
+        if saved:
+            self.logged, self.sizes = saved["logged"], {name: saved["sizes"][name] for name in self.sizes}
+        for folder, size in self.sizes.items():
+            (self.directory / folder).mkdir(parents=True, exist_ok=True)
+            with (self.directory / folder / EVENTS).open("ab") as file:
+                file.truncate(min(size, file.tell()))
+
+    def write(self, folder: str, events: Iterable[tuple[int, Iterable[Value]]]) -> None:
+        with (self.directory / folder / EVENTS).open("ab") as file:
+            records, now = RecordWriter(file), time.time()
+            if not file.tell():
+                records.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
+            for step, values in events:
+                records.write(
+                    Event(wall_time=now, step=step, summary=Summary(value=values)).SerializeToString()
+                )
+            self.sizes[folder] = file.tell()
+
+    def curves(self) -> None:
+        """Log the blocks of episodes that every learner of a grid point has left behind."""
+        run, seeds, episodes = self.run, self.run.settings.seeds, self.run.settings.episodes
+        completed, overflowed = (run.column(name).reshape(-1, seeds) for name in ("episode", "overflowed"))
+        ready = np.where(overflowed, episodes, completed).min(1)
+        ready = np.where(ready == episodes, ready, ready // self.block * self.block)
+        for point in np.flatnonzero(ready > self.logged):
+            first, last = self.logged[point], int(ready[point])
+            starts = np.arange(first, last, self.block)
+            ends = np.minimum(starts + self.block, last)
+            sound = ~overflowed[point, :, None] | (completed[point, :, None] > ends)
+            series = {"learners/overflowed": (~sound).sum(0)}
+            for name, table in run.history.tables.items():
+                rows = table[point * seeds : (point + 1) * seeds, first:last]
+                means = np.where(
+                    sound, np.add.reduceat(rows, starts - first, 1, float) / (ends - starts), np.nan
+                )
+                with warnings.catch_warnings(action="ignore"):  # every learner may have overflowed
+                    series[f"episode/{name}"] = np.nanmean(means, 0)
+                    if name in ("return", "steps"):
+                        series[f"episode/{name}_sd"] = np.nanstd(means, 0)
+            values = (
+                [Value(tag=tag, simple_value=x[k]) for tag, x in series.items()] for k in range(len(ends))
+            )
+            self.write(self.folders[point], zip((ends - 1).tolist(), values))
+            self.logged[point] = last
+
+    def milestone(self) -> None:
+        """Log the throughput, the weights, and δ in the last episode if it was recorded."""
+        run, episode = self.run, self.run.reached - 1
+        self.write(
+            ".",
+            [(episode, [Value(tag="speed/steps_per_second", simple_value=run.steps / run.train_seconds)])],
+        )
+        steps = [rows for rows in run.history.merged_steps() if "delta" in rows]
+        for point in np.unique(np.linspace(0, len(self.folders) - 1, HISTOGRAM_POINTS).round().astype(int)):
+            values = []
+            for cohort in run.cohorts:
+                mine = (cohort.learner // run.settings.seeds == point).nonzero()[:8, 0]
+                for name, weight in cohort.agent.named_parameters():
+                    values += _histogram(f"weights/{name}", weight[mine].cpu().numpy().ravel())
+            for rows in steps:
+                now = np.flatnonzero(rows["episode"] == episode)
+                values += _histogram(
+                    "delta", rows["delta"][now[rows["learner"][now] // run.settings.seeds == point]]
+                )
+            self.write(self.folders[point], [(episode, values)])
+
+    def image(self, name: str, png: bytes) -> None:
+        width, height = struct.unpack(">II", png[16:24])
+        image = Summary.Image(height=height, width=width, colorspace=4, encoded_image_string=png)
+        self.write(".", [(self.run.reached - 1, [Value(tag=f"figures/{name}", image=image)])])
+
+    def results(self, point: int, hparams: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
+        """A row of the HParams table."""
+        scalars = [Value(tag=f"result/{name}", simple_value=value) for name, value in metrics.items()]
+        trial = f"{self.directory.parent.name}/{self.folders[point]}".removesuffix("/.")
+        self.write(
+            self.folders[point],
+            [(0, hparams_pb(dict(hparams), trial).value), (self.run.reached - 1, scalars)],
+        )

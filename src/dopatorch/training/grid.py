@@ -1,0 +1,101 @@
+"""Grids of settings."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from dopatorch.checks import Count, Real, validate
+from dopatorch.errors import SettingError, within
+
+MAX_POINTS = 1_000_000
+SPACED: dict[str, Any] = {"linear": np.linspace, "log": np.geomspace}
+SAMPLED = ("uniform", "log_uniform")
+Point = dict[str, Any]
+
+
+def axes(grid: Mapping[str, Any] | None, prefix: str = "") -> dict[str, Any]:
+    """A nested grid by dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in (grid or {}).items():
+        if isinstance(value, Mapping) and not value.keys() & {*SPACED, *SAMPLED, "n"}:
+            flat |= axes(value, f"{prefix}{key}.")
+        elif value is not None:
+            flat[prefix + key] = value
+    return flat
+
+
+def points(grid: Mapping[str, Any] | None) -> list[Point]:
+    """Every combination, the last key changing fastest. Sampled keys are drawn together, as one axis."""
+    crossed: list[list[Point]] = []
+    sampled: dict[str, list] = {}
+    for key, spec in (flat := axes(grid)).items():
+        if isinstance(spec, Mapping) and spec.keys() & set(SAMPLED):
+            sampled[key] = _range(key, spec)
+        else:
+            crossed.append(
+                [
+                    {key: value}
+                    for value in _listed(key, _range(key, spec) if isinstance(spec, Mapping) else spec)
+                ]
+            )
+    if len({len(values) for values in sampled.values()}) > 1:
+        raise SettingError(
+            f"the sampled grid keys {', '.join(sampled)} are drawn together and need the same n"
+        )
+    if sampled:
+        crossed.append([dict(zip(sampled, values)) for values in zip(*sampled.values())])
+    if (count := math.prod(map(len, crossed))) > MAX_POINTS:
+        raise SettingError(f"the grid has {count:,} points, and the limit is {MAX_POINTS:,}")
+    return [
+        dict(sorted(_items(each), key=lambda item: list(flat).index(item[0])))
+        for each in itertools.product(*crossed)
+    ]
+
+
+def _items(pieces: tuple[Point, ...]) -> Iterator[tuple[str, Any]]:
+    return (item for piece in pieces for item in piece.items())
+
+
+def _listed(key: str, values: Any) -> list:
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if not isinstance(values, list | tuple | range) or not values:
+        raise SettingError(
+            f"grid.{key} must be a list such as [0.1,0.3] or a range such as {{log:[0.01,1],n:5}}"
+        )
+    if len({repr(float(x) if isinstance(x, int) else x) for x in values}) < len(values):
+        raise SettingError(f"grid.{key} lists a value twice")
+    return list(values)
+
+
+def _range_settings(
+    n: Count,
+    linear: tuple[Real, Real] | None = None,
+    log: tuple[Real, Real] | None = None,
+    uniform: tuple[Real, Real] | None = None,
+    log_uniform: tuple[Real, Real] | None = None,
+    integer: bool = False,
+) -> None:
+    """The keys of a range."""
+
+
+def _range(key: str, spec: Mapping[str, Any]) -> list:
+    kinds = [kind for kind in (*SPACED, *SAMPLED) if spec.get(kind) is not None]
+    if len(kinds) != 1 or "n" not in spec:
+        raise SettingError(f"grid.{key} needs n and one of {', '.join((*SPACED, *SAMPLED))}")
+    with within(f"grid.{key}"):
+        spec = validate(_range_settings, **spec)
+    kind, count = kinds[0], spec["n"]
+    low, high = spec[kind]
+    if count > MAX_POINTS:
+        raise SettingError(f"grid.{key} has {count:,} points, and the limit is {MAX_POINTS:,}")
+    if "log" in kind and min(low, high) <= 0:
+        raise SettingError(f"grid.{key}: both ends of a logarithmic range must be above 0")
+    if kind in SPACED:
+        values = SPACED[kind](low, high, count)
+    else:
+        share = np.random.default_rng(list(key.encode())).random(count)  # the same points in every run
+        values = low * (high / low) ** share if "log" in kind else low + (high - low) * share
+    return [round(x) if spec["integer"] else float(f"{x:.12g}") for x in values.tolist()]

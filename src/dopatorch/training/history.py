@@ -1,0 +1,82 @@
+"""What the learners of a run have done so far."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from dopatorch.engine.program import Rows
+from dopatorch.errors import SettingError
+
+TRACE_SHARE = 0.25  # of the machine's memory; sorting and writing the trace take copies
+
+
+def _scalars(rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
+    """A vector per row becomes the columns name_0, name_1, …"""
+    for name, column in rows.items():
+        if column.ndim == 1:
+            yield name, column
+        else:
+            flat = column.reshape(len(column), np.prod(column.shape[1:]))
+            yield from ((f"{name}_{k}", each) for k, each in enumerate(flat.T))
+
+
+class History:
+    """Each episode's results as (learners, episodes) tables, and the recorded steps."""
+
+    def __init__(self, learners: int, episodes: int) -> None:
+        self.shape = learners, episodes
+        self.tables: dict[str, np.ndarray] = {}
+        self.steps: list[Rows] = []
+        self.room = TRACE_SHARE * psutil.virtual_memory().total
+        self._lock = threading.Lock()
+
+    def _table(self, name: str, dtype: np.dtype) -> np.ndarray:
+        with self._lock:
+            if name not in self.tables:  # a column that only some cohorts have is NaN for the others
+                self.tables[name] = np.full(
+                    self.shape, np.nan if dtype.kind == "f" and name != "return" else 0, dtype
+                )
+            return self.tables[name]
+
+    def add_episodes(self, rows: Rows) -> None:
+        places = rows["learner"] * self.shape[1] + rows["episode"]
+        for name, column in _scalars(rows):
+            if name not in ("learner", "episode"):
+                self._table(name, column.dtype).reshape(-1)[places] = column
+
+    def add_steps(self, rows: Rows) -> None:
+        self.steps.append({name: column.copy() for name, column in _scalars(rows)})
+        self.room -= sum(column.nbytes for column in rows.values())
+        if self.room < 0:
+            raise SettingError(
+                "the recorded steps have outgrown the memory; narrow record.seeds or record.episodes"
+            )
+
+    def merged_steps(self) -> list[Rows]:
+        """The recorded steps, as one batch for each set of columns."""
+        alike: dict[tuple, list[Rows]] = {}
+        for rows in self.steps:
+            alike.setdefault(tuple(rows), []).append(rows)
+        self.steps = [
+            {name: np.concatenate([rows[name] for rows in each]) for name in key}
+            for key, each in alike.items()
+        ]
+        return self.steps
+
+    def state_dict(self) -> dict[str, Any]:
+        tables, *steps = (
+            {k: torch.from_numpy(x) for k, x in each.items()} for each in (self.tables, *self.merged_steps())
+        )
+        return {"tables": tables, "steps": steps}
+
+    def load_state_dict(self, saved: dict[str, Any], recorded: set[int] | None) -> None:
+        """The saved run may have been shorter, and have recorded an episode only for being the last."""
+        for name, table in saved["tables"].items():
+            self._table(name, table.numpy().dtype)[:, : table.shape[1]] = table.numpy()
+        for rows in saved["steps"]:
+            kept = slice(None) if recorded is None else np.isin(rows["episode"], list(recorded))
+            self.add_steps({name: column.numpy()[kept] for name, column in rows.items()})

@@ -1,0 +1,108 @@
+"""A run and its directory, from the first step to the report."""
+
+import json
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dopatorch.analysis.evaluation import Analysis, Evaluation
+from dopatorch.analysis.report import write_report
+from dopatorch.errors import SettingError
+from dopatorch.files import replacing
+from dopatorch.training import checkpoint
+from dopatorch.training.assemble import assemble, at_origin
+from dopatorch.training.blueprint import Blueprint
+from dopatorch.training.board import Board
+from dopatorch.training.results import Results
+
+log = logging.getLogger(__name__)
+CHECKPOINT = "checkpoints/last.pt"
+ROW_GROUP = 1_000_000
+
+
+class Job:
+    """Constructing one checks everything that can be checked before training, and writes nothing."""
+
+    def __init__(self, blueprint: Blueprint, directory: Path, trusted: bool = True) -> None:
+        self.blueprint, self.directory = blueprint, directory
+        with at_origin(blueprint, trusted):
+            self.analysis = Analysis(blueprint, trusted)
+        self.run = assemble(blueprint, trusted)
+        self.saved = checkpoint.read(directory / CHECKPOINT) if (directory / CHECKPOINT).exists() else None
+
+    def load(self) -> Evaluation:
+        """The results of a run that has finished."""
+        if not self.saved or self.saved["reached"] < self.run.settings.episodes:
+            raise SettingError(f"the run in {self.directory} has not finished; continue it with resume=")
+        checkpoint.restore(self.run, self.saved)
+        return self.analysis.evaluate(Results(self.run))
+
+    def prepare(self) -> None:
+        """Go to where the checkpoint is, and compile."""
+        if self.saved and not self.saved["whole"] and self.saved["reached"] < self.run.settings.episodes:
+            log.warning(
+                "Starting afresh, since this agent or task keeps state that a checkpoint cannot hold."
+            )
+            self.saved = None
+        if self.saved:
+            checkpoint.restore(self.run, self.saved)
+        if not self.run.finished:
+            _ = self.run.engines
+        if self.saved and self.saved["engine"] != self.run.engine_name:
+            raise SettingError(
+                f"the run was on the {self.saved['engine']} engine, and would go on on another"
+            )
+
+    def complete(self) -> Evaluation:
+        from dopatorch.training.module import (
+            fit,
+        )  # Lightning takes seconds to import, and errors should not wait
+
+        board = Board(self.directory / "tensorboard", self.run)
+        board.open(self.saved and self.saved["extra"])
+        self.saved = None
+        for stale in [*self.directory.glob("**/.*.draft"), self.directory / "summary.json"]:
+            stale.unlink(missing_ok=True)
+        if not self.run.finished:
+            fit(self.run, board, self.directory / CHECKPOINT)
+        evaluation = self.analysis.evaluate(Results(self.run))
+        self._write_tables(evaluation.results)
+        for name, png in write_report(evaluation, self.directory).items():
+            board.image(name, png)
+        for point, metrics in enumerate(evaluation.headline.to_dict("records")):
+            board.results(point, self._hparams(evaluation.results, point), metrics)
+        with replacing(self.directory / "summary.json") as draft:  # last, so that it marks a finished run
+            draft.write_text(json.dumps(evaluation.summary(), indent=2, allow_nan=False) + "\n")
+        return evaluation
+
+    def _write_tables(self, results: Results) -> None:
+        with replacing(self.directory / "episodes.parquet") as draft, ExitStack() as open_writer:
+            for k, frame in enumerate(results.episode_frames(ROW_GROUP)):
+                table = pa.Table.from_pandas(frame, preserve_index=False)
+                if k == 0:
+                    writer = open_writer.enter_context(pq.ParquetWriter(draft, table.schema))
+                writer.write_table(table)
+        for name, frame in (("learners", results.learners), ("trace", results.trace)):
+            with replacing(self.directory / f"{name}.parquet") as draft:
+                frame.to_parquet(draft, index=False)
+
+    def _hparams(self, results: Results, point: int) -> dict[str, Any]:
+        """The grid's values, and whatever the command line set, which is what a multirun varies."""
+        given = (each.lstrip("+").partition("=") for each in self.blueprint.overrides)
+        typed = {key: _scalar(text) for key, _, text in given if not key.startswith(("grid", "~", "resume"))}
+        return (
+            {"experiment": self.blueprint.experiment}
+            | typed
+            | results.points.iloc[[point]].to_dict("index")[point]
+        )
+
+
+def _scalar(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text

@@ -1,0 +1,134 @@
+"""The LightningModule, whose batch is a chunk of steps, and the Trainer that runs it."""
+
+import contextlib
+import itertools
+import logging
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import lightning
+from lightning.fabric.plugins.environments import LightningEnvironment
+from rich.console import Console
+from rich.progress import Progress
+
+from dopatorch.training import checkpoint
+from dopatorch.training.board import Board
+from dopatorch.training.run import Run
+
+LOG_SECONDS, CHECKPOINT_SECONDS = 1.0, 5.0
+CHORE_SHARE = 0.03  # of the running time, for each of logging and checkpoints
+
+
+class Learners(lightning.LightningModule):
+    """Learning happens inside the steps, so there is neither a loss nor an optimiser."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run, self.automatic_optimization = run, False
+
+    def train_dataloader(self) -> Iterator[int]:
+        return itertools.count()
+
+    def configure_optimizers(self) -> None:
+        return None
+
+    def training_step(self, chunk: int) -> None:
+        self.run.advance()
+        self.trainer.should_stop = self.run.finished
+
+
+class _Pace:
+    """Says when a chore is due: not too often, and never for more than its share of the time."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self.next = seconds, time.monotonic() + seconds
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() > self.next
+
+    @contextlib.contextmanager
+    def doing(self) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.next = time.monotonic() + max(self.seconds, (time.monotonic() - start) / CHORE_SHARE)
+
+
+class Keeper(lightning.Callback):
+    """Logs and checkpoints between chunks, which is also where a signal stops the run."""
+
+    def __init__(self, run: Run, board: Board, path: Path) -> None:
+        self.run, self.board, self.path = run, board, path
+        self.logging, self.saving = _Pace(LOG_SECONDS), _Pace(CHECKPOINT_SECONDS)
+        self.reached, self.signal = run.reached, 0
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        run = self.run
+        if run.reached > self.reached and (run.reached.bit_count() == 1 or run.finished):
+            self.board.milestone()
+        self.reached = run.reached
+        if run.finished or (self.logging.due and not self.signal):
+            with self.logging.doing():
+                self.board.curves()
+        if run.finished or self.signal or self.saving.due:
+            with self.saving.doing():
+                checkpoint.save(self.path, run, self.board.state_dict())
+        self.stop_if_asked()
+
+    def stop_if_asked(self) -> None:
+        if self.signal:
+            raise Interrupted(128 + self.signal)
+
+    @contextlib.contextmanager
+    def deferring_signals(self) -> Iterator[None]:
+        """A stop in the middle of a chunk would leave some learners half updated."""
+        usual: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+        main = threading.current_thread() is threading.main_thread()
+        ours = [number for number, handler in usual.items() if main and signal.getsignal(number) == handler]
+        for number in ours:
+            signal.signal(number, lambda number, _: setattr(self, "signal", number))
+        try:
+            yield
+        finally:
+            for number in ours:
+                signal.signal(number, usual[number])
+            self.stop_if_asked()
+
+
+class Interrupted(SystemExit):
+    """A signal stopped the run."""
+
+
+class ProgressBar(lightning.Callback):
+    def __init__(self, run: Run) -> None:
+        console = Console(stderr=True)
+        self.run, self.bar = run, Progress(console=console, transient=True, disable=not console.is_terminal)
+        self.task = self.bar.add_task(f"{run.size:,} learners", total=run.settings.episodes)
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self.bar.update(self.task, completed=self.run.column("episode").mean())
+
+
+def fit(run: Run, board: Board, checkpoint_path: Path, callbacks: Sequence[lightning.Callback] = ()) -> None:
+    """Train to the end, or to a signal."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    keeper, progress = Keeper(run, board, checkpoint_path), ProgressBar(run)
+    with warnings.catch_warnings(), progress.bar, keeper.deferring_signals():
+        warnings.filterwarnings("ignore", module="lightning")
+        trainer = lightning.Trainer(
+            accelerator="cpu",  # the run places its own tensors
+            plugins=[LightningEnvironment()],  # under Slurm too, this is one process
+            callbacks=[keeper, progress, *callbacks],
+            max_epochs=1,
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        trainer.fit(Learners(run))

@@ -1,0 +1,136 @@
+"""The results of a run, as tables."""
+
+import dataclasses
+import importlib.metadata
+import platform
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dopatorch.core import select
+from dopatorch.errors import Unknown
+from dopatorch.training.blueprint import FORMAT_VERSION
+from dopatorch.training.run import Run
+from dopatorch.training.settings import Record
+
+
+def _cell(value: Any) -> Any:
+    return value if isinstance(value, int | float | str) else str(value)
+
+
+def grid_table(points: list[dict[str, Any]]) -> pd.DataFrame:
+    """A row per grid point. A key whose values are not all numbers has them as text."""
+    table = pd.DataFrame(
+        [{key: _cell(value) for key, value in point.items()} for point in points], range(len(points))
+    )
+    return table.astype({key: str for key in table if table[key].dtype == object})
+
+
+class Results:
+    """What `train` returns, and what figures are drawn from."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.settings = run, run.settings
+        self.points = grid_table(run.points)
+        self.grid_keys: list[str] = list(self.points.columns)
+        numbers, seeds = np.arange(run.size), self.settings.seeds
+        self.completed, self.overflowed = run.column("episode"), run.column("overflowed")
+        self.learners = pd.DataFrame(
+            {"learner": numbers, "seed": self.settings.seed + numbers % seeds}
+        ).assign(
+            **{key: column.to_numpy()[numbers // seeds] for key, column in self.points.items()},
+            status=np.where(self.overflowed, "overflowed", "finished"),
+            episodes=self.completed,
+        )
+        """A row per learner. Measures add their columns here."""
+
+    def episode_frames(self, rows: int) -> Iterator[pd.DataFrame]:
+        """`episodes` in pieces of about this many rows."""
+        identity = self.learners[["learner", "seed", *self.grid_keys]]
+        step = max(1, rows // self.settings.episodes)
+        for some in (slice(first, first + step) for first in range(0, len(identity), step)):
+            done = np.arange(self.settings.episodes) < self.completed[some, None]
+            who, episode = np.nonzero(done)
+            tables = {name: table[some][done] for name, table in self.run.history.tables.items()}
+            yield identity[some].take(who).reset_index(drop=True).assign(episode=episode, **tables)
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        """A row per learner and episode."""
+        return next(self.episode_frames(self.run.size * self.settings.episodes))
+
+    @cached_property
+    def trace(self) -> pd.DataFrame:
+        """A row per recorded step."""
+        frames = [pd.DataFrame(rows) for rows in self.run.history.merged_steps()]
+        if not frames:
+            return pd.DataFrame(columns=["learner", "episode", "step", "reward", "value", "delta"])
+        return pd.concat(frames).sort_values(["learner", "episode", "step"], ignore_index=True)
+
+    def table(self, column: str, point: int | None = None) -> np.ndarray:
+        """A column of `episodes` as (learners, episodes), for all grid points or one. NaN if overflowed."""
+        if column not in (tables := self.run.history.tables):
+            raise Unknown("column of episodes", column, tables)
+        seeds = self.settings.seeds
+        some = slice(None) if point is None else slice(point * seeds, (point + 1) * seeds)
+        return np.where(self.overflowed[some, None], np.nan, tables[column][some])
+
+    def by_point(self, values: np.ndarray) -> np.ndarray:
+        """(learners, …) as (grid points, seeds, …)."""
+        return np.asarray(values).reshape(len(self.points), self.settings.seeds, *values.shape[1:])
+
+    def label(self, point: int) -> str:
+        """A grid point's name, for a legend."""
+        return point_label(self.run.points[point])
+
+    def learner(self, number: int, copies: int = 1) -> Any:
+        """One trained learner, with its `agent` and `env`. Several `copies` can look at states at once."""
+        for cohort in self.run.cohorts:
+            if len(place := (cohort.learner == number).nonzero()[:, 0]):
+                return select(cohort, place.expand(copies)).cpu()
+        raise IndexError(f"there is no learner {number} among {self.run.size}")
+
+    def steps(self, number: int, episodes: Sequence[int]) -> pd.DataFrame:
+        """One learner's steps in some episodes. If they were not recorded, it is trained again, alone."""
+        recorded = self.trace[(self.trace.learner == number) & self.trace.episode.isin(episodes)]
+        if set(recorded.episode) == set(episodes):
+            return recorded
+        point, offset = divmod(number, self.settings.seeds)
+        record = Record(seeds=1, episodes=episodes)
+        alone = dataclasses.replace(
+            self.settings, seed=self.settings.seed + offset, seeds=1, grid=None, record=record
+        )
+        run = Run(lambda _: self.run.build(self.run.points[point]), alone)
+        run.finish()
+        return Results(run).trace.assign(learner=number)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        packages = ("dopatorch", "torch", "llvmlite", "numpy")
+        return {
+            "format_version": FORMAT_VERSION,
+            "engine": self.run.engine_name,
+            "learners": self.run.size,
+            "overflowed": int(self.overflowed.sum()),
+            "episodes": self.settings.episodes,
+            "steps": self.run.steps,
+            "train_seconds": self.run.train_seconds,
+            "compile_seconds": self.run.compile_seconds,
+            "threads": self.run.threads,
+            "versions": {"python": platform.python_version()}
+            | {x: importlib.metadata.version(x) for x in packages},
+        }
+
+
+def point_label(point: dict[str, Any]) -> str:
+    def name(key: str, value: Any) -> str:
+        short = key.rpartition(".")[2]
+        short = key if sum(other.rpartition(".")[2] == short for other in point) > 1 else short
+        if isinstance(value, str) and "." not in key:  # a condition or a group's option speaks for itself
+            return value
+        return f"{short}={value:.4g}" if isinstance(value, float) else f"{short}={value}"
+
+    return ", ".join(name(key, value) for key, value in point.items())

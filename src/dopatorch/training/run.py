@@ -1,0 +1,148 @@
+"""A run in progress: populations, their engines and their history."""
+
+import bisect
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import psutil
+import torch
+
+from dopatorch.core.part import is_finite, parts
+from dopatorch.core.population import precision
+from dopatorch.engine.choose import choose_engine
+from dopatorch.engine.eager import OneByOne
+from dopatorch.engine.fused.runner import Fused
+from dopatorch.engine.program import Engine, Phase
+from dopatorch.engine.simulation import Simulation
+from dopatorch.training.grid import points
+from dopatorch.training.history import History
+from dopatorch.training.plan import Recipe, plan
+from dopatorch.training.settings import Settings, doublings
+
+CHUNK_SECONDS = 0.25  # long enough to hide Python's share, short enough to stop promptly
+
+
+def available_cores() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+class Run:
+    """Learners advance in stages, and all finish one before any starts the next.
+
+    A stage ends where recording starts or stops, and at 1, 2, 4, … episodes, where weights can be looked at.
+    Neither stages nor the chunks within them make any difference to what is learnt.
+    """
+
+    def __init__(self, build: Recipe, settings: Settings) -> None:
+        self.build, self.settings, self.points = build, settings, points(settings.grid)
+        self.threads = settings.threads or available_cores()
+        self.size = len(self.points) * settings.seeds
+        with self.environment():
+            self.cohorts = plan(build, self.points, settings)
+        self.history = History(self.size, settings.episodes)
+        self.recorded = settings.record.numbers(settings.episodes)
+        edges = {k + 1 for k in self.recorded or ()} ^ (self.recorded or set())
+        self.stages = sorted({*edges, *doublings(settings.episodes), settings.episodes} - {0})
+        self.reached = 0
+        """The number of episodes that the last whole stage ended at."""
+        self.engine_name = ""
+        self.compile_seconds = self.train_seconds = 0.0
+        self._speeds = [0.0] * len(self.cohorts)  # steps per second
+        self._turn = 0
+
+    @classmethod
+    def checked(cls, build: Recipe, episodes: int | None = None, **values: Any) -> Self:
+        """From settings that may be wrong. Without `episodes`, the task says how many."""
+        if episodes is None:
+            episodes = max(build(point).env.episodes for point in points(Settings.checked(**values).grid))
+        return cls(build, Settings.checked(episodes=episodes, **values))
+
+    @contextlib.contextmanager
+    def environment(self) -> Iterator[None]:
+        """torch's global settings, as this run's modules need them."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(min(self.threads, threads))
+        try:
+            with precision(getattr(torch, self.settings.dtype)), torch.no_grad():
+                yield
+        finally:
+            torch.set_num_threads(threads)
+
+    @cached_property
+    def engines(self) -> list[Engine]:
+        start = time.perf_counter()
+        for cohort in self.cohorts:
+            self._watch(cohort, True)
+        with self.environment():
+            engines = [choose_engine(cohort, self.settings.engine, self.threads) for cohort in self.cohorts]
+        self.compile_seconds += time.perf_counter() - start
+        self.engine_name = "+".join(
+            sorted({"fused" if isinstance(each, Fused) else "eager" for each in engines})
+        )
+        return engines
+
+    @property
+    def state_is_in_tensors(self) -> bool:
+        """Whether a checkpoint holds all that is needed to go on."""
+        declared = any(part.eager_only for cohort in self.cohorts for part in parts(cohort))
+        return not declared and not any(isinstance(engine, OneByOne) for engine in self.engines)
+
+    def _watch(self, cohort: Simulation, recording: bool) -> None:
+        record, seeds, numbers = self.settings.record, self.settings.seeds, cohort.learner
+        first = numbers % seeds < (seeds if record.seeds == "all" else record.seeds)
+        cohort.watched.copy_((first | torch.isin(numbers, numbers.new_tensor(record.learners))) & recording)
+
+    @property
+    def finished(self) -> bool:
+        return self.reached == self.settings.episodes
+
+    def advance(self, steps: int | None = None) -> None:
+        """One chunk, of the next cohort in turn that has not finished the stage."""
+        engines, start = self.engines, time.perf_counter()
+        goal = self.stages[bisect.bisect(self.stages, self.reached)]
+        with self.environment():
+            if (k := self._next_cohort(goal)) is not None:
+                cohort, self._turn = self.cohorts[k], k + 1
+                self._watch(cohort, self.recorded is None or self.reached in self.recorded)
+                running, before = int((cohort.phase != Phase.STOPPED).sum()), _steps(cohort)
+                engines[k].advance(
+                    steps or max(1, int(self._speeds[k] * CHUNK_SECONDS / running)), self.history
+                )
+                self._speeds[k] = (_steps(cohort) - before) / (time.perf_counter() - start)
+            if self._next_cohort(goal) is None:
+                self.reached = goal
+            for cohort in self.cohorts if self.finished else ():
+                cohort.overflowed |= ~is_finite(cohort, all_weights=True)
+        self.train_seconds += time.perf_counter() - start
+
+    def _next_cohort(self, goal: int) -> int | None:
+        for k in (turn % len(self.cohorts) for turn in range(self._turn, self._turn + len(self.cohorts))):
+            self.cohorts[k].run_until(goal)
+            if (self.cohorts[k].phase != Phase.STOPPED).any():
+                return k
+        return None
+
+    def finish(self) -> None:
+        while not self.finished:
+            self.advance()
+
+    def column(self, name: str) -> np.ndarray:
+        """One of the simulations' own buffers, in the order of the learners' numbers."""
+        numbers, values = (
+            torch.cat([getattr(each, key) for each in self.cohorts]).cpu() for key in ("learner", name)
+        )
+        return torch.empty_like(values).index_copy_(0, numbers, values).numpy()
+
+    @property
+    def steps(self) -> int:
+        return sum(map(_steps, self.cohorts))
+
+
+def _steps(cohort: Simulation) -> int:
+    return int((cohort.lifetime + cohort.t * (cohort.phase == Phase.STEP)).sum())
