@@ -13,6 +13,7 @@ import hydra
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -20,6 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from dopatorch.cli import CONF
+from dopatorch.cli.main import complain
 from dopatorch.errors import SettingError, Unknown
 
 Composer = Callable[[Sequence[str]], DictConfig]
@@ -83,6 +85,18 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     return flags
 
 
+def _reporting(task: Callable[[DictConfig], Any], config: DictConfig) -> Any:
+    try:
+        return task(config)
+    except Exception as error:
+        running = HydraConfig.get()
+        if running.mode == RunMode.MULTIRUN:  # Hydra goes on, and in the end reports only the first
+            complain(error, f"job {running.job.num}")
+        elif isinstance(error, SettingError | OSError):
+            sys.exit(complain(error))  # past Hydra, which would add lines of its own
+        raise
+
+
 def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -> None:
     flags = parse(arguments)
     with (
@@ -91,4 +105,4 @@ def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -
         mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # so that errors reach us
         mock.patch.object(argparse.ArgumentParser, "_check_help", create=True),  # Hydra 1.3 on Python 3.14
     ):
-        hydra.main(str(CONF), name, "1.3")(task)()
+        hydra.main(str(CONF), name, "1.3")(lambda config: _reporting(task, config))()

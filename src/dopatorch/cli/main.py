@@ -9,7 +9,7 @@ import yaml
 from dopatorch.cli import CONF, GROUPS
 from dopatorch.errors import SettingError
 
-COMMANDS = {"report": "dopatorch.cli.report"}
+COMMANDS = {name: f"dopatorch.cli.{name}" for name in ("report", "fit", "tracks")}
 """Modules with a `main(arguments)` and a `USAGE`."""
 
 USAGE = """\
@@ -23,6 +23,8 @@ Reinforcement learning as the brain might do it.
   dopatorch experiment=cliff --cfg job         show every setting, and run nothing
   dopatorch resume=RUN_DIR [episodes=N]
   dopatorch report RUN_OR_MULTIRUN_DIR
+  dopatorch fit data=trials.csv model=q_learning
+  dopatorch tracks data=FILE_OR_DIR
 
 Top-level keys: seed, seeds, episodes, max_steps, grid, record, dtype, device, engine, threads.
 """

@@ -1,22 +1,19 @@
 """The default command: train, alone or as one job of a multirun, or resume."""
 
-import contextlib
 import dataclasses
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
 import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from dopatorch.cli.directory import claim, fresh_run
 from dopatorch.cli.hydra_app import composer, launch, parse, running_composer
-from dopatorch.cli.main import complain
 from dopatorch.cli.resolve import key_of, resolve, tuned_config
 from dopatorch.errors import SettingError
 from dopatorch.files import replacing
@@ -46,26 +43,15 @@ def job(config: DictConfig) -> float:
     """Returns the objective, for Hydra's sweepers."""
     hydra = HydraConfig.get()
     directory = Path(hydra.runtime.output_dir).resolve()
-    try:
+    again = config.get("resume") == "auto" and (directory / CONFIG).exists()
+    with (claim if again else fresh_run)(directory):
         blueprint = resolve(running_composer(hydra), hydra.overrides.task)
         blueprint.origin = hydra.runtime.cwd
         if hydra.mode == RunMode.MULTIRUN and blueprint.settings["threads"] is None:
             blueprint.settings["threads"] = _threads_per_worker(hydra.launcher)
-        with _claim(directory):
-            again = (directory / CONFIG).exists()
-            if again and (config.resume != "auto" or Blueprint.read(directory) != blueprint):
-                raise SettingError(
-                    f"{directory} holds another run; name a new directory, or continue with resume="
-                )
-            return _run(blueprint, directory, trusted=True, new=not again)
-    except Exception as error:
-        with contextlib.suppress(OSError):
-            directory.rmdir()
-        if hydra.mode == RunMode.MULTIRUN:  # Hydra goes on, and in the end reports only the first
-            complain(error, f"job {hydra.job.num}")
-        elif isinstance(error, SettingError | OSError):
-            sys.exit(complain(error))  # past Hydra, which would add lines of its own
-        raise
+        if again and Blueprint.read(directory).text() != blueprint.text():
+            raise SettingError(f"{directory} holds a run with other settings; name a new directory")
+        return _run(blueprint, directory, trusted=True, new=not again)
 
 
 def _threads_per_worker(launcher: DictConfig) -> int | None:
@@ -93,24 +79,8 @@ def resume(given: dict[str, str]) -> None:
                 "resume can change only episodes and threads"
             )
     changes = {key: yaml.safe_load(given[key]) for key in FREE_ON_RESUME if key in given}
-    with _claim(directory):
+    with claim(directory):
         _run(dataclasses.replace(stored, settings=stored.settings | changes), directory, trusted, new=False)
-
-
-@contextlib.contextmanager
-def _claim(directory: Path) -> Iterator[None]:
-    """The lock ends with the process, however that ends."""
-    lock = filelock.FileLock(directory / ".lock", blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise SettingError(f"another run is working in {directory}") from None
-    try:
-        yield
-    finally:
-        if not (directory / CONFIG).exists():
-            (directory / ".lock").unlink(missing_ok=True)
-        lock.release()
 
 
 def _write_config(blueprint: Blueprint, directory: Path) -> None:
@@ -120,9 +90,6 @@ def _write_config(blueprint: Blueprint, directory: Path) -> None:
 
 def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool) -> float:
     if new:
-        for name in ("checkpoints", "episodes.parquet", "summary.json", "report.html"):
-            if (directory / name).exists():
-                raise SettingError(f"{directory} already has a {name}; name a new directory")
         _write_config(
             blueprint, directory
         )  # before the slow imports, so that even an early kill can be resumed
