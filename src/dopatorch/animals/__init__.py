@@ -1,0 +1,1 @@
+"""Reading the tracks and choices of animals, and fitting models to them."""
