@@ -1,0 +1,3 @@
+_target_: dopatorch.nn.raw.Raw
+centre: 0.0 # one number, or one for each dimension
+scale: 1.0

@@ -1,0 +1,4 @@
+_target_: dopatorch.nn.network.MLP
+hidden: [32]
+activation: tanh # or relu, sigmoid
+zero_output: false

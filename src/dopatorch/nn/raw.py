@@ -1,0 +1,40 @@
+"""Observations as they come, which is what a network usually takes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from dopatorch.core import Box, Positive, Real, Space, shared, state
+from dopatorch.errors import BadValue, SettingError
+from dopatorch.nn.features import Features
+
+
+class Raw(Features):
+    """φ(s) = (s − centre) / scale. A finite task gives its states' coordinates.
+
+    Args:
+        centre, scale: one number, or one for each dimension.
+    """
+
+    def __init__(
+        self, centre: Real | Sequence[Real] = 0.0, scale: Positive | Sequence[Positive] = 1.0
+    ) -> None:
+        super().__init__()
+        self.centre, self.scale = (state(torch.tensor(x).reshape(-1) * 1.0) for x in (centre, scale))
+
+    def build(self, space: Space) -> None:
+        if isinstance(space, Box):
+            self.coordinates, self.size = None, space.dimensions
+        elif space.coordinates is None:
+            raise SettingError(
+                "Raw needs states that lie in space, and this task's do not; use features=table"
+            )
+        else:
+            self.coordinates, self.size = shared(space.coordinates), space.coordinates.shape[1]
+        for name in ("centre", "scale"):
+            if (count := getattr(self, name).shape[1]) not in (1, self.size):
+                raise BadValue(f"features.{name}", f" has {count} numbers, and observations have {self.size}")
+
+    def forward(self, state: Tensor) -> Tensor:
+        return ((state if self.coordinates is None else self.coordinates[state]) - self.centre) / self.scale

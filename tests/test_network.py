@@ -1,0 +1,87 @@
+import pytest
+import torch
+from support import assert_fused_equals_eager
+from torch import nn
+
+import dopatorch
+from dopatorch.agents import ActorCritic, Sarsa
+from dopatorch.core import Box, populate
+from dopatorch.core.population import precision
+from dopatorch.envs import Arena, Cliff
+from dopatorch.errors import SettingError
+from dopatorch.nn.network import MLP, Network
+from dopatorch.nn.raw import Raw
+
+
+class Quirky(nn.Module):
+    """Has its own initialisation, a random buffer, a frozen layer and dropout."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.register_buffer("phase", torch.rand(5))
+        self.first, self.drop = nn.Linear(inputs, 5).requires_grad_(False), nn.Dropout()
+        self.last = nn.Parameter(10 + torch.randn(5, outputs))
+
+    def forward(self, x):
+        return self.drop(torch.sin(self.first(x) + self.phase)) @ self.last
+
+
+def population(network, seeds, inputs=3, outputs=2):
+    features, network = Raw(), network.replace()
+    features.build(Box((0.0,) * inputs, (1.0,) * inputs))
+    network.build(features, outputs)
+    return populate(network, seeds)
+
+
+NETWORKS = [MLP([4, 3]), Network(Quirky), Network(nn.Sequential(nn.Linear(3, 4), nn.ELU(), nn.Linear(4, 2)))]
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_outputs_and_gradients_are_those_of_each_learners_plain_module(network):
+    with precision(torch.float64):
+        many = population(network, [0, 1, 2])
+        x, direction = torch.linspace(-1, 1, 9).view(3, 3), torch.linspace(-2, 3, 6).view(3, 2)
+        outputs, gradient = many(x), many.gradient(x, direction).values[:, 0]
+        for k in range(3):
+            plain = many.export(k)
+            own = plain(x[k, None])[0]
+            own.backward(direction[k])
+            torch.testing.assert_close(outputs[k], own)
+            learnt = [p.grad.flatten() for p in plain.parameters() if p.requires_grad]
+            torch.testing.assert_close(gradient[k], torch.cat(learnt))
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_first_weights_depend_on_the_learners_seed_alone(network):
+    before = torch.get_rng_state()
+    many = population(network, [5, 6, 7])
+    assert torch.equal(before, torch.get_rng_state())
+    torch.rand(3)
+    alone = population(network, [6])
+    torch.testing.assert_close(alone.export().state_dict(), many.export(1).state_dict(), rtol=0, atol=0)
+    assert (many.weight[0] != many.weight[1]).all()
+
+
+def test_a_class_keeps_its_own_initialisation_and_a_pretrained_module_its_weights():
+    assert population(Network(Quirky), range(20)).weight.mean() == pytest.approx(10, abs=0.3)
+    given = nn.Linear(3, 2)
+    many = population(Network(given, pretrained=True), [0, 1])
+    torch.testing.assert_close(many.export(1).state_dict(), given.state_dict())
+
+
+@pytest.mark.parametrize("module", [nn.Linear(4, 2), nn.Linear(3, 5), nn.LSTM(3, 2)])
+def test_a_module_of_the_wrong_shape_is_refused(module):
+    with pytest.raises(SettingError, match=r"must map \(batch, 3\) to \(batch, 2\)"):
+        population(Network(module), [0])
+
+
+def test_networks_run_fused():
+    assert_fused_equals_eager(Sarsa(value=MLP([4], "relu"), lam=0.5, alpha=0.001), Cliff())
+    agent = ActorCritic(Raw(75.0, [75.0, 50.0]), value=Network(Quirky), actor=MLP([4]), alpha=0.01)
+    assert_fused_equals_eager(agent, Arena())
+
+
+def test_a_grid_can_vary_a_networks_shape():
+    agent, grid = Sarsa(Raw(), value=MLP(), alpha=1e-4), {"agent.value.hidden": [[2], [3]]}
+    results = dopatorch.train(agent, Cliff(), seeds=1, episodes=1, max_steps=5, grid=grid, engine="fused")
+    assert [results.learner(k).agent.value.weight.numel() for k in (0, 1)] == [18, 25]
