@@ -27,8 +27,6 @@ def decomposition(op: OpOverload, lowered: bool) -> Callable | None:
         return lambda x, *args, **kwargs: x.copy_(pure(x, *args, **kwargs))
     if "out" in op._overloadname:
         return None
-    if op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd):
-        return op.decompose
     return decomposition_table.get(op)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dis
+import gc
 import random
 import sys
 import sysconfig
@@ -94,12 +95,15 @@ def _outer_state_unchanged() -> Iterator[None]:
                 with DisableTorchFunction(), _disable_current_modes():
                     watched[code, name] = value, describe(value)
 
-    profiler = sys.getprofile()
+    profiler, collecting = sys.getprofile(), gc.isenabled()
+    gc.disable()  # its callbacks are not the program's doing
     sys.setprofile(on_call)
     try:
         yield
     finally:
         sys.setprofile(profiler)
+        if collecting:
+            gc.enable()
     for reason in rebound:
         raise NeedsPython(reason)
     for (code, name), (value, before) in watched.items():

@@ -1,6 +1,8 @@
 """Refuses a program in which one learner's numbers reach another, which a trace of one learner hides."""
 
 import itertools
+import sys
+import traceback
 from typing import Any
 
 import torch
@@ -95,7 +97,11 @@ class LearnerAxis(OperatorMode):
             ) from None
         made = [len(self.axes(x)) for x in tree_leaves(result) if isinstance(x, Tensor) and x.numel()]
         if across or any(n > 1 or (n == 0 and given and not name.startswith("new_")) for n in made):
-            raise MixesLearners(source_line())
+            # vmap keeps learners apart by itself, though for some operators it does so by looping over them.
+            if not any(
+                frame.f_code.co_name == "_flat_vmap" for frame, _ in traceback.walk_stack(sys._getframe())
+            ):
+                raise MixesLearners(source_line())
         return result
 
 

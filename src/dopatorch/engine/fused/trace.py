@@ -32,6 +32,7 @@ from dopatorch.engine.fused.recording import (
 from dopatorch.engine.program import FUNCTIONS, Program
 
 MAX_OPERATORS = 20_000  # compiling more would take minutes
+COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 MACHINERY = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 
 
@@ -85,7 +86,13 @@ class Escapes(TorchFunctionMode):
             raise NeedsPython(f"{source_line()} takes a tensor's value into Python")
         if name == "__set__" and func.__self__.__name__ == "data":
             raise NeedsPython(f"{source_line()} assigns to .data; use copy_()")
-        return func(*args, **kwargs or {})
+        return (_one_hot if func is torch.nn.functional.one_hot else func)(*args, **kwargs or {})
+
+
+def _one_hot(index: Tensor, num_classes: int = -1) -> Tensor:
+    """torch's own reads the values in Python, to check them."""
+    size = num_classes if num_classes >= 0 else int(index.max()) + 1
+    return index.new_zeros(*index.shape, size).scatter_(-1, index[..., None], 1)
 
 
 class Tracer(OperatorMode):
@@ -135,6 +142,9 @@ class Tracer(OperatorMode):
             literal = args[0].clone(memory_format=torch.contiguous_format)
             self.record(op, {"values": literal.reshape(-1).tolist()}, self.temporary(literal))
             return literal
+        if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), COMPOSITE):
+            with self:  # met only within decompositions. `reshape` and `to` may be views or copies.
+                return op._op_dk(COMPOSITE, *args, **kwargs)
         if torch.Tag.nondeterministic_seeded in op.tags:
             raise NeedsPython(f"{source_line()} uses torch's own random numbers, not a Stream")
         if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*op.tags} and (
