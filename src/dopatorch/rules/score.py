@@ -1,0 +1,17 @@
+"""Score functions, by automatic differentiation."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def score(log_probability: Callable[[Tensor], Tensor], preferences: Tensor) -> Tensor:
+    """∂ ln π(a)/∂ preferences, (learners, inputs), where `log_probability(preferences)` is (learners,).
+
+    An approximator's `gradient` carries it on to ψ = ∂ ln π(a)/∂θ, and touches only the weights in use.
+    """
+    with torch.enable_grad():  # torch.func gives the same, after a second of imports
+        leaf = preferences.detach().requires_grad_()
+        log_pi = log_probability(leaf)
+        return torch.autograd.grad(log_pi, leaf, torch.ones_like(log_pi))[0]
