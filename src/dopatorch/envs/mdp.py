@@ -1,12 +1,15 @@
 """Finite Markov decision processes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
-from dopatorch.core import Discrete, Observation, Stream, shared, state
+from dopatorch.core import Discrete, Index, Observation, Stream, shared, state
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import SettingError
 
@@ -28,6 +31,10 @@ class Model:
     """(states, dimensions)"""
     directions: np.ndarray | None = None
     """(actions, dimensions)"""
+    noise: np.ndarray | None = None
+    """(states, actions): the standard deviation of Gaussian noise on the rewards."""
+    percepts: np.ndarray | None = None
+    """(states,): what the agent observes in each state, if not the state itself."""
 
     def __post_init__(self) -> None:
         states = len(self.successors)
@@ -40,18 +47,19 @@ class Model:
             )
         if not self.terminal.shape == self.start.shape == (states,):
             raise SettingError(f"terminal and start must each have one entry for each of the {states} states")
-        used = ~self.terminal[:, None] & (True if self.legal is None else self.legal)
+        used = self.used
         problems = {
             "has a successor that is no state": ((self.successors < 0) | (self.successors >= states)).any(2),
             "has a reward that is not finite": ~np.isfinite(self.rewards).all(2),
             "has a negative probability": (self.probabilities < 0).any(2),
-            "has probabilities that do not sum to 1": used
+            "has probabilities that sum to {total:.7g}, not to 1": used
             & ~np.isclose(self.probabilities.sum(2), 1, 0, 1e-6),
             "is not legal, nor is any other there": (~self.terminal & ~used.any(1))[:, None],
         }
         for problem, places in problems.items():
             for s, a in np.argwhere(places):
-                raise SettingError(f"state {s}, action {a} {problem}")
+                total = self.probabilities[s, a].sum()
+                raise SettingError(f"state {s}, action {a} {problem.format(total=total)}")
         if (
             (self.start < 0).any()
             or not np.isclose(self.start.sum(), 1, 0, 1e-6)
@@ -59,45 +67,108 @@ class Model:
         ):
             raise SettingError("the start probabilities must sum to 1 over the states that are not terminal")
 
+    @property
+    def used(self) -> np.ndarray:
+        """(states, actions), true for the legal actions of the states that are not terminal."""
+        legal = np.ones(self.successors.shape[:2], bool) if self.legal is None else self.legal
+        return legal & ~self.terminal[:, None]
+
+    def chain(self, policy: np.ndarray) -> Any:
+        """Pr(s′ | s) under a policy (states, actions), as a sparse matrix. Terminal states lead nowhere."""
+        odds = (policy * self.used)[..., None] * self.probabilities
+        origins, states = np.nonzero(odds)[0], len(odds)
+        return scipy.sparse.csr_array(
+            (odds[odds != 0], (origins, self.successors[odds != 0])), (states, states)
+        )
+
+    @property
+    def reachable(self) -> np.ndarray:
+        """(states,), true for those that an episode can visit."""
+        return reached(self.chain(self.used), self.start > 0)
+
+
+def reached(graph: Any, sources: np.ndarray) -> np.ndarray:
+    """A mask of the nodes to which a sparse graph has a path from a mask of sources."""
+    graph = scipy.sparse.csr_matrix(graph)  # which narrows the indices to the width that csgraph takes
+    return np.isfinite(scipy.sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(sources), min_only=True))
+
 
 def _floats(array: np.ndarray | None) -> Tensor | None:
     return None if array is None else torch.as_tensor(array, dtype=torch.get_default_dtype())
 
 
 class FiniteMDP(Env):
-    """Simulates a `Model`."""
+    """Simulates a `Model`.
 
-    def __init__(self, model: Model) -> None:
+    Args:
+        changes: other models over the same states and actions, by the episode from which each holds.
+    """
+
+    def __init__(self, model: Model, changes: Mapping[Index, Model] | None = None) -> None:
         super().__init__()
-        self.model = model
+        episodes = sorted(changes or {})
+        self.model, self.models = model, [model, *((changes or {})[k] for k in episodes)]
         states, actions, self.outcomes = model.successors.shape
-        self.observations = Discrete(states, _floats(model.coordinates))
-        self.actions = Discrete(actions, _floats(model.directions))
-        self.masks_actions = model.legal is not None
-        self.successors, self.terminal = shared(model.successors.astype(np.int64)), shared(model.terminal)
-        self.probabilities, self.rewards = (
-            shared(_floats(model.probabilities)),
-            shared(_floats(model.rewards)),
+        if any(each.successors.shape != model.successors.shape for each in self.models):
+            raise SettingError("a changed model must have as many states, actions and outcomes as the first")
+
+        def table(name: str, convert: Any = np.asarray) -> Any:
+            """The models' arrays, one below the other."""
+            arrays = [getattr(each, name) for each in self.models]
+            if len({array is None for array in arrays}) > 1:
+                raise SettingError(f"either all the models of a task have `{name}`, or none has")
+            return None if arrays[0] is None else shared(convert(np.concatenate(arrays)))
+
+        self.successors, self.terminal = table("successors", np.int64), table("terminal")
+        self.probabilities, self.rewards = table("probabilities", _floats), table("rewards", _floats)
+        self.noise, self.percepts = table("noise", _floats), table("percepts", np.int64)
+        self.legal = table("legal", lambda legal: legal | self.terminal.numpy()[:, None])
+        odds = np.stack([each.start for each in self.models])
+        self.starts = shared(np.flatnonzero(odds.any(0)))
+        self.start_odds = shared(_floats(odds[:, odds.any(0)]))
+        self.masks_actions, self.actions = (
+            self.legal is not None,
+            Discrete(actions, _floats(model.directions)),
         )
-        self.starts, self.start_odds = (
-            shared(np.flatnonzero(model.start)),
-            shared(_floats(model.start[model.start > 0])),
+        self.observations = (
+            Discrete(states, _floats(model.coordinates))
+            if self.percepts is None
+            else Discrete(int(self.percepts.max()) + 1)
         )
-        self.legal = None if model.legal is None else shared(model.legal | model.terminal[:, None])
+        self.change_episodes = state(episodes) if episodes else None
+        self.stage = state(0) if episodes else None
         self.state, self.random = state(0), Stream()
 
+    @property
+    def current_model(self) -> Model:
+        """The one that held in the first learner's latest episode."""
+        return self.models[0 if self.stage is None else int(self.stage[0])]
+
+    def on_episode(self, episode: Tensor) -> None:
+        if self.stage is not None and self.change_episodes is not None:
+            self.stage.copy_((episode[:, None] >= self.change_episodes).sum(1))
+
+    def _row(self) -> Tensor:
+        """The state's place in the tables."""
+        return self.state.clone() if self.stage is None else self.state + self.stage * len(self.model.start)
+
     def observe(self) -> Observation:
-        return Observation(self.state.clone(), None if self.legal is None else self.legal[self.state])
+        seen = self.state.clone() if self.percepts is None else self.percepts[self._row()]
+        return Observation(seen, None if self.legal is None else self.legal[self._row()])
 
     def reset(self) -> Observation:
-        self.state.copy_(self.starts[self.random.choice(self.start_odds.expand(len(self.state), -1))])
+        odds = (
+            self.start_odds.expand(len(self.state), -1) if self.stage is None else self.start_odds[self.stage]
+        )
+        self.state.copy_(self.starts[self.random.choice(odds)])
         return self.observe()
 
     def step(self, action: Tensor) -> Outcome:
-        here = self.state.clone()
-        outcome = self.random.choice(self.probabilities[here, action]) if self.outcomes > 1 else 0
-        self.state.copy_(self.successors[here, action, outcome])
+        here, row = self.state.clone(), self._row()
+        outcome = self.random.choice(self.probabilities[row, action]) if self.outcomes > 1 else 0
+        self.state.copy_(self.successors[row, action, outcome])
+        reward = self.rewards[row, action, outcome]
+        if self.noise is not None:
+            reward = reward + self.noise[row, action] * self.random.normal()
         signals = {"state": here, "next_state": self.state}
-        return Outcome(
-            self.observe(), self.rewards[here, action, outcome], self.terminal[self.state], None, signals
-        )
+        return Outcome(self.observe(), reward, self.terminal[self._row()], None, signals)

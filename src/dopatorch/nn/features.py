@@ -10,6 +10,18 @@ from dopatorch.core import Box, Count, Discrete, Part, Positive, Space, shared
 from dopatorch.errors import SettingError
 from dopatorch.rules.gradient import Gradient
 
+MOST_FEATURES = 50_000_000
+
+
+def require_room(size: int) -> int:
+    """Refuses a number of features that has exploded with the dimensions."""
+    if size > MOST_FEATURES:
+        raise SettingError(
+            f"these features need about 10^{math.log10(size):.0f} numbers on this task, and the limit is "
+            f"{MOST_FEATURES:,}; use fewer along each dimension"
+        )
+    return size
+
 
 class Sparse(NamedTuple):
     """The features that may be active. Each index stands for one feature, or for a block of adjacent ones."""
@@ -86,6 +98,10 @@ class Spatial(Features):
         """(learners, dimensions)"""
         return state if self.coordinates is None else self.coordinates[state]
 
+    def unit(self, state: Tensor) -> Tensor:
+        """The point, with the box scaled to [0, 1] along each dimension."""
+        return (self.point(state) - self.low) / torch.where(self.extent > 0, self.extent, 1)
+
 
 class OneHot(Spatial):
     """One feature per state, which makes a linear value function a table.
@@ -107,7 +123,7 @@ class OneHot(Spatial):
         super().build(space)
         extents = [b - a for a, b in zip(self.box.low, self.box.high)]
         counts = [max(1, math.ceil(round(x / self.side, 9))) if self.side else self.bins for x in extents]
-        self.size = math.prod(counts)
+        self.size = require_room(math.prod(counts))
         self.cell = shared([self.side or (extent or 1.0) / self.bins for extent in extents])
         self.last = shared([count - 1 for count in counts])
         self.strides = shared([math.prod(counts[k + 1 :]) for k in range(len(counts))])

@@ -1,0 +1,2 @@
+_target_: dopatorch.envs.maze.FourRooms
+veer: 0.0 # the probability that a move goes 90° astray

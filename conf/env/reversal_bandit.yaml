@@ -1,0 +1,3 @@
+_target_: dopatorch.envs.bandits.ReversalBandit
+probabilities: [0.8, 0.2]
+reverse_every: 50 # pulls

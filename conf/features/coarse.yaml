@@ -1,0 +1,4 @@
+_target_: dopatorch.nn.bases.Coarse
+per_side: 4
+radius: null # in the task's units; null leaves no gaps
+extra: [] # further centres

@@ -1,0 +1,3 @@
+_target_: dopatorch.nn.bases.Fourier
+order: 3
+scaled: false # true slows the learning of high frequencies

@@ -1,0 +1,2 @@
+_target_: dopatorch.nn.bases.Lookup
+rows: ??? # the features of each state

@@ -1,0 +1,113 @@
+"""An MDP from the user's arrays."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dopatorch.envs.mdp import FiniteMDP, Model
+from dopatorch.errors import BadValue, SettingError, Unknown
+
+NAMES = ("transitions", "rewards", "terminal", "start", "legal", "coordinates")
+
+
+def _numbers(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+    try:
+        array = np.asarray(value, float)
+    except (TypeError, ValueError):
+        raise BadValue(name, " must be an array of numbers, with rows of equal length") from None
+    if shapes and array.shape not in shapes:
+        raise BadValue(name, f" has shape {array.shape}, and must have {' or '.join(map(str, shapes))}")
+    return array
+
+
+def _states(name: str, value: Any, states: int) -> np.ndarray:
+    """A mask, from a mask or from states' numbers."""
+    numbers = _numbers(name, value).ravel()
+    if np.asarray(value).dtype == bool:
+        return _numbers(name, value, (states,)) > 0
+    for number in numbers[~np.isin(numbers, np.arange(states))]:
+        raise BadValue(name, f" has {number:g}, and the states are 0 to {states - 1}")
+    if len(set(numbers)) < len(numbers):
+        raise BadValue(name, " names a state twice; give states' numbers, or true or false for each state")
+    return np.isin(np.arange(states), numbers)
+
+
+def array_model(
+    transitions: Any,
+    rewards: Any,
+    terminal: Any = (),
+    start: Any = 0,
+    legal: Any = None,
+    coordinates: Any = None,
+) -> Model:
+    """The `Model` of dense arrays, which `ArrayMDP` describes."""
+    odds = _numbers("transitions", transitions)
+    if odds.ndim != 3 or odds.shape[0] != odds.shape[2] or not odds.size:
+        raise BadValue("transitions", f" has shape {odds.shape}, and must be (states, actions, states)")
+    states, actions, _ = odds.shape
+    paid = _numbers("rewards", rewards, (states, actions), odds.shape).reshape(states, actions, -1)
+    first = _states("start", start, states) if np.ndim(start) == 0 else _numbers("start", start, (states,))
+    if coordinates is not None:
+        coordinates = _numbers("coordinates", coordinates)
+        if coordinates.ndim != 2 or len(coordinates) != states or not np.isfinite(coordinates).all():
+            raise BadValue("coordinates", f" must be finite, with a row for each of the {states} states")
+    successors = np.argsort(odds == 0, axis=2, kind="stable")[..., : max(1, (odds != 0).sum(2).max())]
+    return Model(
+        successors=successors,
+        probabilities=np.take_along_axis(odds, successors, 2),
+        rewards=np.take_along_axis(np.broadcast_to(paid, odds.shape), successors, 2),
+        terminal=_states("terminal", terminal, states),
+        start=first * 1.0,
+        legal=None if legal is None else _numbers("legal", legal, (states, actions)) > 0,
+        coordinates=coordinates,
+    )
+
+
+def _read(file: str | Path) -> dict[str, np.ndarray]:
+    try:
+        with open(file, "rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+            arrays = dict(archive)
+    except OSError as error:
+        raise SettingError(f"cannot read {file}: {error.strerror}") from None
+    except (ValueError, zipfile.BadZipFile):
+        raise SettingError(f"{file} is not an archive of numeric arrays, as numpy.savez writes") from None
+    for name in sorted(arrays.keys() - set(NAMES)):
+        raise Unknown(f"array in {file}", name, NAMES)
+    return arrays
+
+
+class ArrayMDP(FiniteMDP):
+    """Any finite MDP.
+
+    Args:
+        transitions: Pr(s′ | s, a), as (states, actions, states).
+        rewards: (states, actions), or (states, actions, states).
+        terminal: the numbers of the terminal states, or a boolean mask. By default there are none.
+        start: a state's number, by default 0, or a probability for each state.
+        legal: (states, actions), true for the actions that can be taken.
+        coordinates: (states, dimensions), for features that need states to lie in space.
+        file: a `.npz` archive with any of these, by name. Those given directly take their place.
+        continuing: the task is not reset between episodes.
+    """
+
+    def __init__(
+        self,
+        transitions: Any = None,
+        rewards: Any = None,
+        terminal: Any = None,
+        start: Any = None,
+        legal: Any = None,
+        coordinates: Any = None,
+        file: str | Path | None = None,
+        continuing: bool = False,
+    ) -> None:
+        given = zip(NAMES, (transitions, rewards, terminal, start, legal, coordinates))
+        arrays = ({} if file is None else _read(file)) | {name: x for name, x in given if x is not None}
+        for name in (name for name in NAMES[:2] if name not in arrays):
+            raise BadValue(name, " is missing; give it directly, or in an .npz archive as `file`")
+        super().__init__(array_model(**arrays))
+        if continuing and self.model.terminal.any():
+            raise BadValue("continuing", "=true is for a task with no terminal state")
+        self.continuing = continuing

@@ -1,0 +1,55 @@
+"""Reads a maze from a text map."""
+
+import re
+import textwrap
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from dopatorch.errors import SettingError
+
+MOST_CELLS = 4_000_000
+
+
+def read_map(file: str | Path, symbols: Collection[str]) -> list[str]:
+    try:
+        with open(file, encoding="utf-8-sig") as stream:
+            text = stream.read(4 * MOST_CELLS + 1)
+    except OSError as error:
+        raise SettingError(f"cannot read the map {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingError(f"{file} is not UTF-8 text; save it as that") from None
+    return parse_map(text, symbols, str(file))
+
+
+def parse_map(text: str | Sequence[str], symbols: Collection[str], source: str = "the map") -> list[str]:
+    """The rows of a map, which are equally long and hold only `symbols`.
+
+    Empty lines, blanks around the map and a separator between the cells are passed over. A letter that is no
+    symbol stands for its other case.
+    """
+    text = text if isinstance(text, str) else "\n".join(text)
+    separators = re.escape("".join(each for each in " \t,;" if each not in symbols))
+    written = [line.rstrip() for line in text.splitlines()]
+    spaced = all(re.fullmatch(rf"[{separators}]*+(?:.(?:[{separators}]++|$))*+", line) for line in written)
+    pattern = f"[^{separators}]" if spaced else "."
+    if len(text) > 4 * MOST_CELLS or len(re.findall(pattern, "".join(written))) > MOST_CELLS:
+        raise SettingError(f"{source} is too large: the limit is {MOST_CELLS:,} cells")
+    known = {each.swapcase(): each for each in symbols} | {each: each for each in symbols}
+    rows: dict[int, str] = {}
+    for number, line in enumerate(textwrap.dedent("\n".join(written)).split("\n"), 1):
+        cells = re.findall(pattern, line)
+        for column in (k for k, cell in enumerate(cells, 1) if cell not in known):
+            raise SettingError(
+                f"{source}, line {number}, column {column}: unknown symbol {cells[column - 1]!r}; "
+                f"use one of {' '.join(symbols)} or add it to the legend"
+            )
+        if cells:
+            rows[number] = "".join(map(known.__getitem__, cells))
+    if not rows:
+        raise SettingError(f"{source} is empty")
+    first, width = min(rows), len(rows[min(rows)])
+    for number in (number for number, row in rows.items() if len(row) != width):
+        raise SettingError(
+            f"{source}, line {number}: it has {len(rows[number])} cells, and line {first} has {width}"
+        )
+    return list(rows.values())

@@ -1,0 +1,155 @@
+"""Mazes from text maps."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from dopatorch.core import Fraction, Index, Positive, Real
+from dopatorch.envs.grids import LEGEND, MOVES, Cell, grid_model
+from dopatorch.envs.maps import parse_map, read_map
+from dopatorch.envs.mdp import FiniteMDP, Model, reached
+from dopatorch.errors import BadValue, SettingError
+
+Symbol = Annotated[str, Field(min_length=1, max_length=1, coerce_numbers_to_str=True)]
+Text = str | Sequence[str]
+EXAMPLE = ("S..#.....", ".#.#.###.", ".#...#...", ".####..#.", "......##G")
+
+
+class Maze(FiniteMDP):
+    """A gridworld from a map, in which `#` is a wall, `.` floor, `S` a start and `G` a goal.
+
+    Args:
+        file: the map. It takes the place of `text`, which is one string or a list of rows.
+        legend: further symbols, each with the fields of a `Cell`.
+        goal_reward: what the step into a goal pays, if not `step_reward`.
+        bumps: a move into a wall is possible and `stay`s in place, or it is `illegal`.
+        veer: the probability that a move goes 90° astray, half of it to each side.
+        stall: the probability that it goes nowhere.
+        senses: the agent observes its `position`, or only which of its four sides have `walls`.
+        scent: each step also pays the rise in an odour, scent·exp(−d/`scent_range`), where d is the straight
+            distance in cells to the nearest goal.
+        change_at: the episode, counted from 0, from which the world is that of `new_goal` (row and column,
+            counted from 0 at the top left), `new_file` or `new_text`.
+        continuing: a goal leads back to the first start, and the task never ends.
+    """
+
+    def __init__(
+        self,
+        file: str | Path | None = None,
+        text: Text = EXAMPLE,
+        legend: Mapping[Symbol, Cell] | None = None,
+        step_reward: Real = -1.0,
+        goal_reward: Real | None = None,
+        bumps: Literal["stay", "illegal"] = "stay",
+        veer: Fraction = 0.0,
+        stall: Fraction = 0.0,
+        senses: Literal["position", "walls"] = "position",
+        scent: Real = 0.0,
+        scent_range: Positive = 5.0,
+        change_at: Index | None = None,
+        new_goal: tuple[Index, Index] | None = None,
+        new_file: str | Path | None = None,
+        new_text: Text | None = None,
+        continuing: bool = False,
+    ) -> None:
+        if veer + stall > 1 + 1e-9:
+            raise BadValue("veer", f"={veer:g} and stall={stall:g} are probabilities that sum to more than 1")
+        if (change_at is None) != (new_goal is None and new_file is None and new_text is None):
+            raise BadValue("change_at", " and one of new_goal, new_file and new_text must be given together")
+        symbols = {**LEGEND, "G": Cell(goal_reward, terminal=True), **(legend or {})}
+
+        def load(file: str | Path | None, text: Text) -> list[str]:
+            return parse_map(text, symbols) if file is None else read_map(file, symbols)
+
+        def model(rows: list[str], source: str) -> Model:
+            if not any(symbols[each].start for each in set("".join(rows))):
+                raise SettingError(f"{source} has no start; mark one with S")
+            world = _pruned(grid_model(rows, symbols, step_reward, veer, stall), rows, symbols, source)
+            blocked = _blocked(rows, symbols)
+            return dataclasses.replace(
+                _scented(world, rows, scent, scent_range),
+                legal=~blocked | blocked.all(1, keepdims=True) if bumps == "illegal" else None,
+                percepts=blocked @ 2 ** np.arange(4) if senses == "walls" else None,
+            )
+
+        rows = load(file, text)
+        models = {-1: model(rows, str(file or "the map"))}
+        if change_at is not None:
+            later = load(new_file, rows if new_text is None else new_text)
+            if (len(later), len(later[0])) != (len(rows), len(rows[0])):
+                raise SettingError(f"the new map must have the first one's size, {len(rows)}×{len(rows[0])}")
+            later = later if new_goal is None else _with_goal(later, new_goal)
+            models[change_at] = model(later, str(new_file or "the new map"))
+        if continuing:
+            if change_at is not None:
+                raise BadValue("change_at", " needs episodes that start afresh, so not continuing=true")
+            models[-1] = _looped(models[-1])
+        super().__init__(models.pop(-1), models)
+        self.continuing = continuing
+        self.max_steps = max(self.max_steps, 10 * len(self.model.start))
+
+
+def _marks(rows: Sequence[str], symbols: Sequence[str]) -> np.ndarray:
+    """(rows, columns), true where the map has one of these symbols."""
+    return np.isin(np.array([list(row) for row in rows]), symbols)
+
+
+def _walls(rows: Sequence[str], legend: Mapping[str, Cell]) -> np.ndarray:
+    return _marks(rows, [symbol for symbol, cell in legend.items() if cell.wall])
+
+
+def _blocked(rows: Sequence[str], legend: Mapping[str, Cell]) -> np.ndarray:
+    """(states, actions), true for the moves that meet a wall or the edge."""
+    fenced = np.pad(_walls(rows, legend), 1, constant_values=True)
+    return np.stack([np.roll(fenced, tuple(-move), (0, 1))[1:-1, 1:-1].ravel() for move in MOVES], 1)
+
+
+def _pruned(model: Model, rows: Sequence[str], legend: Mapping[str, Cell], source: str) -> Model:
+    """Refuses a goal or a start that is cut off. Other cells that no episode visits count as terminal."""
+    reachable, ends = model.reachable, model.terminal & ~_walls(rows, legend).ravel()
+    stranded = (model.start > 0) & ends.any() & ~reached(model.chain(model.used).T, ends)
+    problems = {
+        "no start leads to the goal": _marks(rows, ["G"]).ravel() & ~reachable,
+        "no goal can be reached from the start": stranded,
+    }
+    for problem, places in problems.items():
+        for row, column in np.argwhere(places.reshape(len(rows), -1)) + 1:
+            raise SettingError(f"{source}: {problem} in row {row}, column {column} (counted from 1)")
+    return dataclasses.replace(model, terminal=model.terminal | ~reachable)
+
+
+def _scented(model: Model, rows: Sequence[str], scent: float, reach: float) -> Model:
+    if scent == 0:
+        return model
+    from scipy.ndimage import distance_transform_edt
+
+    if not (goals := _marks(rows, ["G"])).any():
+        raise BadValue("scent", " comes from a goal, and the map has no G")
+    odour = scent * np.exp(-distance_transform_edt(~goals).ravel() / reach)
+    return dataclasses.replace(model, rewards=model.rewards + odour[model.successors] - odour[:, None, None])
+
+
+def _with_goal(rows: Sequence[str], goal: tuple[int, int]) -> list[str]:
+    cells, (row, column) = [list(each.replace("G", ".")) for each in rows], goal
+    if row >= len(cells) or column >= len(cells[0]) or cells[row][column] != ".":
+        raise BadValue("new_goal", f"={list(goal)} is not on the floor; it is [row, column], counted from 0")
+    cells[row][column] = "G"
+    return ["".join(each) for each in cells]
+
+
+def _looped(model: Model) -> Model:
+    successors = np.where(model.terminal[model.successors], model.start.argmax(), model.successors)
+    return dataclasses.replace(model, successors=successors)
+
+
+class FourRooms(Maze):
+    """Four rooms joined by doorways, from the top left corner to the bottom right one, at −1 a step."""
+
+    def __init__(self, veer: Fraction = 0.0) -> None:
+        rooms, doorway = ".....#.....", "..........."
+        upper = ["S....#.....", rooms, doorway, rooms, rooms, "#.####....."]
+        super().__init__(text=[*upper, ".....###.##", rooms, rooms, doorway, ".....#....G"], veer=veer)
