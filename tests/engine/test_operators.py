@@ -84,71 +84,19 @@ def quarters(*shape, special=()):
     return tensors(np.float32, *shape, elements=values)
 
 
-UNARY = [
-    "abs",
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "ceil",
-    "cos",
-    "cosh",
-    "erf",
-    "erfc",
-    "exp",
-    "exp2",
-    "expm1",
-    "floor",
-    "isnan",
-    "isinf",
-    "isfinite",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "logical_not",
-    "neg",
-    "reciprocal",
-    "relu",
-    "round",
-    "rsqrt",
-    "sgn",
-    "sigmoid",
-    "sign",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "tan",
-    "tanh",
-    "trunc",
-    "frac",
-    "nan_to_num",
-    "lgamma",
-]
-BINARY = [
-    "add",
-    "sub",
-    "rsub",
-    "mul",
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "maximum",
-    "minimum",
-    "logical_and",
-    "logical_or",
-    "logical_xor",
-    "clamp_min",
-    "clamp_max",
-]
-REAL_BINARY = ["div", "atan2", "copysign", "hypot", "fmod", "remainder", "floor_divide", "pow"]
-INTEGER = ["bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"]
+def names(text):
+    return text.split()
+
+
+UNARY = names(
+    "abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor isnan isinf isfinite "
+    "log log10 log1p log2 logical_not neg reciprocal relu round rsqrt sgn sigmoid sign sin sinh sqrt square "
+    "tan tanh trunc frac nan_to_num lgamma"
+)
+BINARY = names("add sub rsub mul eq ne lt le gt ge maximum minimum clamp_min clamp_max")
+BINARY += names("logical_and logical_or logical_xor")
+REAL_BINARY = names("div atan2 copysign hypot fmod remainder floor_divide pow")
+INTEGER = names("bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift")
 
 
 def unary(names):

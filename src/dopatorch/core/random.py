@@ -43,14 +43,17 @@ class Stream(Part):
         key = int.from_bytes(hashlib.sha256(purpose.encode()).digest()[:8], signed=True)
         self.counter.copy_(mix(mix(seeds + GOLDEN) ^ key))
 
+    def bits(self, count: int) -> Tensor:
+        """Random int32 words, (learners, count). Each hash gives two."""
+        hashes = (count + 1) // 2
+        offsets = torch.arange(hashes, device=self.counter.device) * GOLDEN
+        words = mix(self.counter[:, None] + offsets).view(torch.int32)[:, :count]
+        self.counter += _signed(hashes * GOLDEN)
+        return words
+
     def uniform(self, *shape: int) -> Tensor:
         """Uniform on the open interval (0, 1), in steps of 2⁻²³."""
-        count = math.prod(shape)
-        words = (count + 1) // 2  # each hash gives two draws
-        offsets = torch.arange(words, device=self.counter.device) * GOLDEN
-        halves = mix(self.counter[:, None] + offsets).view(torch.int32)[:, :count]
-        self.counter += _signed(words * GOLDEN)
-        return ((halves & (2**BITS - 1)) * 2.0**-BITS + 2.0 ** -(BITS + 1)).reshape(len(halves), *shape)
+        return to_uniform(self.bits(math.prod(shape))).reshape(len(self.counter), *shape)
 
     def normal(self, *shape: int) -> Tensor:
         """Standard normal, by the Box-Muller transform."""
@@ -66,3 +69,18 @@ class Stream(Part):
         cumulative = weights.cumsum(-1)
         threshold = self.uniform(*weights.shape[1:-1], 1) * cumulative[..., -1:]
         return (cumulative[..., :-1] < threshold).sum(-1)
+
+
+def to_uniform(bits: Tensor) -> Tensor:
+    return (bits & (2**BITS - 1)) * 2.0**-BITS + 2.0 ** -(BITS + 1)
+
+
+def any_of(candidates: Tensor, bits: Tensor) -> Tensor:
+    """The index of one of the true entries of (learners, n), all equally likely, or 0 if there is none.
+
+    Each entry draws a ticket whose low bits hold its index, and the highest wins.
+    """
+    places = torch.arange(candidates.shape[1], dtype=torch.int32, device=bits.device)
+    low = 2 ** (len(places) - 1).bit_length() - 1
+    tickets = (bits & (2**31 - 1 - low)) | places
+    return (torch.where(candidates, tickets, 0).amax(1) & low).long()

@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from dopatorch.core import Discrete, Fraction, NonNegative, Part, Real, Stream, Task, hyper, shared, state
+from dopatorch.core.random import any_of, to_uniform
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.schedules import Schedule
 from dopatorch.rules.choice import allowed, gibbs, greedy
@@ -69,8 +70,10 @@ class EpsilonGreedy(Policy):
         return epsilon * exploring + (1 - epsilon) * exploiting
 
     def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        explores = self.random.uniform(1) < self.schedule(self.epsilon)[:, None]
-        return self.random.choice(torch.where(explores, allowed(values, legal), self.exploit(values, legal)))
+        bits = self.random.bits(values.shape[1] + 1)
+        explores = to_uniform(bits[:, -1:]) < self.schedule(self.epsilon)[:, None]
+        candidates = greedy(values, legal) | (explores if legal is None else explores & legal)
+        return any_of(candidates, bits[:, :-1])
 
 
 class Straightening(EpsilonGreedy):
@@ -122,6 +125,9 @@ class Straightening(EpsilonGreedy):
         informed = super().exploit((1 - m) * share(values, total) + m * straight, legal)
         cornered = (straight * possible).sum(1, keepdim=True) == 0
         return torch.where(total > 0, informed, torch.where(cornered, possible, straight * possible))
+
+    def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        return Policy.sample(self, values, legal)  # the odds are not all equal here
 
 
 class Gibbs(Policy):

@@ -17,7 +17,6 @@ from dopatorch.engine.fused.ir import (
     Node,
     Statement,
     Store,
-    combine,
     const,
     linear,
     stride,
@@ -123,6 +122,10 @@ class Emitter(Writer):
         identity = _identity(kind, dtype)
         total = self.variable(self.splat(identity, width))
 
+        # Comparisons pass over NaN, so it is looked for apart, off the path that the result waits for.
+        compares = kind in ("max", "min") and dtype.is_floating_point
+        spoilt = self.variable(self.splat(literal(False, torch.bool), width))
+
         def accumulate() -> None:
             term = self.splat(self.value(store.value), self.width)
             if term.width < width:
@@ -130,6 +133,9 @@ class Emitter(Writer):
                 places = [k if k < self.width else term.width for k in range(width)]
                 term = self.shuffle(term, self.splat(identity, term.width), places)
             self.write(total, self.combine(kind, self.read(total), term))
+            if compares:
+                is_nan = self.operate("ne", torch.bool, [term, term])
+                self.write(spoilt, self.operate("or", torch.bool, [self.read(spoilt), is_nan]))
 
         self.nest(store.reduced, vector, width, accumulate)
         result, self.known = self.read(total), {}
@@ -139,14 +145,16 @@ class Emitter(Writer):
         while across and (half := result.width // 2):
             low, high = (self.shuffle(result, result, [*range(k, k + half)]) for k in (0, half))
             result = self.combine(kind, low, high)
-        return result
+        if not compares:
+            return result
+        nan = self.horizontal("or", self.read(spoilt)) if across else self.read(spoilt)
+        return self.unless(nan, lambda: self.splat(literal(math.nan, dtype), result.width), result)
 
-    def combine(self, kind: str, a: Value, b: Value) -> Value:
-        x, y = (Node("operand", a.dtype, data=k) for k in range(2))
-        outer, self.known = self.known, {x: a, y: b}
-        result = self.value(combine(kind, x, y))
-        self.known = outer
-        return result
+    def combine(self, kind: str, total: Value, term: Value) -> Value:
+        if kind not in ("max", "min"):
+            return self.operate(kind, total.dtype, [total, term])
+        better = self.operate("gt" if kind == "max" else "lt", torch.bool, [total, term])
+        return self.operate("select", total.dtype, [better, total, term])
 
     def value(self, node: Node) -> Value:
         if node not in self.known:
@@ -176,7 +184,8 @@ class Emitter(Writer):
             case "libm":
                 return self.libm(node.data, self.together(node.args))
             case "rarely":
-                return self.rarely(*node.args)
+                needed, usual = self.together(node.args[::2])
+                return self.unless(needed, lambda: self.value(node.args[1]), usual)
         return self.operate(node.op, node.dtype, self.together(node.args))
 
     def total(self, terms: list[tuple[Value, int]], offset: int) -> Value:
@@ -187,22 +196,29 @@ class Emitter(Writer):
             result = self.operate("add", torch.int64, [result, term])
         return result
 
-    def check(self, index: Value, size: int, site: int) -> Value:
+    def check(self, index: Value, size: int, site: int, wraps: bool) -> Value:
         """Return the site's number, plus one, before anything is read or written out of range."""
-        bad = self.emit(
-            f"icmp uge {index}, {self.splat(literal(size), index.width).name}", torch.bool, index.width
-        )
-        good = self.name()
-        self.branch(self.horizontal("or", bad), good)
-        self.leave(f"ret i64 {site + 1}", good)
-        return index
+        limit, place = self.splat(literal(size), index.width), self.variable(index)
 
-    def rarely(self, condition: Node, exception: Node, usual: Node) -> Value:
+        def outside() -> Value:
+            beyond = self.emit(f"icmp uge {self.read(place)}, {limit.name}", torch.bool, index.width)
+            return self.seldom(self.horizontal("or", beyond))
+
+        with self.block(outside, False):
+            if wraps:
+                negative = self.operate("lt", torch.bool, [index, self.splat(literal(0), index.width)])
+                wrapped = self.operate("add", torch.int64, [index, limit])
+                self.write(place, self.operate("select", torch.int64, [negative, wrapped, index]))
+            with self.block(outside, False):
+                self.leave(f"ret i64 {site + 1}", self.name())
+        return self.read(place)
+
+    def unless(self, needed: Value, exception: Callable[[], Value], usual: Value) -> Value:
         """Like a select, but the exception is computed only if some lane needs it."""
-        needed, result = self.together([condition, usual])
-        place, known = self.variable(result), dict(self.known)
-        with self.block(lambda: self.horizontal("or", needed), False):
-            self.write(place, self.operate("select", result.dtype, [needed, self.value(exception), result]))
+        place, known = self.variable(usual), dict(self.known)
+        with self.block(lambda: self.seldom(self.horizontal("or", needed)), False):
+            self.barrier()
+            self.write(place, self.operate("select", usual.dtype, [needed, exception(), usual]))
         self.known = known
         return self.read(place)
 

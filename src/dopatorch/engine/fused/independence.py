@@ -14,12 +14,15 @@ from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import select
 from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.recording import Call, Loop, Recording, View
-from dopatorch.engine.fused.trace import OperatorMode, loops_go_to, named_arguments, source_line
+from dopatorch.engine.fused.trace import Escapes, OperatorMode, loops_go_to, named_arguments, source_line
 from dopatorch.engine.program import FUNCTIONS, Phase, Program
 from dopatorch.errors import SettingError
 
 STEPS = 3
-_REARRANGING = ("permute", "transpose", "unsqueeze", "unsqueeze_", "squeeze", "squeeze_", "stack", "repeat")
+_REARRANGING = (
+    *("permute", "transpose", "unsqueeze", "unsqueeze_", "squeeze", "squeeze_", "stack", "repeat"),
+    "select_backward",  # like unsqueeze, its dim is an axis of the result
+)
 
 
 class MixesLearners(SettingError):
@@ -47,7 +50,7 @@ def _sizes(body: list[Call | Loop]) -> set[int]:
 @torch.no_grad()
 def _follow_learner_axis(program: Program, count: int) -> None:
     for name in FUNCTIONS:
-        with LearnerAxis(count), loops_go_to(lambda times, body: body(torch.zeros_like(times))):
+        with LearnerAxis(count), Escapes(), loops_go_to(lambda times, body: body(torch.zeros_like(times))):
             row = getattr(program, name)() or {}
         for column in [column for column, x in row.items() if x.shape[:1] != (count,)]:
             raise SettingError(f"the recorded signal '{column}' must have the learner as its first axis")
@@ -96,13 +99,15 @@ class LearnerAxis(OperatorMode):
                 f"{source_line()} works for one learner but not for several: {error}"
             ) from None
         made = [len(self.axes(x)) for x in tree_leaves(result) if isinstance(x, Tensor) and x.numel()]
-        if across or any(n > 1 or (n == 0 and given and not name.startswith("new_")) for n in made):
-            # vmap keeps learners apart by itself, though for some operators it does so by looping over them.
-            if not any(
-                frame.f_code.co_name == "_flat_vmap" for frame, _ in traceback.walk_stack(sys._getframe())
-            ):
-                raise MixesLearners(source_line())
+        lost = given and 0 in made and not name.startswith("new_")
+        if (across or lost or max(made, default=0) > 1) and not _within_vmap():
+            raise MixesLearners(source_line())
         return result
+
+
+def _within_vmap() -> bool:
+    """vmap keeps learners apart by itself, though for some operators it does so by looping over them."""
+    return any(frame.f_code.co_name == "_flat_vmap" for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def _compare_alone(together: Program) -> None:

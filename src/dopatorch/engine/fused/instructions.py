@@ -79,6 +79,13 @@ class Writer:
     def leave(self, instruction: str, resume: str) -> None:
         self.lines += [instruction, f"{resume[1:]}:"]
 
+    def seldom(self, condition: Value) -> Value:
+        return self.call("llvm.expect.i1", [condition, literal(False, torch.bool)], torch.bool, 1)
+
+    def barrier(self) -> None:
+        """Keeps LLVM from turning the branch that this is in into a select."""
+        self.lines.append('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
+
     def allocate(self, kind: str) -> str:
         self.allocations.append(f"{(name := self.name())} = alloca {kind}, align 32")
         return name

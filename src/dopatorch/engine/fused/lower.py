@@ -22,7 +22,6 @@ from dopatorch.engine.fused.ir import (
     combine,
     const,
     rewrite,
-    where,
 )
 from dopatorch.engine.fused.pointwise import COMPARISONS, POINTWISE
 from dopatorch.engine.fused.recording import Buffer, Call, Loop, NeedsPython, Unfusable, View
@@ -82,8 +81,8 @@ def _operand(value: Any, index: Index, dtype: torch.dtype) -> Any:
     return const(value, dtype) if isinstance(value, int | float) else value
 
 
-def _checked(index: Node, size: int, call: Call) -> Node:
-    return Node("check", torch.int64, [index.to(torch.int64)], (size, call.site))
+def _checked(index: Node, size: int, call: Call, wraps: bool = False) -> Node:
+    return Node("check", torch.int64, [index.to(torch.int64)], (size, call.site, wraps))
 
 
 def _snapshot(call: Call, source: Any, role: str) -> tuple[list[Store], Any]:
@@ -265,7 +264,7 @@ def _indexed(call: Call, x: View, indices: list[View | None]) -> tuple[list[int]
             iter([*index[:start], *index[start + len(common) :]]),
         )
         chosen = {d: element(each, lead).to(torch.int64) for d, each in given.items()}
-        checked = {d: _checked(where(i < 0, i + x.shape[d], i), x.shape[d], call) for d, i in chosen.items()}
+        checked = {d: _checked(i, x.shape[d], call, wraps=True) for d, i in chosen.items()}
         return element(x, [checked[d] if d in given else next(others) for d in range(len(x.shape))])
 
     return [*rest[:start], *common, *rest[start:]], at

@@ -24,6 +24,7 @@ _loaded: dict[Path, tuple[Kernel, llvm.ExecutionEngine]] = {}
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+llvm.initialize_native_asmparser()
 
 
 def cache_directory() -> Path:
