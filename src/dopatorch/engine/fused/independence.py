@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import select
 from dopatorch.engine.eager import Eager
-from dopatorch.engine.fused.recording import Call, Loop, Recording, View
+from dopatorch.engine.fused.recording import Recording
 from dopatorch.engine.fused.trace import Escapes, OperatorMode, loops_go_to, named_arguments, source_line
 from dopatorch.engine.program import FUNCTIONS, Phase, Program
 from dopatorch.errors import SettingError
@@ -33,18 +33,11 @@ class MixesLearners(SettingError):
 
 
 def require_independence(program: Program, recording: Recording) -> None:
-    sizes = {n for each in recording.functions.values() for n in _sizes(each.body) if n}
     odd_primes = (n for n in itertools.count(3) if all(n % k for k in range(2, n)))
-    count = next(n for n in odd_primes if all(size % n for size in sizes))
+    count = next(n for n in odd_primes if all(size % n for size in recording.sizes - {0}))
     spread = torch.linspace(0, len(program.phase) - 1, count).long()
     _follow_learner_axis(select(program, spread), count)
     _compare_alone(select(program, spread[[0, count // 2, -1]]))
-
-
-def _sizes(body: list[Call | Loop]) -> set[int]:
-    calls = [each for each in body if isinstance(each, Call)]
-    views = [x for each in calls for x in tree_leaves([each.arguments, each.out]) if isinstance(x, View)]
-    return {n for x in views for n in x.shape}.union(*(_sizes(x.body) for x in body if isinstance(x, Loop)))
 
 
 @torch.no_grad()

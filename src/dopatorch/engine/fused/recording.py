@@ -69,3 +69,5 @@ class Recording:
     phase: View
     functions: dict[str, Function] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list, repr=False, compare=False)
+    sizes: set[int] = field(default_factory=set, repr=False, compare=False)
+    """Of every axis of every tensor."""

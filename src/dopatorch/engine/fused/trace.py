@@ -101,7 +101,8 @@ class Tracer(OperatorMode):
         own, common = learner_tensors(program), shared_tensors(program)
         self.buffers = {storage(x): Buffer("learner", name, x.nbytes) for name, x in own.items()}
         self.buffers |= {storage(x): Buffer("shared", name, x.nbytes) for name, x in common.items()}
-        self.recording = Recording(list(self.buffers.values()), self.view(program.phase))
+        self.sizes: set[int] = set()
+        self.recording = Recording(list(self.buffers.values()), self.view(program.phase), sizes=self.sizes)
         self.body: list[Call | Loop] = []
         self.alive: list[Tensor] = []  # so that no storage is freed and its address used again
 
@@ -112,6 +113,7 @@ class Tracer(OperatorMode):
             raise NeedsPython(
                 f"{source_line()} uses a tensor that was not registered with state(), weights() or shared()"
             )
+        self.sizes.update(tensor.shape)
         return View(buffer, tensor.dtype, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
     def temporary(self, tensor: Tensor) -> View:
@@ -155,7 +157,8 @@ class Tracer(OperatorMode):
             raise NeedsPython(f"{source_line()} gives a tensor other memory")
         arguments = {key: self.viewed(x) for key, x in named_arguments(op, args, kwargs).items()}
         if op.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in op.tags:
-            return op(*args, **kwargs)
+            self.viewed(result := op(*args, **kwargs))
+            return result
         if (simpler := decomposition(op, is_lowered(op))) is not None:
             with self:
                 if (result := simpler(*args, **kwargs)) is not NotImplemented:
