@@ -1,0 +1,4 @@
+_target_: dopatorch.nn.representations.Microstimuli
+count: 50 # per stimulus
+sigma: 0.08
+decay: 0.985

@@ -1,0 +1,2 @@
+_target_: dopatorch.nn.representations.Presence
+salience: 0.2

@@ -1,0 +1,127 @@
+"""Models that learn once per trial, from which cues came and how much reward."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from dopatorch.agents.base import Signals
+from dopatorch.agents.pavlovian import Pavlovian
+from dopatorch.core import (
+    Episode,
+    Fraction,
+    NonNegative,
+    Observation,
+    Task,
+    Transition,
+    hyper,
+    state,
+    weights,
+)
+from dopatorch.core.stimuli import Moment, stimuli_of
+from dopatorch.nn.instruments import Recorder
+from dopatorch.rules.conditioning import adapted_error, expectile_error
+
+
+class RescorlaWagner(Pavlovian):
+    """w += α·(r − w·x)·x at the end of a trial, where x is 1 for each cue that came.
+
+    The model has no time. In the trace, v sums the cues so far, and δ shows when the reward is due.
+    """
+
+    channels = 1
+
+    def __init__(self, alpha: NonNegative = 0.1, recorder: Recorder | None = None) -> None:
+        super().__init__(recorder)
+        self.alpha = hyper(alpha)
+
+    def build(self, task: Task) -> None:
+        cues = len(stimuli_of(task.observations, self).cues)
+        self.weight = weights(torch.zeros(self.channels, cues))
+        self.seen, self.reward = state(torch.zeros(cues)), state(0.0)
+
+    def expectations(self) -> Tensor:
+        """w·x, (learners, channels)."""
+        return (self.weight * self.seen[:, None]).sum(2)
+
+    def output(self, delta: Tensor) -> Tensor:
+        """What the cells signal for an error, (learners,)."""
+        return delta
+
+    def update(self, delta: Tensor) -> None:
+        """Learn from the trial's errors, (learners, channels)."""
+        self.weight += (self.alpha[:, None] * delta)[..., None] * self.seen[:, None]
+
+    def begin_episode(self, observation: Observation) -> None:
+        super().begin_episode(observation)
+        self.reward.zero_()
+
+    def predict(self, transition: Transition) -> tuple[Tensor, Tensor]:
+        moment = Moment.of(transition.observation.state)
+        self.seen.copy_(moment.cue_ages >= 0)
+        self.reward += transition.reward
+        value = self.expectations().mean(1)
+        return value, self.output(transition.reward - value * (moment.countdown == 0))
+
+    def end_episode(self, episode: Episode) -> Signals:
+        expected = self.expectations()
+        delta = self.reward[:, None] - expected
+        signals = {"prediction": expected.mean(1), "delta_reward": self.output(delta.mean(1))}
+        self.update(delta)
+        return super().end_episode(episode) | signals
+
+
+class DistributionalTD(RescorlaWagner):
+    """Channel i learns at the rate α·τ_i from good news and α·(1 − τ_i) from bad (after Dabney et al. 2020).
+
+    Its V_i, the cell's reversal point, approaches the reward's τ_i-expectile. v and δ are their means.
+    """
+
+    def __init__(
+        self,
+        alpha: NonNegative = 0.02,
+        taus: Annotated[Sequence[Fraction], Field(min_length=1)] = (0.1, 0.25, 0.5, 0.75, 0.9),
+        recorder: Recorder | None = None,
+    ) -> None:
+        super().__init__(alpha, recorder)
+        self.channels, self.taus = len(taus), state([float(tau) for tau in taus])
+
+    def update(self, delta: Tensor) -> None:
+        super().update(expectile_error(delta, self.taus))
+
+    def end_episode(self, episode: Episode) -> Signals:
+        reversal = self.expectations()
+        return super().end_episode(episode) | {"reversal": reversal}
+
+
+class AdaptiveGain(RescorlaWagner):
+    """The cells signal δ / √s, where each cue's s follows δ² at the rate `adaptation` from `variance`.
+
+    A compound has the mean s of its cues. V learns from the raw δ.
+    """
+
+    def __init__(
+        self,
+        alpha: NonNegative = 0.01,
+        adaptation: Fraction = 0.01,
+        variance: NonNegative = 1.0,
+        recorder: Recorder | None = None,
+    ) -> None:
+        super().__init__(alpha, recorder)
+        self.adaptation, self.prior = hyper(adaptation), hyper(variance)
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        self.variance = weights(self.prior.expand(self.seen.shape[1]))
+
+    def output(self, delta: Tensor) -> Tensor:
+        cues = self.seen.sum(1)
+        return adapted_error(
+            delta, torch.where(cues > 0, (self.variance * self.seen).sum(1) / cues, self.prior)
+        )
+
+    def update(self, delta: Tensor) -> None:
+        super().update(delta)
+        self.variance += self.adaptation[:, None] * (delta**2 - self.variance) * self.seen

@@ -1,0 +1,191 @@
+"""Classical conditioning: cues and rewards come as the design says, whatever the animal does."""
+
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from dopatorch.core import (
+    Count,
+    Discrete,
+    Fraction,
+    Index,
+    NonNegative,
+    Observation,
+    Part,
+    Real,
+    Stream,
+    hyper,
+    state,
+)
+from dopatorch.core.stimuli import Moment, Stimuli
+from dopatorch.envs.base import Env, Outcome
+from dopatorch.envs.design import Cue, Phase, Trial
+from dopatorch.envs.notation import read_design, refuse
+from dopatorch.rules.tensors import one_hot, pick
+
+NEVER = 2**40
+MOST_STEPS = 100_000
+REST = Phase(trials=(Trial(),), repeat=True)
+"""What follows a design that has ended: empty trials of one step."""
+
+
+def _column(values: Any) -> Tensor:
+    """A row per trial type. It is padded, and each learner's own, so that similar designs share a program."""
+    table = torch.as_tensor(values)
+    return state(torch.cat([table, table.new_zeros(-len(table) % 4, *table.shape[1:])]))
+
+
+def _row(table: Tensor, kind: Tensor) -> Tensor:
+    return table[torch.arange(len(kind), device=kind.device), kind]
+
+
+class RunningOrder(Part):
+    """Says which type of trial comes next."""
+
+    def __init__(self, phases: tuple[Phase, ...]) -> None:
+        super().__init__()
+        rows, block = [], 0
+        for phase in phases:
+            for k, trial in enumerate(phase.trials):
+                block += k == 0 or phase.order == "blocked"
+                rows.append((trial.count, block, phase.order == "shuffled", phase.repeat))
+        self.counts, self.blocks, self.shuffled, self.repeats = (_column(list(x)) for x in zip(*rows))
+        self.done, self.random = state(torch.zeros_like(self.counts[0])), Stream()
+
+    def forward(self) -> Tensor:
+        self.done.masked_fill_((self.done == self.counts).all(1, keepdim=True) & self.repeats, 0)
+        waiting = torch.where(self.done < self.counts, self.blocks, NEVER)
+        now = waiting == waiting.amin(1, keepdim=True)
+        drawn = self.random.choice(((self.counts - self.done) * now).double())
+        furthest_behind = torch.where(now, (self.done + 1).double() / self.counts, torch.inf).argmin(1)
+        kind = torch.where(pick(self.shuffled, drawn), drawn, furthest_behind)
+        self.done += one_hot(kind, self.done.shape[1])
+        return kind
+
+
+class Conditioning(Env):
+    """Runs a design, one trial per episode. The other settings hold wherever the design is silent.
+
+    Args:
+        design: a string such as `200 A+; 200 AB+; 1 B?`, or a list of phases.
+        steps: the length of a trial.
+        cue_at: the step at which cues come on.
+        interval: the steps from `cue_at` to the reward.
+        probability: that a `+` trial is rewarded.
+        size: of the reward.
+        jitter: the reward comes up to this many steps early or late, each equally likely.
+        spread: the standard deviation, in steps, of a Gaussian over which the reward is paid out.
+    """
+
+    actions = Discrete(1)
+
+    def __init__(
+        self,
+        design: Any = "500 A+ ...",
+        steps: Annotated[Count, Field(le=MOST_STEPS)] = 40,
+        cue_at: Index = 10,
+        interval: Index = 20,
+        probability: Fraction = 1.0,
+        size: Real = 1.0,
+        jitter: Index = 0,
+        spread: NonNegative = 0.0,
+    ) -> None:
+        super().__init__()
+        plan = read_design(design)
+        if not plan.cues:
+            refuse("its start", "it has no cue")
+        self.observations = Stimuli.named(plan.cues, steps)
+        self.max_steps, self.trials = steps, state(sum(trial.count for trial in plan.trials))
+        self.has_probes = any(trial.probe for trial in plan.trials)
+        phases = plan.phases if plan.phases[-1].repeat else (*plan.phases, REST)
+        self.order, self.random = RunningOrder(phases), Stream()
+
+        times, odds, sizes = [], [], []
+        labels: list[tuple[int, ...]] = []
+        for number, phase in enumerate(phases):
+            for trial in phase.trials:
+                reward, place = trial.reward, f"phase {number + 1}, trial {trial}"
+                events = {f"cue {name}": self._cue(trial.cues.get(name)) for name in plan.cues}
+                due = cue_at + interval if reward.at is None else reward.at
+                events["the reward"] = (due, jitter if reward.jitter is None else reward.jitter, 0)
+                if phase is not REST:
+                    _require_within(events, steps, place)
+                times.append(list(events.values()))
+                odds.append(float(probability if reward.p is None else reward.p))
+                sizes.append([float(x) for x in reward.size or [size]])
+                labels.append((-1, -1, 0, 1) if phase is REST else (number, len(labels), trial.probe, steps))
+        choices = [len(each) for each in sizes]
+        self.times, self.odds, self.choices, self.labels = map(_column, (times, odds, choices, labels))
+        self.sizes = _column([each + [0.0] * (max(choices) - len(each)) for each in sizes])
+        self.spread = hyper(spread) if spread else None
+
+        self.t, self.due, self.reward = state(0), state(0), state(0.0)
+        self.phase, self.trial_type, self.probe, self.length = state(0), state(0), state(False), state(0)
+        self.onsets, self.offsets = state([0] * (len(plan.cues) + 1)), state([0] * len(plan.cues))
+
+    @property
+    def episodes(self) -> int:  # type: ignore[override]
+        return int(self.trials.max())
+
+    def _cue(self, cue: Cue | None) -> tuple[int, int, int]:
+        """Its onset, its jitter and its duration, where 0 is until the reward is due."""
+        if cue is None:
+            return NEVER, 0, 0
+        return self.settings["cue_at"] if cue.at is None else cue.at, cue.jitter, cue.duration or 0
+
+    def reset(self) -> Observation:
+        kind = self.order()
+        at, jitter, duration = _row(self.times, kind).unbind(2)
+        onsets = at - jitter + (self.random.uniform(at.shape[1]).double() * (2 * jitter + 1)).long()
+        chance, choice = self.random.uniform(2).unbind(1)
+        size = pick(_row(self.sizes, kind), (choice.double() * pick(self.choices, kind)).long())
+        self.reward.copy_(torch.where(chance < pick(self.odds, kind), size, 0))
+        self.due.copy_(onsets[:, -1])
+        self.offsets.copy_(torch.where(duration > 0, onsets + duration, self.due[:, None])[:, :-1])
+        self.onsets.copy_(onsets)
+        self.onsets[:, -1] = torch.where(self.reward != 0, self.due, NEVER)
+        for held, label in zip(
+            (self.phase, self.trial_type, self.probe, self.length), _row(self.labels, kind).unbind(1)
+        ):
+            held.copy_(label)
+        if self.spread is not None:  # so that the whole of it is paid within the trial
+            steps = torch.arange(self.max_steps, device=kind.device)
+            self.reward /= self._bell(steps - self.due[:, None]).sum(1).clamp(min=1)
+        self.t.fill_(-1)
+        return self.observe()
+
+    def _bell(self, lag: Tensor) -> Tensor:
+        z = lag / self.spread[:, None]  # type: ignore[index]
+        return torch.where(z.abs() < 8, torch.exp(-(z**2) / 2), 0)
+
+    def observe(self) -> Observation:
+        t = self.t[:, None]
+        ages = (t - self.onsets).clamp(min=-1)
+        present = (ages[:, :-1] >= 0) & (t < self.offsets)
+        return Observation(Moment(ages, present.long(), self.due - self.t).state())
+
+    def step(self, action: Tensor) -> Outcome:
+        self.t += 1
+        lag = self.t - self.due
+        reward = self.reward * (lag == 0 if self.spread is None else self._bell(lag[:, None])[:, 0])
+        over = self.t + 1 >= self.length
+        return Outcome(self.observe(), reward, torch.zeros_like(over), over, self._labels())
+
+    def probing(self) -> Tensor | None:
+        return self.probe if self.has_probes else None
+
+    def _labels(self) -> dict[str, Tensor]:
+        return {"phase": self.phase, "trial_type": self.trial_type, "probe": self.probe}
+
+    def end_episode(self) -> dict[str, Tensor]:
+        first = self.onsets[:, :-1].amin(1)
+        return self._labels() | {"cue_at": torch.where(first == NEVER, -1, first), "reward_at": self.due}
+
+
+def _require_within(events: dict[str, tuple[int, int, int]], steps: int, place: str) -> None:
+    for name, (at, jitter, _) in events.items():
+        if at != NEVER and not jitter <= at < steps - jitter:
+            when = f"{at}" + f" ± {jitter}" * bool(jitter)
+            refuse(place, f"{name} is timed for step {when}, and a trial has steps 0 to {steps - 1}")
