@@ -1,12 +1,18 @@
 """The Python interface."""
 
-from typing import Any
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from dopatorch.agents import Agent
 from dopatorch.envs import Env
+from dopatorch.training.evaluate import evaluate as evaluate
 from dopatorch.training.plan import recipe
 from dopatorch.training.results import Results
 from dopatorch.training.run import Run
+
+if TYPE_CHECKING:
+    from dopatorch.analysis.stored import Runs
 
 
 def train(agent: Agent, env: Env, **settings: Any) -> Results:
@@ -34,3 +40,10 @@ def experiment(name: str, *overrides: str) -> Results:
     analysis, run = Analysis(blueprint), assemble(blueprint)
     run.finish()
     return analysis.evaluate(Results(run)).results
+
+
+def load(directory: str | os.PathLike) -> "Runs":
+    """A stored run, or the merged jobs of a multirun."""
+    from dopatorch.analysis.stored import Runs
+
+    return Runs.find(Path(directory))

@@ -6,13 +6,15 @@ import inspect
 import math
 import pkgutil
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dopatorch.analysis.comparison import Comparison, Objective
 from dopatorch.analysis.measures import Measure
 from dopatorch.analysis.measures.basic import performance
+from dopatorch.analysis.statistics import number
 from dopatorch.checks import validate
 from dopatorch.errors import SettingError, Unknown, within
 from dopatorch.training.assemble import locate
@@ -35,18 +37,6 @@ def _function(kind: str, entry: Any, trusted: bool) -> functools.partial:
     with within(f"{kind}.{name}"):
         checked = validate(function, object.__new__(Results), **options or {})
     return functools.partial(function, **{key: checked[key] for key in options or {}})
-
-
-@dataclass(frozen=True)
-class Objective:
-    """The measure by which settings are ranked, and which a job returns to a sweeper."""
-
-    measure: str = "final_return"
-    direction: Literal["maximize", "minimize"] = "maximize"
-
-    @property
-    def sign(self) -> int:
-        return 1 if self.direction == "maximize" else -1
 
 
 class Analysis:
@@ -108,14 +98,13 @@ class Evaluation:
             "results": rows.astype(object).where(rows.notna(), None).to_dict("records"),
         }
 
-    def table(self, most: int) -> pd.DataFrame:
-        """The headline as text. If there are more than `most` grid points, only the best."""
-        headline, objective, seeds = self.headline, self.analysis.objective, self.results.settings.seeds
-        if len(headline) > most:
-            order = headline.assign(score=-objective.sign * headline[objective.measure]).sort_values(
-                ["overflowed", "score"]
-            )
-            headline = headline.loc[order.index[:most]]
+    @functools.cached_property
+    def comparison(self) -> Comparison:
+        return Comparison(self.results.learners, self.results.grid_keys, self.analysis.objective)
+
+    def table(self) -> pd.DataFrame:
+        """The headline as text."""
+        headline, seeds = self.headline, self.results.settings.seeds
         text = {"setting": [self.results.label(k) for k in headline.index]} if self.results.grid_keys else {}
         for name, measure in self.measures.items():
             pairs = zip(headline[name], seeds - headline.overflowed)
@@ -125,7 +114,3 @@ class Evaluation:
         if self.results.overflowed.any():
             text["overflowed"] = [f"{n} of {seeds}" for n in headline.overflowed]
         return pd.DataFrame(text)
-
-
-def number(x: float) -> str:
-    return "–" if math.isnan(x) else "never" if x == math.inf else f"{x:.4g}"

@@ -1,58 +1,117 @@
-"""A run's report."""
+"""The report of a run, and the merged report of a multirun."""
 
 import functools
 import json
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+from dopatorch.analysis.comparison import Comparison
 from dopatorch.analysis.evaluation import Evaluation
-from dopatorch.analysis.page import Section, draw, write_page
+from dopatorch.analysis.figures import COLOURS, sweeps
+from dopatorch.analysis.page import Drawing, Section, draw, write_page
+from dopatorch.analysis.stored import Runs, StoredRun
 
 TABLE_ROWS = 24
 
 
-def overflow_warning(evaluation: Evaluation) -> list[str]:
-    lost, results = int(evaluation.results.overflowed.sum()), evaluation.results
+def overflow_warning(learners: pd.DataFrame) -> list[str]:
+    lost = int((learners.status == "overflowed").sum())
     return bool(lost) * [
-        f"{lost:,} of {results.run.size:,} learners overflowed and were stopped. "
-        "The means leave them out, and so flatter their settings. learners.parquet flags each one."
+        f"{lost:,} of {len(learners):,} learners overflowed and were stopped. The means leave them out, and "
+        "so flatter their settings. learners.parquet flags each one."
     ]
 
 
 def extent(evaluation: Evaluation) -> str:
     """What was run, in a sentence."""
-    results, variants = evaluation.results, evaluation.analysis.blueprint.variants
-    parts = ", ".join(
-        f"{group}={option}"
-        for group, option in variants[0].choices.items()
-        if all(v.choices.get(group) == option for v in variants)
-    )
-    grid = f"{len(results.points):,} settings × " * (len(results.points) > 1)
-    return (
-        f"{grid}{results.settings.seeds:,} seeds × {results.settings.episodes:,} episodes"
-        + f" ({parts})" * bool(parts)
-    )
-
-
-def run_section(evaluation: Evaluation, directory: Path) -> Section:
-    results, blueprint = evaluation.results, evaluation.analysis.blueprint
-    drawings = [
-        (each.func.__name__, functools.partial(each, results)) for each in evaluation.analysis.figures
+    results, (first, *others) = evaluation.results, evaluation.analysis.blueprint.variants
+    common = [
+        f"{k}={x}" for k, x in first.choices.items() if all(each.choices.get(k) == x for each in others)
     ]
+    grid = f"{len(results.points):,} settings × " * (len(results.points) > 1)
+    size = f"{results.settings.seeds:,} seeds × {results.settings.episodes:,} episodes"
+    return grid + size + f" ({', '.join(common)})" * bool(common)
+
+
+def _sweep_drawings(
+    comparison: Comparison, curves: Callable[[pd.DataFrame, str], np.ndarray], prefix: str = ""
+) -> list[tuple[str, Drawing]]:
+    column = "steps" if "steps" in comparison.objective.measure else "return"
+    return [
+        (
+            f"{prefix}best_curves",
+            lambda: sweeps.best_curves(comparison, column, lambda rows: curves(rows, column)),
+        ),
+        (f"{prefix}sensitivity", lambda: sweeps.sensitivity(comparison)),
+        (f"{prefix}heat_maps", lambda: sweeps.heat_maps(comparison)),
+    ]
+
+
+def write_report(evaluation: Evaluation, directory: Path) -> Section:
+    results, analysis = evaluation.results, evaluation.analysis
+    blueprint, count = analysis.blueprint, len(results.points)
+    drawings: list[tuple[str, Drawing]] = [
+        (x.func.__name__, functools.partial(x, results)) for x in analysis.figures
+    ]
+    tables = (
+        [("Means over seeds, unless a heading says otherwise.", evaluation.table())]
+        if count <= TABLE_ROWS
+        else []
+    )
+    if count > len(COLOURS) or (count > 1 and any("grid." in each for each in blueprint.overrides)):
+        tables.append(evaluation.comparison.table(TABLE_ROWS))
+        drawings += _sweep_drawings(
+            evaluation.comparison, lambda rows, x: results.run.history.tables[x][rows.learner]
+        )
     with results.run.environment():
         figures = draw(drawings, directory)
-    some = f" These are the best {TABLE_ROWS} settings." * (len(results.points) > TABLE_ROWS)
-    return Section(
-        blueprint.experiment,
-        f"{blueprint.description} {extent(evaluation)}.",
-        overflow_warning(evaluation),
-        [(f"Means over seeds, unless a heading says otherwise.{some}", evaluation.table(TABLE_ROWS))],
-        figures,
-        {"Settings": blueprint.text(), "Versions": json.dumps(results.summary["versions"], indent=2)},
+    details = {"Settings": blueprint.text(), "Versions": json.dumps(results.summary["versions"], indent=2)}
+    text = f"{blueprint.description} {extent(evaluation)}."
+    section = Section(
+        blueprint.experiment, text, overflow_warning(results.learners), tables, figures, details
     )
-
-
-def write_report(evaluation: Evaluation, directory: Path) -> dict[str, bytes]:
-    """Returns the figures as PNG, by name."""
-    section = run_section(evaluation, directory)
     write_page(directory, [section])
-    return {name: png for name, (png, _) in section.figures.items()}
+    return section
+
+
+def _stored_figures(job: StoredRun) -> dict[str, tuple[bytes, str]]:
+    folder = job.directory / "figures"
+    return {
+        name: ((folder / f"{Path(name).name}.png").read_bytes(), text)
+        for name, text in job.summary["figures"].items()
+    }
+
+
+def _experiment_section(name: str, runs: Runs, directory: Path) -> Section:
+    first = next(iter(runs.jobs.values()))
+    section = Section(name, first.blueprint.description, overflow_warning(runs.learners))
+    if len(runs.jobs) == 1:
+        section.figures = _stored_figures(first)
+    if len(runs.jobs) > 1:
+        section.text += f" {len(runs.jobs)} jobs, with {len(runs.comparison.rows):,} distinct learners."
+        section.tables = [runs.comparison.table(TABLE_ROWS)]
+        section.figures = draw(
+            _sweep_drawings(runs.comparison, runs.curves, f"{Path(name).name}_"), directory
+        )
+    return section
+
+
+def write_merged_report(runs: Runs, directory: Path) -> list[Section]:
+    """Jobs of one experiment are compared. Several experiments make a gallery."""
+    experiments = runs.by_experiment()
+    sections = [_experiment_section(name, each, directory) for name, each in experiments.items()]
+    if len(sections) > 1 or not sections[0].tables:
+        contents = pd.DataFrame(
+            {"experiment": name, "jobs": ", ".join(each.jobs), "learners": len(each.learners)}
+            for name, each in experiments.items()
+        )
+        sections.insert(0, Section("Gallery", f"{len(experiments)} experiments.", tables=[("", contents)]))
+    if runs.unfinished:
+        sections[0].warnings.append(
+            f"These jobs failed or have not finished, and are left out: {', '.join(runs.unfinished)}."
+        )
+    write_page(directory, sections)
+    return sections

@@ -1,5 +1,6 @@
 """Means over seeds, with their uncertainty."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -38,3 +39,7 @@ def block_means(series: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     starts = np.arange(0, length, -(-length // most))
     sizes = np.diff(starts, append=length)
     return starts + (sizes - 1) / 2, np.add.reduceat(series, starts, -1, float) / sizes
+
+
+def number(x: float | np.ndarray) -> str:
+    return "–" if math.isnan(x) else "never" if x == math.inf else f"{x:.4g}"

@@ -10,7 +10,7 @@ from dopatorch.analysis.evaluation import Evaluation
 from dopatorch.analysis.page import REPORT
 from dopatorch.analysis.report import extent, overflow_warning
 
-ROWS = 12
+ROWS = 24
 
 
 def show(heading: str, table: pd.DataFrame, notes: list[str], directory: Path) -> None:
@@ -27,6 +27,7 @@ def show(heading: str, table: pd.DataFrame, notes: list[str], directory: Path) -
 def closing_summary(evaluation: Evaluation, directory: Path) -> None:
     run = evaluation.results.run
     heading = f"{evaluation.analysis.blueprint.experiment}: {extent(evaluation)}"
-    notes = [f"These are the best {ROWS} settings."] * (len(run.points) > ROWS) + overflow_warning(evaluation)
+    caption, table = evaluation.comparison.table(5) if len(run.points) > ROWS else ("", evaluation.table())
+    notes = [caption] * bool(caption) + overflow_warning(evaluation.results.learners)
     speed = f"{run.steps:,} steps in {run.train_seconds:.2f} s on the {run.engine_name} engine."
-    show(heading, evaluation.table(ROWS), [*notes, speed], directory)
+    show(heading, table, [*notes, speed], directory)

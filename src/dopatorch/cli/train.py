@@ -43,7 +43,8 @@ def job(config: DictConfig) -> float:
     """Returns the objective, for Hydra's sweepers."""
     hydra = HydraConfig.get()
     directory = Path(hydra.runtime.output_dir).resolve()
-    again = config.get("resume") == "auto" and (directory / CONFIG).exists()
+    requeued = "submitit_folder" in hydra.launcher and hydra.mode == RunMode.MULTIRUN
+    again = (requeued or config.get("resume") == "auto") and (directory / CONFIG).exists()
     with (claim if again else fresh_run)(directory):
         blueprint = resolve(running_composer(hydra), hydra.overrides.task)
         blueprint.origin = hydra.runtime.cwd

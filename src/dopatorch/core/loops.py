@@ -7,17 +7,19 @@ import torch
 from torch import Tensor
 
 Body = Callable[[Tensor], object]
-loop_recorder: ContextVar[Callable[[Tensor, Body], object] | None] = ContextVar("loop_recorder", default=None)
+LoopRunner = Callable[[Tensor, Body, int | None], object]
+loop_recorder: ContextVar[LoopRunner | None] = ContextVar("loop_recorder", default=None)
 
 
-def repeat(times: Tensor, body: Body) -> None:
+def repeat(times: Tensor, body: Body, limit: int | None = None) -> None:
     """Call `body(index)` with index = 0 … times − 1. Both are integers, (learners,).
 
     `body` carries values from one pass to the next by changing tensors in place. Eagerly, every learner
     goes round as often as the one that needs most, so where `index >= times` it must change nothing.
+    On a GPU all go round `limit` times, if that bound is given, which spares the host a look at `times`.
     """
     if (record := loop_recorder.get()) is not None:
-        record(times, body)
+        record(times, body, limit)
     else:
         for index in range(int(times.max())):
             body(torch.full_like(times, index))

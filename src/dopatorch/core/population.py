@@ -37,13 +37,16 @@ def populate(module: M, seeds: Sequence[int], variants: Sequence[dict[str, Tenso
     variants = variants or [learner_tensors(module)]
     stacked = {name: torch.cat([each[name] for each in variants]) for name in variants[0]}
     population = with_state(module, {name: x.repeat_interleave(len(seeds), 0) for name, x in stacked.items()})
-    every_seed = torch.as_tensor(seeds).repeat(len(variants))
-    for purpose, module in population.named_modules():
-        if isinstance(module, Stream):
-            module.seed(every_seed, purpose)
+    reseed(population, torch.as_tensor(seeds).repeat(len(variants)))
     for part in parts(population):
         part.initialise()
     return population
+
+
+def reseed(population: nn.Module, seeds: Tensor, purpose: str = "") -> None:
+    for path, module in population.named_modules(prefix=purpose):
+        if isinstance(module, Stream):
+            module.seed(seeds, path)
 
 
 @contextlib.contextmanager

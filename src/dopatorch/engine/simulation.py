@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor
 
 from dopatorch.agents.base import Agent
 from dopatorch.core import Count, Episode, Task, Transition, state
@@ -22,6 +21,7 @@ class Simulation(Program):
         task = Task(env.observations, env.actions, max_steps or env.max_steps, env.masks_actions)
         agent.build(task)
         self.agent, self.env = agent, env
+        self.precision, self.frozen = torch.get_default_dtype(), False
         self.max_steps = state(task.max_steps)
         self.learner = state(0)
         self.episodes = state(1)  # how many to run
@@ -64,7 +64,7 @@ class Simulation(Program):
         transition = Transition(
             action, outcome.reward, outcome.observation, outcome.terminated, self.env.recorded_action()
         )
-        with self._unless(self.env.probing()):
+        with self._learning():
             row |= self.agent.learn(transition)
         self.t += 1
         self.total += outcome.reward
@@ -80,7 +80,7 @@ class Simulation(Program):
             "steps": self.t,
             "return": self.total,
         }
-        with self._unless(self.env.probing()):
+        with self._learning():
             learnt = self.agent.end_episode(Episode(self.t, self.terminated))
         row |= {"terminated": self.terminated} | learnt | self.env.end_episode()
         self.overflowed.copy_(~is_finite(self))
@@ -92,9 +92,13 @@ class Simulation(Program):
         return row
 
     @contextlib.contextmanager
-    def _unless(self, probing: Tensor | None) -> Iterator[None]:
-        """Take back what the agents that are being probed learn within the block."""
-        before = [] if probing is None else [(weight, weight.clone()) for weight in self.agent.parameters()]
+    def _learning(self) -> Iterator[None]:
+        """Takes back what agents learn within the block, if they are being probed or are frozen."""
+        undone = torch.ones_like(self.terminated) if self.frozen else self.env.probing()
+        if undone is None:
+            yield
+            return
+        before = [(weight, weight.clone()) for weight in self.agent.parameters()]
         yield
         for weight, old in before:
-            weight.copy_(torch.where(per_learner(probing, weight), old, weight))  # type: ignore[arg-type]
+            weight.copy_(torch.where(per_learner(undone, weight), old, weight))

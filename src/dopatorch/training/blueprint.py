@@ -37,6 +37,11 @@ class Blueprint:
     """The directory that relative paths start from."""
     format_version: int = FORMAT_VERSION
 
+    def given(self) -> dict[str, float | str]:
+        """What the command line set, apart from the grid. This is what the jobs of a multirun vary."""
+        pairs = (each.lstrip("+").partition("=") for each in self.overrides)
+        return {key: _scalar(text) for key, _, text in pairs if not key.startswith(("grid.", "~", "resume"))}
+
     def text(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)
 
@@ -54,3 +59,10 @@ class Blueprint:
             return cls(**content | {"variants": [Variant(**each) for each in content["variants"]]})
         except (yaml.YAMLError, KeyError, TypeError):
             raise SettingError(f"{path} is damaged, or is not a run's config") from None
+
+
+def _scalar(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text

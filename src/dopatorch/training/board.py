@@ -15,7 +15,7 @@ from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from dopatorch.training.results import point_label
+from dopatorch.training.grid import point_label
 from dopatorch.training.run import Run
 
 EVENTS = "events.out.tfevents.dopatorch"

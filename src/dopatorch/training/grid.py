@@ -99,3 +99,14 @@ def _range(key: str, spec: Mapping[str, Any]) -> list:
         share = np.random.default_rng(list(key.encode())).random(count)  # the same points in every run
         values = low * (high / low) ** share if "log" in kind else low + (high - low) * share
     return [round(x) if spec["integer"] else float(f"{x:.12g}") for x in values.tolist()]
+
+
+def point_label(point: dict[str, Any]) -> str:
+    def name(key: str, value: Any) -> str:
+        short = key.rpartition(".")[2]
+        short = key if sum(other.rpartition(".")[2] == short for other in point) > 1 else short
+        if isinstance(value, str) and "." not in key:  # a condition or a group's option speaks for itself
+            return value
+        return f"{short}={value:.4g}" if isinstance(value, float) else f"{short}={value}"
+
+    return ", ".join(name(key, value) for key, value in point.items())

@@ -14,7 +14,7 @@ from dopatorch.errors import SettingError
 TRACE_SHARE = 0.25  # of the machine's memory; sorting and writing the trace take copies
 
 
-def _scalars(rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
+def scalar_columns(rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
     """A vector per row becomes the columns name_0, name_1, …"""
     for name, column in rows.items():
         if column.ndim == 1:
@@ -44,12 +44,12 @@ class History:
 
     def add_episodes(self, rows: Rows) -> None:
         places = rows["learner"] * self.shape[1] + rows["episode"]
-        for name, column in _scalars(rows):
+        for name, column in scalar_columns(rows):
             if name not in ("learner", "episode"):
                 self._table(name, column.dtype).reshape(-1)[places] = column
 
     def add_steps(self, rows: Rows) -> None:
-        self.steps.append({name: column.copy() for name, column in _scalars(rows)})
+        self.steps.append({name: column.copy() for name, column in scalar_columns(rows)})
         self.room -= sum(column.nbytes for column in rows.values())
         if self.room < 0:
             raise SettingError(

@@ -4,7 +4,6 @@ import json
 import logging
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -71,12 +70,17 @@ class Job:
             fit(self.run, board, self.directory / CHECKPOINT)
         evaluation = self.analysis.evaluate(Results(self.run))
         self._write_tables(evaluation.results)
-        for name, png in write_report(evaluation, self.directory).items():
+        figures = write_report(evaluation, self.directory).figures
+        for name, (png, _) in figures.items():
             board.image(name, png)
-        for point, metrics in enumerate(evaluation.headline.to_dict("records")):
-            board.results(point, self._hparams(evaluation.results, point), metrics)
+        given = {"experiment": self.blueprint.experiment} | self.blueprint.given()
+        for point, grid in evaluation.results.points.to_dict("index").items() or [(0, {})]:
+            board.results(point, given | grid, evaluation.headline.loc[point].to_dict())
+        summary = evaluation.summary() | {
+            "figures": {name: caption for name, (_, caption) in figures.items()}
+        }
         with replacing(self.directory / "summary.json") as draft:  # last, so that it marks a finished run
-            draft.write_text(json.dumps(evaluation.summary(), indent=2, allow_nan=False) + "\n")
+            draft.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
         return evaluation
 
     def _write_tables(self, results: Results) -> None:
@@ -89,20 +93,3 @@ class Job:
         for name, frame in (("learners", results.learners), ("trace", results.trace)):
             with replacing(self.directory / f"{name}.parquet") as draft:
                 frame.to_parquet(draft, index=False)
-
-    def _hparams(self, results: Results, point: int) -> dict[str, Any]:
-        """The grid's values, and whatever the command line set, which is what a multirun varies."""
-        given = (each.lstrip("+").partition("=") for each in self.blueprint.overrides)
-        typed = {key: _scalar(text) for key, _, text in given if not key.startswith(("grid", "~", "resume"))}
-        return (
-            {"experiment": self.blueprint.experiment}
-            | typed
-            | results.points.iloc[[point]].to_dict("index")[point]
-        )
-
-
-def _scalar(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text

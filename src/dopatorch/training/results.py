@@ -13,6 +13,7 @@ import pandas as pd
 from dopatorch.core import select
 from dopatorch.errors import Unknown
 from dopatorch.training.blueprint import FORMAT_VERSION
+from dopatorch.training.grid import point_label
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Record
 
@@ -123,14 +124,3 @@ class Results:
             "versions": {"python": platform.python_version()}
             | {x: importlib.metadata.version(x) for x in packages},
         }
-
-
-def point_label(point: dict[str, Any]) -> str:
-    def name(key: str, value: Any) -> str:
-        short = key.rpartition(".")[2]
-        short = key if sum(other.rpartition(".")[2] == short for other in point) > 1 else short
-        if isinstance(value, str) and "." not in key:  # a condition or a group's option speaks for itself
-            return value
-        return f"{short}={value:.4g}" if isinstance(value, float) else f"{short}={value}"
-
-    return ", ".join(name(key, value) for key, value in point.items())

@@ -43,7 +43,7 @@ def require_independence(program: Program, recording: Recording) -> None:
 @torch.no_grad()
 def _follow_learner_axis(program: Program, count: int) -> None:
     for name in FUNCTIONS:
-        with LearnerAxis(count), Escapes(), loops_go_to(lambda times, body: body(torch.zeros_like(times))):
+        with LearnerAxis(count), Escapes(), loops_go_to(lambda times, body, _: body(torch.zeros_like(times))):
             row = getattr(program, name)() or {}
         for column in [column for column, x in row.items() if x.shape[:1] != (count,)]:
             raise SettingError(f"the recorded signal '{column}' must have the learner as its first axis")

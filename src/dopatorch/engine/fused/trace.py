@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dopatorch.core.loops import Body, loop_recorder
+from dopatorch.core.loops import Body, LoopRunner, loop_recorder
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused.decompositions import decomposition
 from dopatorch.engine.fused.ir import SIZES
@@ -61,7 +61,7 @@ class OperatorMode(TorchDispatchMode):
 
 
 @contextlib.contextmanager
-def loops_go_to(record: Callable[[Tensor, Body], object]) -> Iterator[None]:
+def loops_go_to(record: LoopRunner) -> Iterator[None]:
     token = loop_recorder.set(record)
     try:
         yield
@@ -169,7 +169,7 @@ class Tracer(OperatorMode):
         self.record(op, arguments, self.view(result) if op._schema.is_mutable else self.temporary(result))
         return result
 
-    def loop(self, times: Tensor, body: Body) -> None:
+    def loop(self, times: Tensor, body: Body, limit: int | None) -> None:
         outer, passes = self.body, []
         count, index = times.to(torch.int64, copy=True), torch.zeros_like(times, dtype=torch.int64)
         for _ in range(2):  # two passes differ if the body carries a value in a Python name

@@ -1,0 +1,125 @@
+"""How a result depends on the settings."""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from dopatorch.analysis.comparison import Comparison
+from dopatorch.analysis.figures import COLOURS, Plate, band, legend, panels
+from dopatorch.analysis.statistics import block_means, mean_interval
+
+MOST_KEYS, MOST_LEVELS, BEST = 4, 40, 5
+
+
+def _varied(comparison: Comparison) -> list[str]:
+    return [key for key in comparison.keys if comparison.ranking[key].nunique() > 1][:MOST_KEYS]
+
+
+def _positions(axes: Axes, values: pd.Series) -> np.ndarray:
+    """Where values go along the x axis, which this sets up for them."""
+    if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
+        codes, names = pd.factorize(values.astype(str), sort=True)
+        axes.set_xticks(range(len(names)), names, rotation=20, ha="right")
+        axes.set_xlim(-0.5, len(names) - 0.5)
+        return codes
+    if values.min() > 0 and values.max() > 20 * values.min():
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_locator(NullLocator())
+    return values.to_numpy(float)
+
+
+def _scores(comparison: Comparison) -> pd.Series:
+    """Held-out scores where there are any. A setting with an overflowed seed has no honest mean."""
+    ranking = comparison.ranking
+    return (ranking.picking_score if comparison.rows.picks.all() else ranking.held_out_score).mask(
+        ranking.overflowed > 0
+    )
+
+
+def sensitivity(comparison: Comparison) -> Plate | None:
+    if not (keys := _varied(comparison)):
+        return None
+    ranking, scores = comparison.ranking, _scores(comparison)
+    diverges = bool(ranking.diverged.any())
+    figure, axes = panels(len(keys), 1 + diverges, size=(3.6 if len(keys) > 1 else 5.5, 2.7), sharey="row")
+    for k, key in enumerate(keys):
+        x = pd.Series(_positions(axes[k], ranking[key]), ranking.index)
+        axes[k].plot(x, scores, ".", color=COLOURS[-1], markersize=3, label="each setting", rasterized=True)
+        ordered = pd.api.types.is_numeric_dtype(ranking[key]) and x.nunique() <= MOST_LEVELS
+        if x.nunique() <= MOST_LEVELS:
+            best = x.drop_duplicates().sort_values()
+            with np.errstate(invalid="ignore"):
+                _, low, high = np.array([mean_interval(comparison.held_out(each)) for each in best.index]).T
+            shown = scores[best.index]
+            axes[k].plot(
+                best, shown, "o-" if ordered else "o", markersize=4, label="best of the other settings"
+            )
+            axes[k].vlines(best[shown.notna()], low[shown.notna()], high[shown.notna()])
+        axes[k].set(xlabel=key, ylabel=comparison.objective.measure if k == 0 else "")
+        if diverges:
+            below = axes[len(keys) + k]
+            counts = ranking.groupby(_positions(below, ranking[key]))[["diverged", "seeds"]].sum()
+            below.plot(
+                100 * counts.diverged / counts.seeds, "o-" if ordered else "o", color=COLOURS[1], markersize=4
+            )
+            below.set(xlabel=key, ylabel="Divergent or overflowed (%)" if k == 0 else "", ylim=(-3, 103))
+    legend(figure, axes[0])
+    return Plate(
+        figure,
+        "The result against each setting, on held-out seeds, with 95% bootstrap intervals. A flat line means "
+        "that the others can make up for this one. Settings with an overflowed seed have no point above"
+        + ("; below is the share of learners that diverged." if diverges else "."),
+    )
+
+
+def heat_maps(comparison: Comparison) -> Plate | None:
+    ranking = comparison.ranking.assign(score=_scores(comparison))
+    keys = [key for key in _varied(comparison) if ranking[key].nunique() <= MOST_LEVELS]
+    if not (pairs := list(itertools.combinations(keys, 2))):
+        return None
+    columns = min(3, len(pairs))
+    figure, axes = panels(columns, len(pairs) // columns, size=(3.7 if columns > 1 else 5.0, 3.3))
+    tables = [ranking.drop_duplicates([x, y]).pivot(index=y, columns=x, values="score") for x, y in pairs]
+    finite = np.concatenate([table.to_numpy()[np.isfinite(table)] for table in tables])
+    limits = (finite.min(), finite.max()) if len(finite) else (0, 1)
+    for panel, (x, y), table in zip(axes, pairs, tables):
+        colours = "viridis" if comparison.objective.sign > 0 else "viridis_r"
+        image = panel.imshow(table, colours, origin="lower", aspect="auto", clim=limits)
+        for axis, levels in ((panel.xaxis, table.columns), (panel.yaxis, table.index)):
+            ticks = range(0, len(levels), -(-len(levels) // 10))
+            axis.set_ticks(
+                ticks, [f"{v:.2g}" if isinstance(v, float) else str(v) for v in levels[list(ticks)]]
+            )
+        panel.tick_params("x", rotation=45)
+        panel.set(xlabel=x, ylabel=y, facecolor="#dddddd")
+    figure.colorbar(image, ax=axes, label=comparison.objective.measure, shrink=0.9)
+    others = " at the best of the other settings," * (len(comparison.keys) > 2)
+    return Plate(
+        figure,
+        f"The result for each pair of settings,{others} on held-out seeds. "
+        "Yellow is good. Grey cells overflowed or were not run.",
+    )
+
+
+def best_curves(comparison: Comparison, column: str, table: Callable[[pd.DataFrame], np.ndarray]) -> Plate:
+    """`table` gives the (learners, episodes) values of some of the comparison's rows."""
+    figure, (axes,) = panels(size=(6.0, 3.8))
+    rows, top = comparison.rows, comparison.ranking.head(BEST)
+    for setting, lost in top.overflowed.items():
+        if len(sound := rows[(rows.setting == setting) & ~rows.overflowed]):
+            episodes, means = block_means(table(sound), 200)
+            band(
+                axes,
+                episodes + 1,
+                means,
+                label=comparison.label(setting) + f" ({lost} overflowed, left out)" * bool(lost),
+            )
+    axes.set(xlabel="Episode", ylabel=column.capitalize())
+    legend(figure, axes)
+    return Plate(
+        figure, f"The best {len(top)} settings: means over all their seeds, with 95% bootstrap intervals."
+    )
