@@ -12,3 +12,4 @@ trace: accumulating # or replacing
 update: semi_gradient # or toward_target
 decay: 1.0 # of all weights, at every step
 path_limit: null
+visit_power: 0.0 # each weight learns at alpha / visits ** visit_power

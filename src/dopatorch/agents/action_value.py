@@ -1,4 +1,4 @@
-"""Agents that learn Q(s, a): SARSA and Q-learning."""
+"""Agents that learn Q(s, a): SARSA, Q-learning and their relatives."""
 
 from typing import Literal
 
@@ -13,6 +13,7 @@ from dopatorch.core import (
     NonNegative,
     Observation,
     Positive,
+    Stream,
     Task,
     Transition,
     hyper,
@@ -21,7 +22,9 @@ from dopatorch.core import (
 from dopatorch.errors import SettingError
 from dopatorch.nn import Approximator, Code, EpsilonGreedy, Features, Linear, OneHot, Policy, Schedule
 from dopatorch.nn.traces import TraceKind, make_trace
+from dopatorch.nn.visits import Visits
 from dopatorch.rules.choice import best_value, greedy
+from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.td import td_target
 from dopatorch.rules.tensors import pick
 
@@ -38,6 +41,7 @@ class ActionValueAgent(PolicyAgent):
         schedule: anneals α.
         decay: the factor by which all weights shrink at every step.
         path_limit: the first limit on the length of the trials that are learnt from.
+        visit_power: p. Each weight learns at the rate α/nᵖ, where n counts its visits.
     """
 
     def __init__(
@@ -53,12 +57,13 @@ class ActionValueAgent(PolicyAgent):
         schedule: Schedule | None = None,
         decay: Fraction = 1.0,
         path_limit: Positive | None = None,
+        visit_power: Fraction = 0.0,
     ) -> None:
         super().__init__(features or OneHot(), policy or EpsilonGreedy())
         self.value, self.schedule = value or Linear(), schedule or Schedule()
         self.alpha, self.gamma, self.lam = hyper(alpha), hyper(gamma), hyper(lam)
         self.trace_kind, self.toward_target, self.first_limit = trace, update == "toward_target", path_limit
-        self.decay = WeightDecay(decay) if decay < 1 else None
+        self.decay, self.visit_power = WeightDecay(decay) if decay < 1 else None, visit_power
         if self.toward_target and (lam > 0 or not isinstance(self.value, Linear)):
             raise SettingError(
                 "update=toward_target takes neither traces nor a network; use update=semi_gradient"
@@ -66,7 +71,12 @@ class ActionValueAgent(PolicyAgent):
 
     def build(self, task: Task) -> None:
         super().build(task)
+        if self.toward_target:
+            self.features.require_unsigned("update=toward_target")
+        if self.trace_kind == "replacing" and self.lam > 0:
+            self.features.require_binary("trace=replacing")
         self.value.build(self.features, self.policy.inputs)
+        self.visits = Visits(self.visit_power, self.value.weight) if self.visit_power else None
         example = self.value.eligibility(self.features.blank(), torch.tensor([0]))
         self.trace = make_trace(float(self.gamma * self.lam), example, self.value.weight, self.trace_kind)
         self.path_limit = PathLimit(self.first_limit, self.value.weight) if self.first_limit else None
@@ -75,7 +85,7 @@ class ActionValueAgent(PolicyAgent):
         return self.value(code)
 
     def state_value(self, situation: Situation) -> Tensor:
-        return best_value(self.value(situation.code), situation.legal)
+        return best_value(self.preferences(situation.code), situation.legal)
 
     def next_value(self, transition: Transition, there: Situation) -> Tensor:
         raise NotImplementedError
@@ -85,14 +95,21 @@ class ActionValueAgent(PolicyAgent):
         target = td_target(
             transition.reward, self.gamma, self.next_value(transition, there), transition.terminated
         )
-        eligibility = self.trace(self.value.eligibility(here.code, transition.action))
-        current = eligibility.touched(self.value.weight) if self.toward_target else value[:, None, None]
-        self.value.learn(
-            eligibility.times(self.schedule(self.alpha)[:, None, None] * (target[:, None, None] - current))
-        )
-        if self.decay:
-            self.decay(self.value.weight)
+        visit = self.value.eligibility(here.code, transition.action)
+        self._move(self.value, self.visits, visit, value, target)
         return {"value": value, "delta": target - value}
+
+    def _move(
+        self, q: Approximator, visits: Visits | None, visit: Gradient, value: Tensor, target: Tensor
+    ) -> None:
+        eligibility = self.trace(visit)
+        current = eligibility.touched(q.weight) if self.toward_target else value[:, None, None]
+        change = eligibility.times(
+            self.schedule(self.alpha)[:, None, None] * (target[:, None, None] - current)
+        )
+        q.learn(visits(visit, change) if visits else change)
+        if self.decay:
+            self.decay(q.weight)
 
     def begin_episode(self, observation: Observation) -> None:
         super().begin_episode(observation)
@@ -126,6 +143,14 @@ class Sarsa(ActionValueAgent):
         return pick(values, self.planned)
 
 
+class ExpectedSarsa(ActionValueAgent):
+    """The next value is Σ_a π(a|s′)·Q(s′, a), which is SARSA's without the noise of the draw."""
+
+    def next_value(self, transition: Transition, there: Situation) -> Tensor:
+        values = self.value(there.code)
+        return (self.policy.probabilities(values, there.legal) * values).sum(1)
+
+
 class QLearning(ActionValueAgent):
     """Watkins's Q(λ): the next value is max_a Q(s′, a), and an action that is not greedy cuts the trace."""
 
@@ -135,3 +160,37 @@ class QLearning(ActionValueAgent):
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         self.trace.clear(where=~pick(greedy(self.value(here.code), here.legal), transition.action))
         return super().update(here, transition, there)
+
+
+class DoubleQ(ActionValueAgent):
+    """Double Q-learning. It acts on the mean of two estimates, `value` and `twin`.
+
+    A coin picks the one that learns. That one chooses the best next action, and the other gives its value.
+    """
+
+    def build(self, task: Task) -> None:
+        if self.lam > 0 or self.first_limit:
+            raise SettingError(
+                "DoubleQ updates one of two estimates at a time, so it takes neither lam nor path_limit"
+            )
+        super().build(task)
+        self.twin, self.random = self.value.replace(), Stream()
+        self.twin.build(self.features, self.policy.inputs)
+        self.twin_visits = Visits(self.visit_power, self.twin.weight) if self.visit_power else None
+
+    def preferences(self, code: Code) -> Tensor:
+        return (self.value(code) + self.twin(code)) / 2
+
+    def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
+        heads, action = self.random.uniform() < 0.5, transition.action
+        first, second = self.value(there.code), self.twin(there.code)
+        chooser, judge = (
+            torch.where(heads[:, None], first, second),
+            torch.where(heads[:, None], second, first),
+        )
+        best = self.random.choice(greedy(chooser, there.legal).to(chooser.dtype))
+        target = td_target(transition.reward, self.gamma, pick(judge, best), transition.terminated)
+        value = torch.where(heads, self.value.at(here.code, action), self.twin.at(here.code, action))
+        for q, visits, learns in ((self.value, self.visits, heads), (self.twin, self.twin_visits, ~heads)):
+            self._move(q, visits, q.eligibility(here.code, action).times(learns), value, target)
+        return {"value": value, "delta": target - value}

@@ -60,6 +60,10 @@ class Bandit(Env):
     def reset(self) -> Observation:
         return Observation(torch.zeros_like(self.action))
 
+    def current_means(self) -> Tensor:
+        """(learners, arms)"""
+        return torch.where(self.reversed[:, None], self.means.flip(1), self.means)
+
     def step(self, action: Tensor) -> Outcome:
         arms = self.means.shape[1]
         mean = pick(self.means, torch.where(self.reversed, arms - 1 - action, action))

@@ -58,6 +58,8 @@ class Fourier(Spatial):
         scaled: divide φ_c by √‖c‖, which is the same as learning its weight at the rate α/‖c‖.
     """
 
+    graded = signed = True
+
     def __init__(self, order: Index = 3, scaled: bool = False) -> None:
         super().__init__()
         self.order, self.scaled = order, scaled
@@ -124,6 +126,8 @@ class RadialBasis(_Fields):
         sigma: σ, in the task's units. By default it is half the spacing along each dimension.
     """
 
+    graded = True
+
     def __init__(self, per_side: Count = 8, sigma: Positive | None = None) -> None:
         super().__init__(per_side, sigma)
 
@@ -141,7 +145,10 @@ class Lookup(Features):
         if len({np.shape(row) for row in rows}) > 1 or np.ndim(rows) != 2 or not np.size(rows):
             raise BadValue("rows", " must all have the same number of features, and at least one")
         self.rows = shared(np.asarray(rows, float).tolist())
-        self.size = self.rows.shape[1]
+        self.size, self.signed = self.rows.shape[1], bool((self.rows < 0).any())
+        self.graded = not np.isin(rows, (0, 1)).all()
+        if not self.rows.isfinite().all():
+            raise BadValue("rows", " must be finite")
 
     def build(self, space: Space) -> None:
         if not isinstance(space, Discrete):

@@ -50,6 +50,10 @@ class Features(Part):
     """The number of indices in a `Sparse` code."""
     block: int = 1
     """The number of features that each of those indices stands for."""
+    graded: bool = False
+    """Whether features take other values than 0 and 1."""
+    signed: bool = False
+    """Whether they can be negative."""
 
     def build(self, space: Space) -> None:
         """Fit the features to the observations, and set `size`."""
@@ -73,6 +77,18 @@ class Features(Part):
         if isinstance(code, Sparse):
             return blocks(code).add_to(code.values.new_zeros(len(code.values), self.size))
         return code
+
+    def require_binary(self, what: str) -> None:
+        if self.graded:
+            raise SettingError(
+                f"{what} needs features that are 0 or 1, and those of {type(self).__name__} are not"
+            )
+
+    def require_unsigned(self, what: str) -> None:
+        if self.signed:
+            raise SettingError(
+                f"{what} needs features that are never negative, and {type(self).__name__}'s can be"
+            )
 
 
 class Spatial(Features):

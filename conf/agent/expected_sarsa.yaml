@@ -1,0 +1,5 @@
+defaults:
+  - /parts/action_value@_here_
+  - _self_
+
+_target_: dopatorch.agents.action_value.ExpectedSarsa
