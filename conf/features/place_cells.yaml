@@ -5,4 +5,5 @@ amplitude: 2.5
 spread: 0.0 # each field's width is uniform in sigma * [1 - spread, 1 + spread]
 output: spikes # or rates
 layout: random # or even
-exhaustive: false
+around_walls: true # in an arena, distance is the length of the shortest path
+exhaustive: false # true also computes the cells that are too far away to fire

@@ -20,12 +20,15 @@ class Neighbourhood(Part):
         self.nearest = state(torch.zeros(BINS * BINS, width, dtype=torch.int32))
 
     @staticmethod
-    def width_for(box: Box, cells: int, reach: float) -> int | None:
-        """Enough blocks to hold the cells within `reach` of a bin, or None if looking at all is as quick."""
+    def width_for(box: Box, share: float, cells: int, reach: float) -> int | None:
+        """Enough blocks to hold the cells within `reach` of a bin, or None if looking at all is as quick.
+
+        The cells fill this `share` of the box.
+        """
         sides = [b - a for a, b in zip(box.low, box.high)]
         if len(sides) != 2 or min(sides) == 0:
             return None
-        block_area = math.prod(sides) * BLOCK / cells
+        block_area = share * math.prod(sides) * BLOCK / cells
         x, y = (math.sqrt(block_area) + side / BINS for side in sides)
         typical = (x * y + 2 * reach * (x + y) + math.pi * reach**2) / block_area
         width = 2 * math.ceil((typical + math.sqrt(typical) / 2) / 2)
@@ -59,6 +62,5 @@ class Neighbourhood(Part):
     def forward(self, point: Tensor) -> Tensor:
         """The blocks near each learner's point, (learners, width)."""
         x, y = ((point - self.low) / self.bin).long().clamp(0, BINS - 1).unbind(1)
-        return self.nearest.gather(1, (x * BINS + y)[:, None, None].expand(-1, 1, self.nearest.shape[2]))[
-            :, 0
-        ].long()
+        place = (x * BINS + y)[:, None, None].expand(-1, 1, self.nearest.shape[2])
+        return self.nearest.gather(1, place)[:, 0].long()

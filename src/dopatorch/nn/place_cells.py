@@ -10,15 +10,14 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from dopatorch.core import Count, Fraction, NonNegative, Positive, Space, Stream, hyper, state
+from dopatorch.core.floor import Floor, Geometry
 from dopatorch.errors import SettingError
 from dopatorch.nn.features import Code, Sparse, Spatial
 from dopatorch.nn.neighbourhood import BLOCK, Neighbourhood
 
 FAR = 60  # exp(−60) is as good as silence, and spares the processor subnormal numbers
-QUIET, AUDIBLE = (
-    1e-6,
-    1e-3,
-)  # the rate that a cell which is left out should have at most, and may have at most
+QUIET = 1e-6  # the rate that a cell which is left out should have at most
+AUDIBLE = 1e-3  # and the rate that it may have at most
 
 
 class PlaceCells(Spatial):
@@ -30,6 +29,7 @@ class PlaceCells(Spatial):
         spread: each σ_i is uniform in σ·[1 − spread, 1 + spread].
         output: `spikes` draws 0 or 1 for each cell; `rates` gives the probabilities.
         layout: `random` centres are uniform. `even` ones leave no gaps. Both differ between learners.
+        around_walls: in an arena, d_i is the length of the shortest path. Otherwise fields ignore walls.
         exhaustive: compute every cell's rate at every step, even where most are too far away to fire.
     """
 
@@ -41,15 +41,12 @@ class PlaceCells(Spatial):
         spread: Annotated[Fraction, Field(lt=1)] = 0.0,
         output: Literal["spikes", "rates"] = "spikes",
         layout: Literal["random", "even"] = "random",
+        around_walls: bool = True,
         exhaustive: bool = False,
     ) -> None:
         super().__init__()
-        self.cells, self.spiking, self.even, self.exhaustive = (
-            cells,
-            output == "spikes",
-            layout == "even",
-            exhaustive,
-        )
+        self.cells, self.spiking, self.even = cells, output == "spikes", layout == "even"
+        self.around_walls, self.exhaustive = around_walls, exhaustive
         self.sigma, self.amplitude, self.spread = hyper(sigma), hyper(amplitude), hyper(spread)
         self.placement, self.firing = Stream(), Stream()
 
@@ -59,24 +56,29 @@ class PlaceCells(Spatial):
 
     def build(self, space: Space) -> None:
         super().build(space)
+        self.geometry = Geometry(space) if isinstance(space, Floor) else None
+        self.share = self.geometry.share() if self.geometry else 1.0
         if not self.exhaustive:
-            self.width = Neighbourhood.width_for(self.box, self.cells, float(self._reach(QUIET)))
+            self.width = Neighbourhood.width_for(self.box, self.share, self.cells, float(self._reach(QUIET)))
         self.near = Neighbourhood(self.box, self.width) if self.width else None
         self.block = BLOCK if self.width else self.cells
-        self.size = (
-            math.ceil(self.cells / self.block) * self.block
-        )  # the cells that fill the last block are mute
+        blocks = math.ceil(self.cells / self.block)
+        self.size = blocks * self.block  # the cells that fill the last block are mute
         # For each block of cells: their centres' coordinates, then 1/σ_i².
-        self.fields = state(
-            torch.zeros(self.size // self.block, self.box.dimensions + 1, self.block), finite=False
+        self.fields = state(torch.zeros(blocks, self.box.dimensions + 1, self.block), finite=False)
+        bends = (
+            len(self.geometry.routes) if self.geometry and self.geometry.walled and self.around_walls else 0
         )
+        self.sights = state(torch.zeros(blocks, bends, self.block), finite=False) if bends else None
 
     def initialise(self) -> None:
-        centres = self.low[:, None] + self.extent[:, None] * self._unit_centres()
+        centres = self._in_box(self._lattice() if self.even else self._scatter())
         widths = self.sigma[:, None] * (
             1 + self.spread[:, None] * (2 * self.placement.uniform(self.cells) - 1)
         )
         sharpness, filling = (1 / widths**2).clamp(1e-30, 1e30), (0, self.size - self.cells)
+        if self.geometry:
+            centres = self._on_floor(centres, self.geometry)
         if self.near:
             centres = self.near.arrange(centres)
             left_out = self.near.index(pad(centres, filling, "replicate").unflatten(2, (-1, BLOCK)))
@@ -84,18 +86,40 @@ class PlaceCells(Spatial):
                 raise SettingError(
                     "some place fields are too crowded to look only nearby; set features.exhaustive=true"
                 )
-        fields = pad(torch.cat([centres, sharpness[:, None]], 1), filling, value=torch.inf)
-        self.fields.copy_(fields.unflatten(2, (-1, self.block)).transpose(1, 2))
+        self.fields.copy_(self._in_blocks(torch.cat([centres, sharpness[:, None]], 1)))
+        if self.geometry and self.sights is not None:
+            self.sights.copy_(self._in_blocks(self.geometry.sights(centres)))
 
-    def _unit_centres(self) -> Tensor:
+    def _in_blocks(self, rows: Tensor) -> Tensor:
+        """(learners, rows, cells) as (learners, blocks, rows, block)."""
+        padded = pad(rows, (0, self.size - self.cells), value=torch.inf)
+        return padded.unflatten(2, (-1, self.block)).transpose(1, 2)
+
+    def _in_box(self, unit: Tensor) -> Tensor:
+        return self.low[:, None] + self.extent[:, None] * unit.to(self.low.dtype)
+
+    def _scatter(self) -> Tensor:
+        return self.placement.uniform(self.box.dimensions, math.ceil(self.cells / self.share))
+
+    def _lattice(self) -> Tensor:
+        """A Fibonacci lattice is even for any number of cells, and in a box of any proportions."""
+        # On a smaller floor it aims a little short: a random extra cell does no harm, and a dropped one does.
+        count = math.ceil((self.cells - (self.share < 1) * math.sqrt(self.cells - 1)) / self.share)
         dimensions = self.box.dimensions
-        if not self.even:
-            return self.placement.uniform(dimensions, self.cells)
-        # A Fibonacci lattice is even for any number of cells, and in a box of any proportions.
         primes = [p for p in range(2, 60 * dimensions) if p != 5 and all(p % k for k in range(2, p))]
-        steps = np.array([1 / self.cells, *((np.sqrt([5, *primes]) + 1) / 2)])[:dimensions]
-        lattice = torch.from_numpy(steps[:, None] * np.arange(self.cells))
+        steps = np.array([1 / count, *((np.sqrt([5, *primes]) + 1) / 2)])[:dimensions]
+        lattice = torch.from_numpy(steps[:, None] * np.arange(count))
         return (lattice + self.placement.uniform(dimensions, 1)).frac()
+
+    def _on_floor(self, candidates: Tensor, geometry: Geometry) -> Tensor:
+        """The first candidates that lie on the floor, and random ones after them if they are too few."""
+        inside, counter = geometry.contains(candidates.mT), self.placement.counter.clone()
+        while inside.sum(1).min() < self.cells:
+            more = self._in_box(self._scatter())
+            candidates = torch.cat([candidates, more], 2)
+            inside = torch.cat([inside, geometry.contains(more.mT)], 1)
+        self.placement.counter.copy_(counter)  # how often it was drawn from depends on the other learners
+        return candidates.take_along_dim((~inside).argsort(stable=True)[:, None, : self.cells], 2)
 
     @property
     def centres(self) -> Tensor:
@@ -108,15 +132,25 @@ class PlaceCells(Spatial):
         return self.fields[:, :, -1].flatten(1)[:, : self.cells].rsqrt()
 
     def _code(self, state: Tensor, spiking: bool) -> Code:
-        point, fields = self.point(state), self.fields
-        if self.near:
-            near = self.near(point)
-            fields = fields.gather(1, near[..., None, None].expand(-1, -1, *fields.shape[2:]))
-        exponent = ((fields[:, :, :-1] - point[:, None, :, None]) ** 2).sum(2) * fields[:, :, -1]
+        point = self.point(state)
+        near = self.near(point) if self.near else None
+
+        def nearby(x: Tensor) -> Tensor:
+            return x if near is None else x.gather(1, near[..., None, None].expand(-1, -1, *x.shape[2:]))
+
+        fields = nearby(self.fields)
+        if self.geometry and self.sights is not None:
+            centres, sights = (x.transpose(1, 2).flatten(2) for x in (fields[:, :, :-1], nearby(self.sights)))
+            squared = (
+                self.geometry.distance(point[..., None], centres, sights).unflatten(1, (-1, self.block)) ** 2
+            )
+        else:
+            squared = ((fields[:, :, :-1] - point[:, None, :, None]) ** 2).sum(2)
+        exponent = squared * fields[:, :, -1]
         activity = (self.amplitude[:, None, None] * torch.exp(-exponent.clamp(max=FAR))).clamp(max=1)
         if spiking:
             activity = (self.firing.uniform(*activity.shape[1:]) < activity).to(activity.dtype)
-        return Sparse(near, activity.flatten(1)) if self.near else activity.flatten(1)
+        return activity.flatten(1) if near is None else Sparse(near, activity.flatten(1))
 
     def expected(self, state: Tensor) -> Code:
         return self._code(state, spiking=False)

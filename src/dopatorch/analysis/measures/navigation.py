@@ -30,3 +30,13 @@ def convergence(
         "learning_time": Measure(trials, "median trials to learn", "median"),
         "divergent": Measure(final > divergent, "divergent", "count"),
     }
+
+
+def latency(results: Results, block: Count = 4) -> dict[str, Measure]:
+    """The mean time to the platform in the first and in the last block of trials, as on a day of training."""
+    seconds = results.table("latency")
+    block = min(block, seconds.shape[1])
+    return {
+        "first_latency": Measure(seconds[:, :block].mean(1), f"latency (s), first {block}"),
+        "final_latency": Measure(seconds[:, -block:].mean(1), f"latency (s), last {block}"),
+    }
