@@ -9,7 +9,7 @@ from dopatorch.core import Box, populate
 from dopatorch.core.population import precision
 from dopatorch.envs import Arena, Cliff
 from dopatorch.errors import SettingError
-from dopatorch.nn.network import MLP, Network
+from dopatorch.nn.network import MLP, Network, NetworkFeatures
 from dopatorch.nn.raw import Raw
 
 
@@ -85,3 +85,26 @@ def test_a_grid_can_vary_a_networks_shape():
     agent, grid = Sarsa(Raw(), value=MLP(), alpha=1e-4), {"agent.value.hidden": [[2], [3]]}
     results = dopatorch.train(agent, Cliff(), seeds=1, episodes=1, max_steps=5, grid=grid, engine="fused")
     assert [results.learner(k).agent.value.weight.numel() for k in (0, 1)] == [18, 25]
+
+
+def test_a_finished_module_keeps_what_is_frozen_and_is_refused_if_it_cannot_be_redrawn():
+    given = nn.Sequential(nn.Linear(3, 4).requires_grad_(False), nn.Linear(4, 2))
+    learner = population(Network(given), [0]).export()
+    assert torch.equal(learner[0].weight, given[0].weight)
+    assert not torch.equal(learner[1].weight, given[1].weight)
+    with pytest.raises(SettingError, match="redraws Quirky.last"):
+        population(Network(Quirky(3, 2)), [0])
+
+
+def test_a_module_as_features_is_used_as_it_is_and_a_maker_is_drawn_for_each_learner():
+    given, x = nn.Linear(3, 5), torch.ones(2, 3)
+
+    def codes(source):
+        features = NetworkFeatures(source)
+        features.build(Box((0.0,) * 3, (1.0,) * 3))
+        assert features.size == 5
+        return populate(features, [0, 1])(x)
+
+    torch.testing.assert_close(codes(given), given(x))
+    assert not torch.equal(*codes(lambda inputs: nn.Linear(inputs, 5)))
+    assert_fused_equals_eager(Sarsa(NetworkFeatures(nn.Linear(2, 5), Raw(75.0, 75.0))), Arena())

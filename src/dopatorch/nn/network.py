@@ -1,6 +1,7 @@
 """Neural networks: an ordinary torch module, of which each learner has its own copy."""
 
 import copy
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -8,15 +9,18 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
-from dopatorch.core import Count, Part, Stream, state, weights
+from dopatorch.core import Count, Part, Space, Stream, state, weights
 from dopatorch.core.population import precision
 from dopatorch.errors import BadValue, SettingError
+from dopatorch.nn.adam import Adam
 from dopatorch.nn.features import Code, Features, Sparse, blocks
+from dopatorch.nn.raw import Raw
 from dopatorch.nn.values import Approximator
 from dopatorch.rules.gradient import Gradient
+from dopatorch.rules.tensors import share
 
-Maker = Callable[[int, int], nn.Module]
-"""Makes a module from its numbers of inputs and outputs. A class can be one."""
+Source = nn.Module | Callable[..., nn.Module]
+Optimiser = Literal["sgd", "adam"] | Adam
 
 
 class Network(Approximator):
@@ -25,52 +29,44 @@ class Network(Approximator):
     It runs in evaluation mode. Its buffers and frozen parameters are not learnt.
 
     Args:
-        module: a class or a function, which is called as `module(inputs, outputs)` under each learner's
-            seed. Or a finished module, whose layers each learner redraws with their `reset_parameters()`.
-        pretrained: every learner starts from the weights that a finished module has.
+        module: a class or a function, which is called under each learner's seed. Its required arguments get
+            the number of inputs, then that of outputs. Or a finished module, whose layers each learner
+            redraws with their `reset_parameters()`.
+        optimiser: the agent's own learning rate is the optimiser's.
+        pretrained: every learner starts from the same weights, those that the module has.
     """
 
-    def __init__(self, module: nn.Module | Maker, pretrained: bool = False) -> None:
+    def __init__(self, module: Source, optimiser: Optimiser = "sgd", pretrained: bool = False) -> None:
         super().__init__()
         if isinstance(module, Part):
-            raise BadValue(
-                "module", f"={type(module).__name__} is not valid: it must be a plain torch module"
-            )
+            raise BadValue("module", f"={type(module).__name__} is not valid: it must be a plain module")
+        module = getattr(module, "made_by", module)  # a config can make it again, for each learner
         # A tuple hides a module's tensors from the population. Their values tell two grid points apart.
         self.source = module, module.state_dict() if isinstance(module, nn.Module) else None
+        self.adam = optimiser if isinstance(optimiser, Adam) else Adam() if optimiser == "adam" else None
         self.pretrained, self.random = pretrained, Stream()
 
     def _draw(self, seed: int) -> nn.Module:
         source = self.source[0]
         with torch.random.fork_rng(devices=[]), precision(torch.float32):  # float64 runs start alike
             torch.default_generator.manual_seed(seed)
-            if not isinstance(source, nn.Module):
-                return source(self.inputs, self.outputs)
-            module = copy.deepcopy(source).cpu()
-            for layer in [] if self.pretrained else reversed(list(module.modules())):  # the outermost wins
-                getattr(layer, "reset_parameters", lambda: None)()
-            return module
+            if isinstance(source, nn.Module):
+                return copy.deepcopy(source).cpu() if self.pretrained else _redrawn(source)
+            return _made(source, self.sizes)
 
     def build(self, features: Features, outputs: int) -> None:
-        self.inputs, self.outputs = features.size, outputs
+        """With 0 `outputs`, the module decides how many there are."""
+        self.inputs, self.sizes = features.size, [features.size, outputs] if outputs else [features.size]
         module = self._draw(0).to(torch.get_default_dtype()).eval()
-        self._check(module)
+        self.outputs = _count_outputs(module, self.inputs, outputs)
         self.shapes = {name: x.shape for name, x in module.named_parameters() if x.requires_grad}
         self.fixed = [name for name in _tensors(module) if name not in self.shapes]
         self.weight = weights(self._flat(module))
         for k, name in enumerate(self.fixed):
             setattr(self, f"fixed_{k}", state(_tensors(module)[name], finite=False))
         self.skeleton = (module,)
-
-    def _check(self, module: nn.Module) -> None:
-        needed = f"{type(module).__name__} must map (batch, {self.inputs}) to (batch, {self.outputs}) here"
-        try:
-            result = module(torch.zeros(2, self.inputs))
-        except RuntimeError as error:
-            raise SettingError(f"{needed}: {str(error).splitlines()[0]}") from None
-        shape = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
-        if shape != (2, self.outputs) and (shape, self.outputs) != ((2,), 1):
-            raise SettingError(f"{needed}, but for a batch of 2 it gave {shape}")
+        if self.adam:
+            self.adam.build(self.weight.numel())
 
     def _flat(self, module: nn.Module) -> Tensor:
         learnt = [module.get_parameter(name).detach().flatten() for name in self.shapes]
@@ -91,7 +87,8 @@ class Network(Approximator):
         return {name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces)}
 
     def _one(self, weight: Tensor, fixed: dict[str, Tensor], inputs: Tensor) -> Tensor:
-        outputs = functional_call(self.skeleton[0], self._named(weight) | fixed, inputs)
+        # The clone is for a module that changes its input in place.
+        outputs = functional_call(self.skeleton[0], self._named(weight) | fixed, inputs.clone())
         return outputs.reshape(len(inputs), self.outputs)
 
     def batch(self, inputs: Tensor, weight: Tensor | None = None) -> Tensor:
@@ -109,13 +106,21 @@ class Network(Approximator):
     def _batch_of_one(self, code: Code) -> Tensor:
         if isinstance(code, Sparse):
             code = blocks(code).add_to(code.values.new_zeros(len(code.values), self.inputs))
-        return code[:, None].clone()  # a module may change its input in place
+        return code[:, None]
 
     def forward(self, code: Code) -> Tensor:
         return self.batch(self._batch_of_one(code))[:, 0]
 
     def gradient(self, code: Code, direction: Tensor) -> Gradient:
         return self.batch_gradient(self._batch_of_one(code), direction[:, None])
+
+    def learn(self, change: Gradient, rate: Tensor | None = None) -> None:
+        if self.adam:
+            if rate is None:
+                raise SettingError("this agent does not pass its rate to learn(), so it needs optimiser=sgd")
+            gradient = share(change.add_to(torch.zeros_like(self.weight)), rate[:, None])
+            change = Gradient.dense(self.adam(gradient)).times(rate)
+        super().learn(change)
 
     def export(self, learner: int = 0) -> nn.Module:
         """One learner's network as an ordinary module."""
@@ -128,6 +133,53 @@ class Network(Approximator):
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:
     return dict(module.named_parameters()) | dict(module.named_buffers())
+
+
+def required_arguments(maker: Callable) -> list[str]:
+    arguments = inspect.signature(maker).parameters.values()
+    return [x.name for x in arguments if x.default is x.empty and "VAR_" not in x.kind.name]
+
+
+def _made(maker: Callable[..., nn.Module], sizes: list[int]) -> nn.Module:
+    required = required_arguments(maker)
+    if len(required) > len(sizes):
+        raise SettingError(f"the network's argument '{required[len(sizes)]}' has no value")
+    if not isinstance(module := maker(**dict(zip(required, sizes))), nn.Module):
+        raise SettingError(f"the network's maker gave a {type(module).__name__}, not a torch module")
+    for layer in module.modules():  # once trained and exported, it is no longer what its config makes
+        vars(layer).pop("made_by", None)
+    return module
+
+
+def _redrawn(source: nn.Module) -> nn.Module:
+    module = copy.deepcopy(source).cpu()
+    for parameter in module.parameters():
+        if (parameter != parameter.flatten()[:1]).any():  # a constant is a fine start for all
+            parameter.detach().fill_(torch.nan)
+    for layer in reversed(list(module.modules())):  # so that the outermost has the last word
+        getattr(layer, "reset_parameters", lambda: None)()
+    for (name, new), old in zip(_tensors(module).items(), _tensors(source).values()):
+        if not old.requires_grad:
+            new.copy_(old)
+        elif new.isnan().any():
+            raise SettingError(
+                f"no reset_parameters() redraws {type(module).__name__}.{name} for each learner; "
+                "pass the class in place of the module, or Network(module, pretrained=True)"
+            )
+    return module
+
+
+def _count_outputs(module: nn.Module, inputs: int, wanted: int) -> int:
+    needed = f"{type(module).__name__} must map (batch, {inputs}) to (batch, {wanted or 'features'}) here"
+    try:
+        result = module(torch.zeros(2, inputs))
+    except RuntimeError as error:
+        raise SettingError(f"{needed}: {str(error).splitlines()[0]}") from None
+    shape = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
+    count = result.numel() // 2 if isinstance(result, Tensor) else 0
+    if shape not in ((2,), (2, count)) or count != (wanted or count):
+        raise SettingError(f"{needed}, but for a batch of 2 it gave {shape}")
+    return count
 
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "sigmoid": nn.Sigmoid}
@@ -146,6 +198,7 @@ class MLP(Network):
         hidden: Sequence[Count] = (32,),
         activation: Literal["tanh", "relu", "sigmoid"] = "tanh",
         zero_output: bool = False,
+        optimiser: Optimiser = "sgd",
     ) -> None:
         def make(inputs: int, outputs: int) -> nn.Module:
             sizes, layers = [inputs, *hidden], nn.Sequential()
@@ -156,4 +209,31 @@ class MLP(Network):
                 nn.init.zeros_(parameter)
             return layers
 
-        super().__init__(make)
+        super().__init__(make, optimiser)
+
+
+class NetworkFeatures(Features):
+    """The outputs of a module as features. It learns nothing: the value function on top of it does.
+
+    Args:
+        module: as for `Network`, except that a finished module is used as it is.
+        inputs: what the module takes, by default the observations themselves.
+    """
+
+    graded = signed = True
+
+    def __init__(self, module: Source, inputs: Features | None = None) -> None:
+        super().__init__()
+        finished = isinstance(getattr(module, "made_by", module), nn.Module)
+        self.inputs, self.network = inputs or Raw(), Network(module, pretrained=finished)
+
+    def build(self, space: Space) -> None:
+        self.inputs.build(space)
+        self.network.build(self.inputs, 0)
+        self.size = self.network.outputs
+
+    def forward(self, state: Tensor) -> Tensor:
+        return self.network(self.inputs(state))
+
+    def expected(self, state: Tensor) -> Tensor:
+        return self.network(self.inputs.expected(state))

@@ -17,6 +17,8 @@ class Raw(Features):
         centre, scale: one number, or one for each dimension.
     """
 
+    graded = signed = True
+
     def __init__(
         self, centre: Real | Sequence[Real] = 0.0, scale: Positive | Sequence[Positive] = 1.0
     ) -> None:
