@@ -1,0 +1,88 @@
+"""Our tasks as Gymnasium environments. Importing this registers `dopatorch/NAME-v0` for each `env=NAME`."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+from omegaconf import OmegaConf
+
+from dopatorch.cli import CONF
+from dopatorch.cli.hydra_app import composer
+from dopatorch.core import Discrete, Observation, Space, populate
+from dopatorch.core.part import parts
+from dopatorch.envs import Env
+from dopatorch.training.assemble import instantiate
+
+
+def _their_space(space: Space) -> spaces.Space:
+    if isinstance(space, Discrete):
+        return spaces.Discrete(space.size)
+    return spaces.Box(np.array(space.low, np.float32), np.array(space.high, np.float32))
+
+
+class AsGymnasium(gymnasium.Env):
+    """One learner's copy of any task.
+
+    A reset with a seed starts the task afresh, and one without goes on to its next episode. The task's time
+    limit truncates. `info` has the task's signals, and an `action_mask` if it masks actions.
+    """
+
+    def __init__(self, task: Env) -> None:
+        self.template = task
+        self.task: Env | None = None
+        self.observation_space, self.action_space = map(_their_space, (task.observations, task.actions))
+
+    def _shown(self, observation: Observation, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        state, legal = observation
+        if legal is not None:
+            info["action_mask"] = legal[0].numpy().astype(np.int8)
+        return state[0].numpy().astype(self.observation_space.dtype)[()], info
+
+    @torch.no_grad()
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None or self.task is None:
+            seed = int(self.np_random.integers(2**62)) if seed is None else seed % 2**62
+            self.task, self.episode = populate(self.template, [seed]), 0
+        else:
+            self.task.end_episode()
+            self.episode += 1
+        for part in parts(self.task):
+            part.on_episode(torch.tensor([self.episode]))
+        if self.episode == 0 or not self.task.continuing:
+            self.observation = self.task.reset()
+        self.t = 0
+        return self._shown(self.observation, {})
+
+    @torch.no_grad()
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self.task is None:
+            raise gymnasium.error.ResetNeeded("call reset() before step()")
+        if isinstance(self.action_space, spaces.Box):
+            chosen = torch.tensor(
+                np.reshape(action, self.action_space.shape), dtype=torch.get_default_dtype()
+            )
+        elif self.action_space.contains(action):
+            chosen = torch.tensor(int(action))
+        else:
+            raise gymnasium.error.InvalidAction(f"{action!r} is not in {self.action_space}")
+        self.observation, reward, terminated, truncated, signals = self.task.step(chosen[None])
+        self.t += 1
+        state, info = self._shown(
+            self.observation, {name: x[0].numpy().copy() for name, x in signals.items()}
+        )
+        cut = (bool(truncated) or self.t >= self.task.max_steps) and not terminated
+        return state, float(reward), bool(terminated), cut, info
+
+
+def make(option: str, **settings: Any) -> AsGymnasium:
+    """The task that `env=option` names, with some of its settings changed."""
+    config: Any = OmegaConf.to_container(composer("config")([f"env={option}"]).env)
+    return AsGymnasium(instantiate(config | settings))
+
+
+TASKS = sorted(path.stem for path in CONF.glob("env/*.yaml") if path.stem != "gymnasium")
+for task in TASKS:
+    gymnasium.register(f"dopatorch/{task}-v0", "dopatorch.gym:make", kwargs={"option": task})
