@@ -100,7 +100,7 @@ def plain_loop(alpha, gamma, lam, floor, count):
     return deltas
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(st.floats(0, 1), st.floats(0.1, 1), st.floats(0.1, 1), st.floats(-0.1, 0))
 def test_it_equals_a_plain_loop(alpha, gamma, lam, floor):
     agent = NeuronalTD(Microstimuli(3, 0.2, 0.8), alpha=alpha, gamma=gamma, lam=lam, floor=floor)

@@ -1,0 +1,9 @@
+_target_: dopatorch.envs.light.LightBox
+choices: 4
+reliability: 1.0
+partner: # the animal whose actions give the light; a grid over the agent's settings leaves it as it is
+  _target_: dopatorch.agents.agency.Agency
+  policy: ${policy}
+  alpha: ${agent.alpha}
+  beta: ${agent.beta}
+  decay: ${agent.decay}

@@ -1,0 +1,57 @@
+"""A box with no reward, in which one action turns on a light."""
+
+import torch
+from torch import Tensor
+
+from dopatorch.agents.base import Agent
+from dopatorch.core import Count, Discrete, Fraction, Observation, Stream, Task, Transition, hyper, state
+from dopatorch.envs.base import Env, Outcome
+
+
+class LightBox(Env):
+    """Action 0 gives a flash of light, which is the observation. The session is cut into blocks of ten steps.
+
+    Each block's row has the share of steps with action 0 (`presses`) and with a flash (`lights`).
+
+    Args:
+        choices: the number of actions.
+        reliability: the probability that action 0 works.
+        partner: makes this the yoked control. The light then follows the actions of this other animal, in a
+            box of its own, and the learner's do nothing.
+    """
+
+    observations = Discrete(2)
+    max_steps = 10
+    continuing = True
+
+    def __init__(self, choices: Count = 4, reliability: Fraction = 1.0, partner: Agent | None = None) -> None:
+        super().__init__()
+        self.actions, self.reliability, self.random = Discrete(choices), hyper(reliability), Stream()
+        self.steps, self.presses, self.lights = state(0), state(0), state(0)
+        self.partner = partner and partner.replace()
+        if self.partner:
+            self.partner.build(Task(self.observations, self.actions, self.max_steps))
+
+    def on_episode(self, episode: Tensor) -> None:
+        for count in (self.steps, self.presses, self.lights):
+            count.zero_()
+
+    def reset(self) -> Observation:
+        dark = Observation(torch.zeros_like(self.steps))
+        if self.partner:
+            self.partner.begin_episode(dark)
+        return dark
+
+    def step(self, action: Tensor) -> Outcome:
+        cause = self.partner.act() if self.partner else action
+        light = ((cause == 0) & (self.random.uniform() < self.reliability)).long()
+        nothing, never = torch.zeros_like(self.reliability), torch.zeros_like(light, dtype=torch.bool)
+        if self.partner:
+            self.partner.learn(Transition(cause, nothing, Observation(light), never))
+        self.steps += 1
+        self.presses += action == 0
+        self.lights += light
+        return Outcome(Observation(light), nothing, never, None, {"light": light})
+
+    def end_episode(self) -> dict[str, Tensor]:
+        return {"presses": self.presses / self.steps, "lights": self.lights / self.steps}
