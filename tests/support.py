@@ -1,8 +1,11 @@
 """Checks that many tests share."""
 
-import torch
+from pathlib import Path
 
-from dopatorch.core import populate
+import torch
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from dopatorch.core import populate, select
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import precision
 from dopatorch.engine.choose import choose_engine
@@ -17,8 +20,6 @@ def assert_same_state(a, b, **tolerance):
 
 def assert_engines_agree(fused, steps=30):
     """From the same state, each fused step must do what an eager one does. Changes the population."""
-    from dopatorch.core import select
-
     fused.run_until(10**6)
     eager = select(fused, range(len(fused.phase)))
     engine = choose_engine(fused, "fused")
@@ -38,3 +39,12 @@ def assert_fused_equals_eager(agent, env, steps=30, max_steps=12, dtype=torch.fl
         assert_engines_agree(
             populate(Simulation(agent.replace(), env.replace(), max_steps), [0, 1, 2]), steps
         )
+
+
+def events(directory):
+    """(folder, tag, step, value) for everything that TensorBoard would read from a run."""
+    root, found = Path(directory) / "tensorboard", []
+    for path in sorted(root.rglob("events.*")):
+        for event in LegacyEventFileLoader(str(path)).Load():
+            found += [(str(path.parent.relative_to(root)), x.tag, event.step, x) for x in event.summary.value]
+    return sorted(found, key=lambda each: each[:3])

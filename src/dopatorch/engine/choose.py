@@ -45,6 +45,8 @@ def choose_engine(program: Program, wanted: EngineName = "auto", threads: int = 
             if wanted == "fused":
                 raise Unfusable("the fused engine runs on the CPU")
             return Lockstep(program)
+        for reason in recording.obstacles:
+            raise Unfusable(reason)
         if wanted == "auto" and (work := _matrix_work(recording)) > MATRIX_WORK:
             raise Unfusable(f"BLAS is quicker at a step's matrix products ({work:,} multiplications)")
         return Eager(program) if wanted == "eager" else Fused(program, recording, threads)

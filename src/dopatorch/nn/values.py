@@ -49,7 +49,6 @@ class Linear(Approximator):
     Args:
         initial: every weight's first value.
         normalise: divide by Σ_i φ_i(s), so that Q is a mean of the active weights, or 0 if none is active.
-            The eligibility stays φ, so that with binary features α is the share of the error removed.
     """
 
     def __init__(self, initial: Real = 0.0, normalise: bool = False) -> None:

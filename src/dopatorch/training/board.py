@@ -25,7 +25,7 @@ Value: TypeAlias = Summary.Value
 
 
 def _histogram(tag: str, values: np.ndarray) -> list[Value]:
-    if not len(values := values[np.isfinite(values)].astype(float).clip(-1e100, 1e100)):
+    if not len(values := np.sort(values[np.isfinite(values)]).astype(float).clip(-1e100, 1e100)):
         return []
     low, high = values.min(), values.max()
     margin = 1e-6 * max(abs(low), abs(high), 1e-3)

@@ -1,5 +1,6 @@
 """A run and its directory, from the first step to the report."""
 
+import dataclasses
 import json
 import logging
 from contextlib import ExitStack
@@ -17,6 +18,8 @@ from dopatorch.training.assemble import assemble, at_origin
 from dopatorch.training.blueprint import Blueprint
 from dopatorch.training.board import Board
 from dopatorch.training.results import Results
+from dopatorch.training.run import Run
+from dopatorch.training.settings import Record
 
 log = logging.getLogger(__name__)
 CHECKPOINT = "checkpoints/last.pt"
@@ -47,6 +50,8 @@ class Job:
                 "Starting afresh, since this agent or task keeps state that a checkpoint cannot hold."
             )
             self.saved = None
+        if any(each.lstrip("+").startswith(("objective", "measures")) for each in self.blueprint.overrides):
+            self._rehearse()
         if self.saved:
             checkpoint.restore(self.run, self.saved)
         if not self.run.finished:
@@ -55,6 +60,14 @@ class Job:
             raise SettingError(
                 f"the run was on the {self.saved['engine']} engine, and would go on on another"
             )
+
+    def _rehearse(self) -> None:
+        """Which measures there are shows only once they are taken, so take them on two steps."""
+        brief = dataclasses.replace(self.run.settings, seeds=1, episodes=1, grid=None, record=Record())
+        run = Run(lambda _: self.run.build(self.run.points[0]), brief)
+        run.cohorts[0].max_steps.clamp_(max=2)
+        run.finish()
+        self.analysis.evaluate(Results(run))
 
     def complete(self) -> Evaluation:
         from dopatorch.training.module import (

@@ -71,3 +71,5 @@ class Recording:
     lines: list[str] = field(default_factory=list, repr=False, compare=False)
     sizes: set[int] = field(default_factory=set, repr=False, compare=False)
     """Of every axis of every tensor."""
+    obstacles: list[str] = field(default_factory=list, repr=False, compare=False)
+    """Why it cannot be compiled."""

@@ -101,19 +101,26 @@ class Tracer(OperatorMode):
         own, common = learner_tensors(program), shared_tensors(program)
         self.buffers = {storage(x): Buffer("learner", name, x.nbytes) for name, x in own.items()}
         self.buffers |= {storage(x): Buffer("shared", name, x.nbytes) for name, x in common.items()}
-        self.sizes: set[int] = set()
-        self.recording = Recording(list(self.buffers.values()), self.view(program.phase), sizes=self.sizes)
+        phase = View(self.buffers[storage(program.phase)], torch.int64, (1,), (1,))
+        self.recording = Recording(list(self.buffers.values()), phase)
         self.body: list[Call | Loop] = []
+        self.decomposing: list[OpOverload] = []
         self.alive: list[Tensor] = []  # so that no storage is freed and its address used again
 
+    def obstruct(self, reason: str) -> None:
+        """Tracing goes on, since the eager engine too must know whether learners can run together."""
+        self.recording.obstacles.append(reason)
+
     def view(self, tensor: Tensor) -> View:
-        if tensor.dtype not in SIZES or tensor.layout != torch.strided or tensor._is_zerotensor():
-            raise Unfusable(f"{source_line()} uses a kind of tensor ({tensor.dtype}) that is not fused")
+        if tensor.dtype not in SIZES:
+            self.obstruct(f"{source_line()} uses {tensor.dtype}, which is not fused")
+        if tensor.layout != torch.strided or tensor._is_zerotensor():
+            raise Unfusable(f"{source_line()} uses a kind of tensor that is not fused")
         if (buffer := self.buffers.get(storage(tensor))) is None:
             raise NeedsPython(
                 f"{source_line()} uses a tensor that was not registered with state(), weights() or shared()"
             )
-        self.sizes.update(tensor.shape)
+        self.recording.sizes.update(tensor.shape)
         return View(buffer, tensor.dtype, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
     def temporary(self, tensor: Tensor) -> View:
@@ -159,14 +166,19 @@ class Tracer(OperatorMode):
         if op.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in op.tags:
             self.viewed(result := op(*args, **kwargs))
             return result
-        if (simpler := decomposition(op, is_lowered(op))) is not None:
+        circular = op.namespace == "prims" and op in self.decomposing
+        if not circular and (simpler := decomposition(op, is_lowered(op))) is not None:
+            self.decomposing.append(op)
             with self:
-                if (result := simpler(*args, **kwargs)) is not NotImplemented:
-                    return result
-        if not is_lowered(op):
-            raise Unfusable(f"{source_line()} uses the operator {op}, which is not fused")
+                result = simpler(*args, **kwargs)
+            self.decomposing.pop()
+            if result is not NotImplemented:
+                return result
         result = op(*args, **kwargs)
-        self.record(op, arguments, self.view(result) if op._schema.is_mutable else self.temporary(result))
+        if not is_lowered(op):
+            self.obstruct(f"{source_line()} uses the operator {op}, which is not fused")
+        for out in (each for each in tree_leaves(result) if isinstance(each, Tensor)):
+            self.record(op, arguments, self.view(out) if op._schema.is_mutable else self.temporary(out))
         return result
 
     def loop(self, times: Tensor, body: Body, limit: int | None) -> None:
