@@ -38,6 +38,8 @@ class Table:
     details: dict[str, str]
     """The lines above the header that read `name, value`, by `plain(name)`."""
     separator: str
+    header: list[str]
+    """Every heading, wanted or not."""
 
     def error(self, column: str, where: pd.Series, complaint: str) -> SettingError:
         """An error about the first cell of `column` at which `where` is true."""
@@ -106,7 +108,7 @@ def read_table(path: Path, required: Columns, optional: Columns | None = None, a
     if cells.empty:
         raise SettingError(f"{path} has no rows below its header")
     details = {plain(row[0]): row[1] for row in above if len(row) > 1 and row[1]}
-    return Table(path, cells, headings, units, details, separator)
+    return Table(path, cells, headings, units, details, separator, header)
 
 
 def _readings(path: Path) -> Iterator[tuple[str, Rows]]:

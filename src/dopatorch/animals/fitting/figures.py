@@ -1,0 +1,119 @@
+"""The figures of a fit's report."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from dopatorch.analysis.figures import COLOURS, Plate, legend, panels
+from dopatorch.analysis.statistics import block_means
+from dopatorch.animals.fitting.choices import Choices
+from dopatorch.animals.fitting.fit import Check, Fit
+
+SHOWN_SUBJECTS = 4
+BLOCKS = 25
+
+
+def chance_bic(fit: Fit) -> np.ndarray:
+    return 2 * fit.table.trials.to_numpy() * np.log(len(fit.choices.arms))
+
+
+def comparison(fits: Sequence[Fit]) -> Plate:
+    figure, (axes,) = panels(size=(5.5, 1.4 + 0.4 * len(fits)))
+    for k, fit in enumerate(fits):
+        gain = chance_bic(fit) - fit.table.bic.to_numpy()
+        spread = np.linspace(-0.25, 0.25, len(gain) + 2)[1:-1]
+        axes.plot(gain, k + spread, "o", color=COLOURS[k % len(COLOURS)], alpha=0.5, markersize=4)
+        axes.plot([gain.mean()] * 2, [k - 0.35, k + 0.35], color="black")
+    axes.axvline(0, color="grey", linestyle=":")
+    axes.set_yticks(range(len(fits)), [fit.model.name for fit in fits])
+    axes.set(xlabel="BIC of random choice − BIC of the model", ylim=(len(fits) - 0.5, -0.5))
+    return Plate(
+        figure,
+        "How much better each model explains the choices than a coin does, after paying for its parameters. "
+        "A dot is a subject, in the same order in every row, and a bar their mean. Further right is better.",
+    )
+
+
+def staying(choices: Choices, threshold: float) -> np.ndarray:
+    """How often each subject repeats a choice after a reward above `threshold`, and after one that is not."""
+    trials = choices.answered
+    following = trials.groupby(["subject", "session"]).choice.shift(-1)
+    stays = (following == trials.choice).astype(float).where(following.notna())
+    rates = stays.groupby([trials.subject, trials.reward > threshold]).mean().unstack()
+    return rates.reindex(index=choices.subjects, columns=[True, False]).to_numpy(float)
+
+
+def win_stay(real: Choices, checks: Mapping[str, Check]) -> Plate | None:
+    if not checks:
+        return None
+    figure, both = panels(2, sharex=True, sharey=True)
+    threshold = real.answered.reward.mean()
+    observed = staying(real, threshold)
+    for name, check in checks.items():
+        rates = pd.DataFrame(staying(check.refit.choices, threshold))
+        simulated = rates.groupby(rates.index % len(observed)).mean().to_numpy()
+        for axes, x, y in zip(both, observed.T, simulated.T):
+            axes.plot(x, y, "o", alpha=0.6, markersize=4, label=name)
+    for axes, title in zip(both, ("above", "at or below")):
+        axes.axline((0.5, 0.5), slope=1, color="grey", linestyle=":")
+        axes.set(title=f"After a reward {title} {threshold:.2g}", xlabel="P(stay), observed")
+    both[0].set_ylabel("P(stay), simulated")
+    legend(figure, both[0])
+    return Plate(
+        figure,
+        "How often each subject repeats its choice after a reward above the mean and after any other, beside "
+        "agents that choose freely with its parameters. Dots off the diagonal show what a model misses.",
+    )
+
+
+def time_course(fit: Fit, regressors: pd.DataFrame, check: Check | None) -> Plate:
+    subjects, arm = fit.choices.subjects, fit.choices.arms[-1]
+    shown = min(len(subjects), SHOWN_SUBJECTS)
+    figure, rows = panels(1, shown, size=(6.8, 1.3 + 0.7 / shown), sharey=True)
+    for k, axes in enumerate(rows):
+        own = regressors[(regressors.subject == subjects[k]) & ~regressors.missed]
+        blocks = max(1, min(BLOCKS, len(own) // 10))
+        axes.plot(
+            *block_means((own.choice == arm).to_numpy(), blocks), "o-", color="black", ms=3, label="observed"
+        )
+        axes.plot(
+            *block_means(own[f"probability_{arm}"].to_numpy(), blocks), label="predicted one trial ahead"
+        )
+        if check:
+            trials = check.refit.choices.answered
+            chose = trials.choice[trials.subject % len(subjects) == k] == len(fit.choices.arms) - 1
+            x, means = block_means(chose.to_numpy().reshape(-1, len(own)), blocks)
+            axes.plot(x, means.mean(0), color=COLOURS[1], label="simulated")
+            axes.fill_between(x, *np.quantile(means, [0.1, 0.9], axis=0), color=COLOURS[1], alpha=0.2, lw=0)
+        axes.set(title=f"Subject {str(subjects[k])[:40]}", ylabel=f"P(choice {arm[:12]})", ylim=(-0.05, 1.05))
+    rows[-1].set_xlabel("Trials with a choice")
+    legend(figure, rows[0])
+    simulated = " Simulated agents choose freely; the band holds 80% of them." * bool(check)
+    return Plate(
+        figure,
+        f"Choices in blocks of trials, for {shown} of {len(subjects)} subjects, beside {fit.model.name}. The "
+        f"prediction knows the subject's own history.{simulated} Look for swings that the model misses.",
+    )
+
+
+def recovery(check: Check) -> Plate | None:
+    names, found = list(check.refit.model.free), check.refit.estimates
+    if not names:
+        return None
+    columns = min(3, len(names))
+    figure, every = panels(columns, -(-len(names) // columns), size=(2.7, 2.5))
+    for axes, name, x, y in zip(every, names, check.truth.T, found.T):
+        axes.plot(x, y, "o", alpha=0.4, markersize=4)
+        axes.axline((x.mean(), x.mean()), slope=1, color="grey", linestyle=":")
+        varied = np.ptp(x) > 0 and np.ptp(y) > 0
+        axes.set(xlabel=f"True {name}", ylabel=f"Recovered {name}")
+        axes.set_title(f"r = {np.corrcoef(x, y)[0, 1]:.2f}" if varied else "")
+    for axes in every[len(names) :]:
+        axes.remove()
+    return Plate(
+        figure,
+        f"Parameter recovery, {check.refit.model.name}: {len(found)} agents simulated from the estimates, "
+        "each with a real subject's trials, and fitted again. The scatter about the diagonal shows how "
+        "uncertain an estimate is.",
+    )

@@ -1,0 +1,187 @@
+"""Maximum-likelihood fits, and the simulations that check them."""
+
+import dataclasses
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from dopatorch.agents.action_value import ActionValueAgent
+from dopatorch.animals.fitting.choices import MISSED, Choices
+from dopatorch.animals.fitting.models import Model
+from dopatorch.animals.fitting.optimise import minimise, screen, stencil
+from dopatorch.animals.fitting.sessions import Sessions
+from dopatorch.engine.choose import EngineName
+from dopatorch.errors import SettingError
+
+ON_BOUND = 1e-6  # of the distance between the bounds
+RESTARTS = 5  # for each free parameter
+NEARBY = 10  # outcomes on either side of a trial
+RESERVED = ("subject", "model", "nll", "aic", "bic", "trials", "missed", "at_bound", "converged", "log_prior")
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    choices: Choices
+    table: pd.DataFrame
+    """One row per subject, as in `fits.parquet`."""
+    sessions: Sessions
+    seconds: float
+    """The time that the search took, without compilation."""
+
+    @property
+    def estimates(self) -> np.ndarray:
+        """(subjects, free parameters)"""
+        return self.table[list(self.model.free)].to_numpy(float)
+
+    def regressors(self) -> pd.DataFrame:
+        """One row per trial, as in `trials.parquet`. Values are those before the trial's reward."""
+        trials, arms, signals = self.choices.trials, self.choices.arms, self.sessions.record(self.estimates)
+        missed = trials.choice == MISSED
+        table = trials.assign(choice=trials.choice.map(dict(enumerate(arms))), missed=missed)
+        table.insert(1, "model", self.model.name)
+        table.insert(3, "trial", trials.groupby(["subject", "session"]).cumcount())
+        for name, x in signals.items():
+            if x.ndim == 1 and name not in ("action", *table):
+                table[name] = np.where(missed, np.nan, x)
+        kind = "value" if isinstance(self.model.agent, ActionValueAgent) else "preference"
+        by_arm = {kind: signals.get("preferences"), "probability": signals["probabilities"]}
+        columns = {
+            f"{name}_{arm}": x[:, k]
+            for name, x in by_arm.items()
+            if x is not None
+            for k, arm in enumerate(arms)
+        }
+        return pd.concat([table, pd.DataFrame(columns, table.index)], axis=1)
+
+
+def fit(
+    model: Model,
+    choices: Choices,
+    restarts: int | None = None,
+    seed: int = 0,
+    engine: EngineName = "auto",
+    threads: int = 1,
+) -> Fit:
+    """Each subject's most likely parameters or, where they have priors, most probable ones."""
+    for name in (name for name in model.parameters if name in RESERVED):
+        raise SettingError(f"{model.name} has a parameter called {name}, which is a column of the results")
+    subjects, free = choices.subjects, len(model.free)
+    restarts = restarts or max(1, RESTARTS * free)
+    copies = restarts * max(1, len(stencil(free)))
+    sessions, start = Sessions(model, choices, None, copies, engine, threads), time.perf_counter()
+
+    def objective(problems: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        values = model.scaled(shares)
+        return sessions.nll(problems, values) - model.log_prior(values)
+
+    best = minimise(objective, screen(objective, len(subjects), _candidates(model, restarts, seed)))
+    for subject in subjects[~np.isfinite(best.value)]:
+        raise SettingError(
+            f"{model.name} overflows, or rules out a choice of subject {subject}, at every starting point"
+        )
+    values = model.scaled(best.point)
+    nll = sessions.nll(np.arange(len(subjects)), values)
+    answered = choices.answered.subject.value_counts()[subjects].to_numpy()
+    estimates: dict[str, Any] = {name: float(each.bounds[0]) for name, each in model.parameters.items()}
+    table = pd.DataFrame(
+        {"subject": subjects, "model": model.name} | estimates | dict(zip(model.free, values.T))
+    )
+    table = table.assign(
+        nll=nll,
+        aic=2 * nll + 2 * free,
+        bic=2 * nll + free * np.log(answered),
+        trials=answered,
+        missed=choices.trials.subject.value_counts()[subjects].to_numpy() - answered,
+        at_bound=(np.minimum(best.point, 1 - best.point) < ON_BOUND).any(1),
+        converged=best.converged,
+        log_prior=model.log_prior(values),
+    )
+    return Fit(model, choices, table, sessions, time.perf_counter() - start)
+
+
+def _candidates(model: Model, restarts: int, seed: int) -> np.ndarray:
+    """Starting points as shares of the bounds, (restarts, candidates, free).
+
+    Rates and inverse temperatures matter by their order of magnitude, and the likelihood of a subject who
+    learns little peaks in corners, such as a tiny α with the largest β. So the ends get most of the points.
+    A restart's candidates share some coordinates, or the best of each would all lie in one basin.
+    """
+    random, free = np.random.default_rng(seed), len(model.free)
+    strata = random.permuted(np.tile(np.arange(restarts)[:, None], free), axis=0)
+    anchors = (strata + random.random(strata.shape)) / restarts
+    drawn = random.random((restarts, 4 * free**2 + 1, free))
+    anchored = np.arange(restarts)[:, None] % max(1, free) == np.arange(free)
+    even = np.where(anchored[:, None], anchors[:, None], drawn)
+    positive = [each.bounds[0] >= 0 for each in model.free.values()]
+    return np.where(positive, special.expit(12 * even - 7), 0.5 + (even - 0.5) ** 3 * 2)
+
+
+def simulate(
+    model: Model,
+    choices: Choices,
+    values: np.ndarray,
+    payoffs: np.ndarray,
+    seed: int = 0,
+    engine: EngineName = "auto",
+    threads: int = 1,
+) -> Choices:
+    """The same trials, with the choices of agents whose free parameters are `values`, (subjects, free).
+
+    `payoffs`, (answered trials, arms), is what each arm would give.
+    """
+    signals = Sessions(model, choices, payoffs, 1, engine, threads).record(values, seed)
+    missed = choices.trials.choice == MISSED
+    trials = choices.trials.assign(
+        choice=np.where(missed, MISSED, signals["action"]), reward=np.where(missed, np.nan, signals["reward"])
+    )
+    return Choices(trials, choices.arms)
+
+
+def likely_payoffs(choices: Choices, seed: int = 0) -> np.ndarray:
+    """A guess at what each arm would have paid on each answered trial, (trials, arms).
+
+    It follows the task's schedule, if that is known. Otherwise it is drawn from what the subject got from
+    that arm at about that time. An arm that was not tried in a session draws from all its outcomes in the
+    table, and one that was never tried pays the least.
+    """
+    random, trials = np.random.default_rng(seed), choices.answered
+    if (odds := choices.schedule) is not None:
+        return np.where(random.random(odds.shape) < odds, trials.reward.max(), trials.reward.min())
+    session = trials.groupby(["subject", "session"], sort=False).ngroup().to_numpy()
+    payoffs = np.full((len(trials), len(choices.arms)), trials.reward.min(), float)
+    for arm in np.unique(trials.choice):
+        tried = np.flatnonzero(trials.choice == arm)
+        now = np.searchsorted(tried, np.arange(len(trials)))
+        low = np.maximum(now - NEARBY, np.searchsorted(session[tried], session, "left"))
+        high = np.minimum(now + NEARBY, np.searchsorted(session[tried], session, "right"))
+        drawn = random.integers(np.where(low < high, low, 0), np.where(low < high, high, len(tried)))
+        payoffs[:, arm] = trials.reward.to_numpy()[tried[drawn]]
+    return payoffs
+
+
+@dataclass(frozen=True)
+class Check:
+    """Subjects simulated from a fit, and fitted in their turn. Number k mimics real subject k % subjects."""
+
+    truth: np.ndarray
+    refit: Fit
+
+
+def check(
+    fitted: Fit, simulations: int = 100, restarts: int | None = None, seed: int = 0, **running: Any
+) -> Check:
+    """Simulates at least this many subjects, as many for each real one, within a million trials."""
+    trials, subjects = fitted.choices.trials, fitted.choices.subjects
+    copies = max(1, min(math.ceil(simulations / len(subjects)), 10**6 // len(trials)))
+    numbers = subjects.get_indexer(trials.subject)
+    repeated = [trials.assign(subject=numbers + k * len(subjects)) for k in range(copies)]
+    design = dataclasses.replace(fitted.choices, trials=pd.concat(repeated, ignore_index=True))
+    truth = np.tile(fitted.estimates, (copies, 1))
+    simulated = simulate(fitted.model, design, truth, likely_payoffs(design, seed), seed, **running)
+    return Check(truth, fit(fitted.model, simulated, restarts, seed, **running))

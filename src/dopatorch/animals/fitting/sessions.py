@@ -1,0 +1,210 @@
+"""An agent lives through sessions of trials. Each trial is an episode, and each session a new learner."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dopatorch.agents.base import Agent, PolicyAgent
+from dopatorch.animals.fitting.choices import MISSED, Choices
+from dopatorch.animals.fitting.models import Model
+from dopatorch.core import Discrete, Observation, Stream, populate, shared, state
+from dopatorch.core.part import learner_tensors, parts
+from dopatorch.core.population import precision
+from dopatorch.engine.choose import EngineName, choose_engine
+from dopatorch.engine.fingerprint import structure
+from dopatorch.engine.program import Phase, Row, Rows
+from dopatorch.engine.simulation import Simulation
+from dopatorch.envs.base import Env, Outcome
+from dopatorch.errors import SettingError
+from dopatorch.rules.tensors import per_learner, pick
+
+POPULATION_BYTES = 2**24  # more learners than fit in this take turns
+
+
+class ListedTrials(Env):
+    """A bandit that pays what a table says, (trials, arms). Given `choices`, it makes them for the agent."""
+
+    observations = Discrete(1)
+    max_steps = 1
+
+    def __init__(self, payoffs: np.ndarray, choices: np.ndarray | None = None) -> None:
+        super().__init__()
+        self.actions, self.last = Discrete(payoffs.shape[1]), len(payoffs) - 1
+        self.payoffs, self.choices = shared(payoffs), None if choices is None else shared(choices)
+        self.row = state(0)
+
+    def reset(self) -> Observation:
+        return Observation(torch.zeros_like(self.row))
+
+    def recorded_action(self) -> Tensor | None:
+        return None if self.choices is None else self.choices[self.row]
+
+    def step(self, action: Tensor) -> Outcome:
+        reward = self.payoffs[self.row, action]
+        self.row.copy_((self.row + 1).clamp(max=self.last))
+        return Outcome(self.reset(), reward, torch.ones_like(action, dtype=torch.bool))
+
+
+class Scored(Simulation):
+    """Adds up the log probability that the agent gave to each recorded choice."""
+
+    def __init__(self, agent: Agent, env: Env) -> None:
+        super().__init__(agent, env)
+        self.log_likelihood = state(0.0, finite=False)
+
+    def step(self) -> Row:
+        agent, choice = self.agent, self.env.recorded_action()
+        if choice is None:
+            return super().step()
+        before = {"probabilities": agent.probabilities().clone()}
+        if isinstance(agent, PolicyAgent) and type(agent).probabilities is PolicyAgent.probabilities:
+            code, legal = agent.here.get()  # the policy's own logarithm holds where a probability underflows
+            before["preferences"] = agent.preferences(code).clone()
+            self.log_likelihood += agent.policy.log_probability(before["preferences"], choice, legal)
+        else:
+            self.log_likelihood += pick(before["probabilities"], choice).log()
+        return super().step() | before
+
+    def end_episode(self) -> Row:
+        super().end_episode()
+        return {}
+
+
+class Steps:
+    """A sink that keeps every step."""
+
+    def __init__(self) -> None:
+        self.chunks: list[Rows] = []
+
+    def add_episodes(self, rows: Rows) -> None:
+        pass
+
+    def add_steps(self, rows: Rows) -> None:
+        self.chunks.append({name: column.copy() for name, column in rows.items()})
+
+
+@contextlib.contextmanager
+def _in_float64() -> Iterator[None]:
+    with precision(torch.float64), torch.no_grad():
+        yield
+
+
+class Sessions:
+    """Runs a model through the sessions of a table, with any values of its free parameters.
+
+    Missed trials are skipped. With `payoffs`, (answered trials, arms), the agent makes its own choices.
+    """
+
+    @_in_float64()
+    def __init__(
+        self,
+        model: Model,
+        choices: Choices,
+        payoffs: np.ndarray | None = None,
+        copies: int = 1,
+        engine: EngineName = "auto",
+        threads: int = 1,
+    ) -> None:
+        trials, answered = choices.trials, choices.answered
+        self.session = trials.groupby(["subject", "session"], sort=False).ngroup().to_numpy()
+        self.answered = (trials.choice != MISSED).to_numpy()
+        self.lengths = np.bincount(self.session, self.answered).astype(int)
+        self.first_rows = self.lengths.cumsum() - self.lengths
+        self.owner = choices.subjects.get_indexer(trials.subject.groupby(self.session).first())
+        if payoffs is None:
+            paid = answered.reward.to_numpy(float)[:, None].repeat(len(choices.arms), 1)
+            env = ListedTrials(paid, answered.choice.to_numpy(np.int64, copy=True))
+        else:
+            env = ListedTrials(payoffs)
+        template = Scored(model.agent_at({}), env)
+        self.blank = learner_tensors(template)
+        self.holders = [_holders(model, name, template) for name in model.free]
+        room = max(1, POPULATION_BYTES // sum(x.nbytes for x in self.blank.values()))
+        self.population = populate(template, range(min(room, copies * len(self.lengths))))
+        self.engine = choose_engine(self.population, engine, threads)
+
+    def nll(self, subjects: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """−ln likelihood for each row of `subjects` and `values`; infinite where the agent overflows."""
+        counts = np.bincount(self.owner)[subjects]
+        rows = np.repeat(np.arange(len(subjects)), counts)
+        sessions = (
+            np.arange(len(rows)) + (np.searchsorted(self.owner, subjects) - counts.cumsum() + counts)[rows]
+        )
+        logs = self._run(sessions, values[rows], self.lengths[sessions])
+        return np.bincount(rows, np.where(np.isnan(logs), np.inf, -logs), len(subjects))
+
+    def record(self, values: np.ndarray, seed: int = 0) -> Rows:
+        """The signals at each trial of the table, given each subject's parameters.
+
+        A missed trial has those of the next choice, which the agent awaits in the same state.
+        """
+        steps, count = Steps(), len(self.lengths)
+        self._run(np.arange(count), values[self.owner], self.lengths + 1, steps, seed)
+        rows = {name: np.concatenate([each[name] for each in steps.chunks]) for name in steps.chunks[0]}
+        places = (self.first_rows + np.arange(count))[rows["learner"]] + rows["episode"]
+        if len(places) < (self.lengths + 1).sum():
+            raise SettingError("the agent overflows at the fitted parameters; narrow their bounds")
+        wanted = np.argsort(places)[self.answered.cumsum() - self.answered + self.session]
+        return {name: x[wanted] for name, x in rows.items() if name not in ("learner", "episode", "step")}
+
+    @_in_float64()
+    def _run(
+        self,
+        sessions: np.ndarray,
+        values: np.ndarray,
+        lengths: np.ndarray,
+        steps: Steps | None = None,
+        seed: int = 0,
+    ) -> np.ndarray:
+        """The log likelihood of each of `sessions`."""
+        population, logs = self.population, np.empty(len(sessions))
+        for start in range(0, len(sessions), len(population.phase)):
+            turn = slice(start, start + len(population.phase))
+            count, free_to_choose = len(sessions[turn]), population.env.recorded_action() is None
+            own = {name: x[:count] for name, x in learner_tensors(population).items()}
+            for name, x in own.items():
+                x.copy_(self.blank[name])
+            for names, column in zip(self.holders, values[turn].T):
+                for name in names:
+                    own[name].copy_(per_learner(torch.tensor(column), own[name]))
+            own["learner"].copy_(torch.from_numpy(sessions[turn]))
+            own["env.row"].copy_(torch.from_numpy(self.first_rows[sessions[turn]]))
+            own["episodes"].copy_(torch.from_numpy(lengths[turn]))
+            own["watched"].fill_(steps is not None)
+            own["phase"].masked_fill_(own["episodes"] == 0, Phase.STOPPED)
+            population.phase[count:] = Phase.STOPPED
+            # A likelihood must be a function of the parameters alone, so all its learners draw alike.
+            _initialise(population, (population.learner + (seed << 32)) * free_to_choose)
+            self.engine.advance(int(lengths[turn].max()), steps)
+            logs[turn] = own["log_likelihood"].masked_fill(own["overflowed"], torch.nan).numpy()
+        return logs
+
+
+def _initialise(population: Scored, seeds: Tensor) -> None:
+    for purpose, module in population.named_modules():
+        if isinstance(module, Stream):
+            module.seed(seeds, purpose)
+    for part in parts(population):
+        part.initialise()
+
+
+def _holders(model: Model, name: str, template: Scored) -> list[str]:
+    """The tensors that hold a parameter. A fit would miss any other way in which it reached the agent."""
+    parameter, usual = model.parameters[name], learner_tensors(template)
+    middle, holders = sum(parameter.bounds) / 2, set[str]()
+    for value in parameter.bounds:
+        changed = Scored(model.agent_at({name: value}), template.env)
+        plain = structure(changed.agent) == structure(template.agent)
+        for key, x in learner_tensors(changed).items() if plain else ():
+            if not torch.equal(x.nan_to_num(), usual[key].nan_to_num()):
+                plain &= bool((x == value).all() and (usual[key] == middle).all())
+                holders.add(key)
+        if not plain or not holders:
+            raise SettingError(
+                f"{model.name} cannot fit {name}: between its bounds, the agent must keep "
+                f"{parameter.setting} as it is in a hyper(), and derive nothing from it when it is built"
+            )
+    return sorted(holders)

@@ -1,0 +1,147 @@
+"""`dopatorch fit`: fits models to each subject's choices."""
+
+import dataclasses
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import yaml
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+from pydantic import Field
+
+from dopatorch.checks import Count, Index, Real, validate
+from dopatorch.cli import CONF
+from dopatorch.cli.directory import fresh_run
+from dopatorch.cli.hydra_app import launch
+from dopatorch.errors import SettingError, Unknown, within
+from dopatorch.files import replacing
+
+if TYPE_CHECKING:
+    from dopatorch.animals.fitting.models import Model
+
+SAMPLE = Path(__file__).parents[1] / "animals" / "fitting" / "sample.csv"
+USAGE = f"""\
+Fit learning models to each subject's trial-by-trial choices.
+
+  dopatorch fit data=sample                    on simulated data
+  dopatorch fit data=trials.csv model=q_learning
+  dopatorch fit data=trials.csv 'model=[q_learning,forgetting]'
+  dopatorch fit data=trials.csv columns.choice=side missed=2
+  dopatorch fit data=trials.csv 'bounds.beta=[0,50]' 'priors.alpha=[beta,2,2]'
+  dopatorch fit --cfg job                      show every setting, and run nothing
+
+The table has one row per trial, with the columns subject, choice, reward and optionally session.
+
+model: {", ".join(sorted(path.stem for path in CONF.glob("model/*.yaml")))}"""
+
+Code = str | bool | int | float
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    data: str
+    model: Mapping[str, Mapping[str, Any]]
+    columns: Mapping[str, str | list[str] | None]
+    arms: Sequence[Code] | None
+    missed: Code | Sequence[Code] | None
+    rewards: Sequence[Real] | Literal["any"] | None
+    bounds: Mapping[str, Any]
+    priors: Mapping[str, Any]
+    restarts: Annotated[Count, Field(le=1000)] | None
+    simulations: Index
+    seed: Annotated[Index, Field(lt=2**31)]
+    engine: Literal["auto", "fused", "eager"]
+    threads: Count | None
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    agent: dict[str, Any]
+    parameters: dict[str, dict[str, Any]]
+
+
+def main(arguments: list[str]) -> None:
+    launch(job, "fit", [_as_hydra_needs(each) for each in arguments])
+
+
+def _as_hydra_needs(argument: str) -> str:
+    """Any parameter may get bounds or a prior, and a file's name may hold any character."""
+    key, _, value = argument.partition("=")
+    if key == "data" and os.path.exists(value):
+        return "data='" + value.replace("'", r"\'") + "'"
+    return re.sub(r"^\+?(?=(bounds|priors)\.)", "++", argument)
+
+
+def job(config: DictConfig) -> None:
+    directory = Path(HydraConfig.get().runtime.output_dir).resolve()
+    with fresh_run(directory):
+        given: Any = OmegaConf.to_container(config, resolve=True)
+        if given["data"] is None:
+            raise SettingError(
+                "name the table of trials, as in: dopatorch fit data=trials.csv (or data=sample)"
+            )
+        _run(Settings(**validate(Settings, **given)), yaml.safe_dump(given, sort_keys=False), directory)
+
+
+def _run(settings: Settings, config: str, directory: Path) -> None:
+    from dopatorch.animals.fitting.choices import read_choices
+
+    path = SAMPLE if settings.data == "sample" and not os.path.isfile("sample") else Path(settings.data)
+    choices = read_choices(
+        path.expanduser(), settings.columns, settings.arms, settings.missed, settings.rewards
+    )
+    print(*choices.notes, sep="\n", flush=True)
+
+    from dopatorch.animals.fitting import report  # a faulty table is refused before these slow imports
+    from dopatorch.animals.fitting.fit import check, fit
+    from dopatorch.cli.summary import show
+    from dopatorch.training.run import available_cores
+
+    options: dict[str, Any] = {key: getattr(settings, key) for key in ("restarts", "seed", "engine")}
+    options["threads"] = settings.threads or available_cores()
+    fits = [
+        fit(model, choices, **options) for model in models(settings.model, settings.bounds, settings.priors)
+    ]
+    with replacing(directory / "config.yaml") as draft:
+        draft.write_text(config, encoding="utf-8")
+    trials = report.write_tables(fits, directory)
+    checked = fits if settings.simulations else []
+    checks = {each.model.name: check(each, settings.simulations, **options) for each in checked}
+    title = f"Fits to {path.name}"
+    report.write_report(title, fits, checks, trials, config, directory)
+    speed = f"The search took {sum(each.seconds for each in fits):.2f} s."
+    show(title, report.ranking(fits), [*map(report.medians, fits), *report.warnings(fits), speed], directory)
+
+
+def models(configs: Mapping[str, Any], bounds: Mapping[str, Any], priors: Mapping[str, Any]) -> "list[Model]":
+    """The models that the group `model` describes, with `bounds` and `priors` in place of their own."""
+    if not configs:
+        raise SettingError("name a model, as in model=q_learning")
+    if os.getcwd() not in sys.path:  # for the user's own agents
+        sys.path.append(os.getcwd())
+    built = [_model(name, config, {"bounds": bounds, "prior": priors}) for name, config in configs.items()]
+    names = {name for model in built for name in model.parameters}
+    for name in (bounds.keys() | priors.keys()) - names:
+        raise Unknown("parameter", name, names)
+    return built
+
+
+def _model(name: str, config: Mapping[str, Any], changes: Mapping[str, Mapping[str, Any]]) -> "Model":
+    from dopatorch.animals.fitting.models import Model, Parameter
+    from dopatorch.training.assemble import instantiate
+
+    if not re.fullmatch(r"[\w-]+", name):
+        raise SettingError(f"the name of a model may hold only letters, digits, _ and -, unlike {name!r}")
+    with within(f"model.{name}"):
+        given, parameters = validate(ModelConfig, **config), {}
+        for key, own in given["parameters"].items():
+            changed = {field: values[key] for field, values in changes.items() if key in values}
+            with within(f"parameters.{key}"):
+                parameters[key] = Parameter(**validate(Parameter, **own | changed))
+        with within("agent"):
+            agent = instantiate(given["agent"])
+        return Model(**validate(Model, name, agent, parameters))
