@@ -104,10 +104,9 @@ class ActionValueAgent(PolicyAgent):
     ) -> None:
         eligibility = self.trace(visit)
         current = eligibility.touched(q.weight) if self.toward_target else value[:, None, None]
-        change = eligibility.times(
-            self.schedule(self.alpha)[:, None, None] * (target[:, None, None] - current)
-        )
-        q.learn(visits(visit, change) if visits else change)
+        alpha = self.schedule(self.alpha)
+        change = eligibility.times(alpha[:, None, None] * (target[:, None, None] - current))
+        q.learn(visits(visit, change) if visits else change, alpha)
         if self.decay:
             self.decay(q.weight)
 

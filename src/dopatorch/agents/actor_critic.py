@@ -39,6 +39,8 @@ class ActorCritic(PolicyAgent):
 
     def build(self, task: Task) -> None:
         super().build(task)
+        if self.trace_kind == "replacing" and self.lam > 0:
+            self.features.require_binary("trace=replacing")
         self.value.build(self.features, 1)
         self.actor.build(self.features, self.policy.inputs)
         blank, decay = self.here.get(), float(self.gamma * self.lam)
@@ -65,8 +67,11 @@ class ActorCritic(PolicyAgent):
         delta = td_error(
             value, transition.reward, self.gamma, self.value.at(there.code), transition.terminated
         )
-        self.value.learn(self.critic_trace(self.value.eligibility(here.code)).times(self.alpha * delta))
+        self.value.learn(
+            self.critic_trace(self.value.eligibility(here.code)).times(self.alpha * delta), self.alpha
+        )
         self.actor.learn(
-            self.actor_trace(self.actor_eligibility(here, transition.action)).times(self.beta * delta)
+            self.actor_trace(self.actor_eligibility(here, transition.action)).times(self.beta * delta),
+            self.beta,
         )
         return {"value": value, "delta": delta}

@@ -54,7 +54,7 @@ class NacTD(GradientActorCritic):
         residual = delta - advantage
         e_v = self.critic_trace(self.value.eligibility(here.code))
         e_w = self.actor_trace(psi.times(self.step_weight.value))
-        self.value.learn(e_v.times(self.alpha * (residual if self.joint else delta)))
+        self.value.learn(e_v.times(self.alpha * (residual if self.joint else delta)), self.alpha)
         e_w.times(self.alpha_w * residual).add_to(self.w)
         self.actor.learn(Gradient.dense(self.w).times(self.beta))
         self.step_weight.advance()

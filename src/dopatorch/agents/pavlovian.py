@@ -85,6 +85,6 @@ class NeuronalTD(Pavlovian):
         value = self.value.at(now)
         delta = td_error(self.value.at(before), transition.reward, self.gamma, value, transition.terminated)
         delta = self.laser(delta if self.floor is None else delta.maximum(self.floor), transition)
-        self.value.learn(self.trace(self.value.eligibility(before)).times(self.alpha * delta))
+        self.value.learn(self.trace(self.value.eligibility(before)).times(self.alpha * delta), self.alpha)
         self.last_state.copy_(transition.observation.state)
         return value, delta

@@ -71,15 +71,12 @@ def tuned_config(compose: Composer, overrides: Sequence[str]) -> tuple[dict[str,
             raise Unknown("group under tuned", group, GROUPS)
         for group, options in tuned.items():
             for key, value in _leaves(options.get(choices.get(group)) or {}, group):
-                if isinstance(value, dict):  # of the default's settings, only those of the command line stay
-                    old = OmegaConf.select(config, key) or {}
-                    value = {
-                        name: old[name]
-                        for name in old
-                        if any(f"{x}.".startswith(f"{key}.{name}.") for x in given)
-                    }
+                if isinstance(value, dict):
+                    value = _only_given(config, key, given)
                 if not any(f"{key}.".startswith(f"{each}.") for each in given - {group}):
                     OmegaConf.update(config, key, value, merge=False, force_add=True)
+        for key in sorted(each.removesuffix("._target_") for each in given if each.endswith("._target_")):
+            OmegaConf.update(config, key, _only_given(config, key, given), merge=False, force_add=True)
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         plain: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
@@ -87,6 +84,12 @@ def tuned_config(compose: Composer, overrides: Sequence[str]) -> tuple[dict[str,
     for key in plain.keys() - set(TOP_LEVEL):
         raise Unknown("setting", key, TOP_LEVEL)
     return plain, choices
+
+
+def _only_given(config: Any, key: str, given: set[str]) -> dict[str, Any]:
+    """For another class than the default: of the settings under `key`, those of the command line."""
+    old = OmegaConf.select(config, key) or {}
+    return {name: old[name] for name in old if any(f"{x}.".startswith(f"{key}.{name}.") for x in given)}
 
 
 def _leaves(config: dict[str, Any], prefix: str) -> Iterable[tuple[str, Any]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import torch
+from pydantic_core import core_schema
 from torch import Tensor, nn
 
 from dopatorch.checks import validate
@@ -81,6 +82,19 @@ class Part(nn.Module):
                     self.settings[name] = default
 
         cls.__init__ = checked  # type: ignore[method-assign]
+
+    @classmethod
+    def adopt(cls, plain: Any) -> Any:
+        """What becomes of a plain module, or a maker of one, that is given for a setting of this type."""
+        return plain
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
+        def adopted(value: Any) -> Any:
+            is_part = issubclass(value if isinstance(value, type) else type(value), Part)
+            return cls.adopt(value) if callable(value) and not is_part else value
+
+        return core_schema.no_info_before_validator_function(adopted, core_schema.is_instance_schema(cls))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, Tensor) and "dopatorch_tags" in value.__dict__:

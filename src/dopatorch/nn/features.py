@@ -1,7 +1,7 @@
 """Feature maps φ(s): how an agent represents a state."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -54,6 +54,12 @@ class Features(Part):
     """Whether features take other values than 0 and 1."""
     signed: bool = False
     """Whether they can be negative."""
+
+    @classmethod
+    def adopt(cls, plain: Any) -> "Features":
+        from dopatorch.nn.network import NetworkFeatures  # which is built on this module
+
+        return NetworkFeatures(plain)
 
     def build(self, space: Space) -> None:
         """Fit the features to the observations, and set `size`."""

@@ -48,6 +48,7 @@ class PlaceCells(Spatial):
         self.cells, self.spiking, self.even = cells, output == "spikes", layout == "even"
         self.around_walls, self.exhaustive = around_walls, exhaustive
         self.sigma, self.amplitude, self.spread = hyper(sigma), hyper(amplitude), hyper(spread)
+        self.graded = not self.spiking
         self.placement, self.firing = Stream(), Stream()
 
     def _reach(self, rate: float) -> Tensor:

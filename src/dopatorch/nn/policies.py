@@ -20,6 +20,8 @@ from dopatorch.rules.tensors import pick, share
 class Policy(Part):
     inputs: int
     """How many values it takes per learner."""
+    remembers: bool = False
+    """Whether its choice depends on earlier ones."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -87,6 +89,8 @@ class Straightening(EpsilonGreedy):
         turns: P for evenly spaced turns from 0° to 180°, the same to either side.
         heading: the direction faced at the start of an episode, in degrees anticlockwise from east.
     """
+
+    remembers = True
 
     def __init__(
         self,

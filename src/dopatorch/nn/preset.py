@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from dopatorch.core import Real
@@ -9,18 +10,28 @@ from dopatorch.errors import SettingError
 from dopatorch.nn.features import Features
 from dopatorch.nn.values import Linear
 
+Weights = Sequence[Real] | Sequence[Sequence[Real]]
+
 
 class Preset(Linear):
-    """Each feature's weights start at its entry in `first`."""
+    """Each feature's weights start at its entry in `first`: one number, or one for each output.
 
-    def __init__(self, first: Sequence[Real]) -> None:
+    A single entry serves for all features.
+    """
+
+    def __init__(self, first: Weights) -> None:
         super().__init__()
         self.first = first
 
     def build(self, features: Features, outputs: int) -> None:
-        if len(self.first) != features.size:
+        if len(self.first) not in (1, features.size):
             raise SettingError(
                 f"Preset has {len(self.first)} first weights, and there are {features.size} features"
             )
+        if {np.shape(entry) for entry in self.first} not in ({()}, {(outputs,)}):
+            raise SettingError(
+                f"Preset's first weights must be numbers, or rows of {outputs}, one per output"
+            )
         super().build(features, outputs)
-        self.weight.copy_(torch.tensor(self.first).view(self.weight.shape[1], 1, -1))
+        table = torch.tensor(self.first).view(len(self.first), -1).expand(features.size, outputs)
+        self.weight.copy_(table.unflatten(0, (self.weight.shape[1], -1)).mT)

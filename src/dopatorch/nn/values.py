@@ -1,5 +1,7 @@
 """Function approximators: state values, action values and a policy's preferences."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -17,6 +19,12 @@ class Approximator(Part):
 
     weight: Tensor
     outputs: int
+
+    @classmethod
+    def adopt(cls, plain: Any) -> "Approximator":
+        from dopatorch.nn.network import Network  # which is built on this module
+
+        return Network(plain)
 
     def build(self, features: Features, outputs: int) -> None:
         raise NotImplementedError
@@ -36,7 +44,8 @@ class Approximator(Part):
         """The direction in which a TD error in one output moves the weights."""
         return self.gradient(code, one_hot(self._chosen(output), self.outputs).to(self.weight.dtype))
 
-    def learn(self, change: Gradient) -> None:
+    def learn(self, change: Gradient, rate: Tensor | None = None) -> None:
+        """`rate` is the learning rate that `change` includes, which an optimiser such as Adam must know."""
         change.add_to(self.weight)
 
     def _chosen(self, output: Tensor | None) -> Tensor:
@@ -56,6 +65,8 @@ class Linear(Approximator):
         self.initial, self.normalise = hyper(initial), normalise
 
     def build(self, features: Features, outputs: int) -> None:
+        if self.normalise:
+            features.require_unsigned("normalise=true")
         self.outputs, sparse = outputs, features.width is not None
         block = features.block if sparse else features.size  # weights that are read together lie together
         self.weight = weights(self.initial.expand(features.size // block, outputs, block), finite=not sparse)
@@ -88,7 +99,7 @@ class Linear(Approximator):
         rows, phi = blocks(code)
         return Gradient(rows * self.outputs + self._chosen(output)[:, None], phi)
 
-    def learn(self, change: Gradient) -> None:
+    def learn(self, change: Gradient, rate: Tensor | None = None) -> None:
         super().learn(change)
         if self.checksum is not None:
             self.checksum += change.values.sum((1, 2))

@@ -15,6 +15,7 @@ from dopatorch.agents import Agent
 from dopatorch.core import Part
 from dopatorch.envs import Env
 from dopatorch.errors import SettingError, Unknown, within
+from dopatorch.nn.network import required_arguments
 from dopatorch.training.blueprint import Blueprint
 from dopatorch.training.grid import Point
 from dopatorch.training.plan import recipe
@@ -53,12 +54,28 @@ def instantiate(config: Any, trusted: bool = True) -> Any:
     if not (inspect.isclass(target) and issubclass(target, nn.Module)):
         raise SettingError(f"_target_={name} is not a torch module")
     arguments = settings.pop("_args_", ())
-    if not issubclass(target, Part):  # a part checks its own settings
-        try:
-            inspect.signature(target.__init__).bind(None, *arguments, **settings)
-        except TypeError as error:
-            raise SettingError(f"{name}: {error}") from None
-    return target(*arguments, **settings)
+    if target.__name__ == "Gymnasium" and ":" in str([*arguments, settings.get("id")]) and not trusted:
+        raise SettingError("this run's env.id names a module to import; add trust=true to import it")
+    if issubclass(target, Part):  # a part checks its own settings
+        return target(*arguments, **settings)
+    try:
+        inspect.signature(target.__init__).bind_partial(None, *arguments, **settings)
+    except TypeError as error:
+        raise SettingError(f"{name}: {error}") from None
+    return _plain(functools.partial(target, *arguments, **settings), config, trusted)
+
+
+def _plain(construct: functools.partial, config: dict[str, Any], trusted: bool) -> Any:
+    """A module that a `Network` can make again for each learner, or its maker if it waits for its sizes."""
+    if not required_arguments(construct):
+        module = construct()
+        module.made_by = functools.partial(instantiate, config, trusted)
+        return module
+
+    def make(**sizes: int) -> nn.Module:
+        return instantiate(config | sizes, trusted)
+
+    return functools.update_wrapper(make, construct)
 
 
 @contextlib.contextmanager

@@ -60,7 +60,9 @@ class Run:
     def checked(cls, build: Recipe, episodes: int | None = None, **values: Any) -> Self:
         """From settings that may be wrong. Without `episodes`, the task says how many."""
         if episodes is None:
-            episodes = max(build(point).env.episodes for point in points(Settings.checked(**values).grid))
+            settings = Settings.checked(**values)
+            with precision(getattr(torch, settings.dtype)):  # a recipe keeps the task that it builds here
+                episodes = max(build(point).env.episodes for point in points(settings.grid))
         return cls(build, Settings.checked(episodes=episodes, **values))
 
     @contextlib.contextmanager
