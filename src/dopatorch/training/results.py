@@ -119,6 +119,7 @@ class Results:
             "episodes": self.settings.episodes,
             "steps": self.run.steps,
             "train_seconds": self.run.train_seconds,
+            "setup_seconds": self.run.setup_seconds,
             "compile_seconds": self.run.compile_seconds,
             "threads": self.run.threads,
             "versions": {"python": platform.python_version()}

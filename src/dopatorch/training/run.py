@@ -43,8 +43,10 @@ class Run:
         self.build, self.settings, self.points = build, settings, points(settings.grid)
         self.threads = settings.threads or available_cores()
         self.size = len(self.points) * settings.seeds
+        start = time.perf_counter()
         with self.environment():
             self.cohorts = plan(build, self.points, settings)
+        self.setup_seconds = time.perf_counter() - start
         self.history = History(self.size, settings.episodes)
         self.recorded = settings.record.numbers(settings.episodes)
         edges = {k + 1 for k in self.recorded or ()} ^ (self.recorded or set())

@@ -1,0 +1,116 @@
+"""Runs dopatorch and its peers in turn on the same core, and prints a Markdown table."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import fmean, median
+
+import yaml
+
+WORKLOADS = yaml.safe_load(Path(__file__).with_name("workloads.yaml").read_bytes())
+SAME = 0.15  # the largest relative gap between the two sides' mean curves
+ENOUGH = 1000  # episodes in a curve, over all learners; with fewer, chance alone makes such gaps
+Result = dict
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--learners", nargs="+", type=int, default=[1, 64, 1024])
+    parser.add_argument("--peers", nargs="*", help="by default, all that have the workload")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--threads", type=int, default=1, help="ours; the peers always have one")
+    parser.add_argument("--python", default=sys.executable, help="the peers' interpreter")
+    return parser.parse_args()
+
+
+def speed(runs: list[Result]) -> float:
+    return median(run["steps"] / run["seconds"] for run in runs) / 1e6
+
+
+def gap(ours: Result, theirs: Result) -> float:
+    """The larger relative gap in mean steps or mean return, over the episodes that both sides have."""
+    count = min(len(ours["curve"]), len(theirs["curve"]))
+    means = [(fmean(ours[key][:count]), fmean(theirs[key][:count])) for key in ("curve", "returns")]
+    return max(abs(a - b) / max(abs(a), abs(b), 1) for a, b in means)
+
+
+def measure(name: str, learners: int, options: argparse.Namespace, ours: subprocess.Popen) -> dict[str, list]:
+    workload = WORKLOADS[name]
+    episodes = workload["episodes"].get(learners, min(workload["episodes"].values()))
+    sizes = [
+        f"seeds={learners}",
+        f"episodes={episodes}",
+        f"threads={options.threads}",
+        f"device={options.device}",
+    ]
+    peers = [peer for peer in workload["peers"] if options.peers is None or peer in options.peers]
+    runs: dict[str, list] = {side: [] for side in ["dopatorch", *peers]}
+    for _ in range(options.repeats):
+        print(json.dumps([*workload["overrides"], *sizes, "record.seeds=0"]), file=ours.stdin, flush=True)
+        runs["dopatorch"].append(json.loads(ours.stdout.readline()))
+        for peer in peers:
+            # The toolkits run one learner after another, a thousand times more slowly.
+            size = (learners, episodes) if peer in ("jax", "numba") else (1, workload["toolkit_episodes"])
+            if size[0] == learners:
+                command = [
+                    options.python,
+                    "-m",
+                    "peers",
+                    peer,
+                    name,
+                    "--learners",
+                    size[0],
+                    "--episodes",
+                    size[1],
+                ]
+                runs[peer].append(json.loads(subprocess.check_output(map(str, command)).splitlines()[-1]))
+    return {side: each for side, each in runs.items() if each}
+
+
+def main() -> int:
+    options, disagreements = arguments(), 0
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
+    print(
+        "| Workload | Learners | Side | M steps/s | dopatorch is | Curves differ by | Compile (s) | Peak (MB) |"
+    )
+    print("|---" * 8 + "|")
+    for name in options.workloads:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with (
+            tempfile.TemporaryDirectory() as cache,
+            subprocess.Popen(
+                [sys.executable, "ours.py"], env=os.environ | {"DOPATORCH_CACHE": cache}, **pipes
+            ) as ours,
+        ):
+            for learners in options.learners:
+                runs = measure(name, learners, options, ours)
+                for side, each in runs.items():
+                    first, ratio, differs = each[0], "", ""
+                    if side != "dopatorch":
+                        ratio = f"{speed(runs['dopatorch']) / speed(each):.3g}×"
+                    if side != "dopatorch" and learners * len(first["curve"]) >= ENOUGH:
+                        apart = gap(runs["dopatorch"][0], first)
+                        differs = f"{apart:.1%}" + " (NOT THE SAME)" * (apart > SAME)
+                        disagreements += apart > SAME
+                    cells = [name, learners, side, f"{speed(each):.3g}", ratio, differs]
+                    print(
+                        "",
+                        *cells,
+                        f"{first['compile_seconds']:.1f}",
+                        round(first["peak_mb"]),
+                        "",
+                        sep=" | ",
+                        flush=True,
+                    )
+    return int(disagreements > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
