@@ -78,7 +78,7 @@ def main() -> int:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
     print(
-        "| Workload | Learners | Side | M steps/s | dopatorch is | Curves differ by | Compile (s) | Peak (MB) |"
+        "| Workload | Learners | Side | M steps/s | Ratio | Curves differ by | Compile (s) | Peak (MB) |"
     )
     print("|---" * 8 + "|")
     for name in options.workloads:
