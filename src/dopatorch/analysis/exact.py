@@ -1,5 +1,7 @@
 """Dynamic programming on a `Model`. A policy is (states, actions); terminal states are worth 0."""
 
+import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from dopatorch.envs.mdp import Model, reached
 from dopatorch.errors import SettingError
 
 MOST_SWEEPS = 100_000  # besides one for each state
+MOST_STEPS = 1e12  # a value's relative error is about 1e-16 times the steps that it sums
 
 
 class Unbounded(SettingError):
@@ -72,7 +75,7 @@ def _endless(model: Model, chain: Any) -> np.ndarray:
 
 def _solve(matrix: Any, vector: np.ndarray, unknown: np.ndarray) -> np.ndarray:
     """x = vector + matrix·x where `unknown` is true, and 0 elsewhere."""
-    x, system = np.zeros(len(vector)), scipy.sparse.eye_array(len(vector)) - matrix
+    x, system = np.zeros(vector.shape), scipy.sparse.eye_array(len(vector)) - matrix
     if unknown.any():
         x[unknown] = scipy.sparse.linalg.spsolve(system.tocsr()[unknown][:, unknown], vector[unknown])
     return x
@@ -81,14 +84,18 @@ def _solve(matrix: Any, vector: np.ndarray, unknown: np.ndarray) -> np.ndarray:
 def evaluate_policy(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
     """V^π, from the linear system V = r + γ·P·V.
 
-    With γ = 1, it is ±inf where rewards of one sign may go on for ever, and NaN where both may.
+    With γ = 1, it is ±inf where rewards of one sign may go on for ever, and NaN where both may. It is
+    also NaN where episodes last too long for float64 to tell.
     """
     chain, rewards = _checked_chain(model, policy), (policy * _rewards(model)).sum(1)
     if gamma < 1:
         return _solve(gamma * chain, rewards, ~model.terminal)
     endless = _endless(model, chain)
     gains, losses = (reached(chain.T, endless & (sign * rewards > 0)) for sign in (1, -1))
-    finite = _solve(chain, rewards, ~(model.terminal | endless | gains | losses))
+    passing = ~(model.terminal | endless | gains | losses)
+    with warnings.catch_warnings(action="ignore", category=scipy.sparse.linalg.MatrixRankWarning):
+        finite, steps = _solve(chain, np.stack([rewards, passing], 1), passing).T
+    finite[passing & ~((steps > 0.5) & (steps < MOST_STEPS))] = np.nan
     return np.select([gains & losses, gains, losses], [np.nan, np.inf, -np.inf], finite)
 
 
@@ -134,3 +141,23 @@ def value_iteration(model: Model, gamma: float, tolerance: float = 1e-13) -> Sol
             best = action_values(model, values, gamma)
             return Solution(values, best, greedy_policy(model, best, ties=1e-10))
     raise Unbounded(f"the optimal values do not settle with gamma={gamma:g}; use a smaller gamma")
+
+
+def td_sweeps(
+    model: Model,
+    policy: np.ndarray,
+    gamma: float,
+    features: np.ndarray,
+    weights: np.ndarray,
+    rates: np.ndarray,
+) -> Iterator[np.ndarray]:
+    """Linear TD(0) without its noise: the weights after each sweep of w += Σ_s rate(s)·E[δ | s]·φ(s).
+
+    `features` is (states, weights). A state's rate is α times the share of the steps that are taken from it.
+    """
+    chain, rewards = _checked_chain(model, policy), (policy * _rewards(model)).sum(1)
+    features = features * ~model.terminal[:, None]
+    while True:
+        values = features @ weights
+        weights = weights + rates * (rewards + gamma * (chain @ values) - values) @ features
+        yield weights

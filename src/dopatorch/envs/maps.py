@@ -21,6 +21,12 @@ def read_map(file: str | Path, symbols: Collection[str]) -> list[str]:
     return parse_map(text, symbols, str(file))
 
 
+def _is_spaced(line: str, separators: str) -> bool:
+    """Whether exactly one separator, with or without a blank after a comma, lies between the cells."""
+    cells = re.split(f"[{separators}](?:(?<=[,;]) )?", line.lstrip().rstrip(separators))
+    return cells == [""] or all(len(cell) == 1 for cell in cells)
+
+
 def parse_map(text: str | Sequence[str], symbols: Collection[str], source: str = "the map") -> list[str]:
     """The rows of a map, which are equally long and hold only `symbols`.
 
@@ -28,9 +34,9 @@ def parse_map(text: str | Sequence[str], symbols: Collection[str], source: str =
     symbol stands for its other case.
     """
     text = text if isinstance(text, str) else "\n".join(text)
-    separators = re.escape("".join(each for each in " \t,;" if each not in symbols))
+    separators = "".join(each for each in " \t,;" if each not in symbols)
     written = [line.rstrip() for line in text.splitlines()]
-    spaced = all(re.fullmatch(rf"[{separators}]*+(?:.(?:[{separators}]++|$))*+", line) for line in written)
+    spaced = bool(separators) and all(_is_spaced(line, separators) for line in written)
     pattern = f"[^{separators}]" if spaced else "."
     if len(text) > 4 * MOST_CELLS or len(re.findall(pattern, "".join(written))) > MOST_CELLS:
         raise SettingError(f"{source} is too large: the limit is {MOST_CELLS:,} cells")

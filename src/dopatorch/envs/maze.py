@@ -91,6 +91,7 @@ class Maze(FiniteMDP):
         super().__init__(models.pop(-1), models)
         self.continuing = continuing
         self.max_steps = max(self.max_steps, 10 * len(self.model.start))
+        self.episodes = max(self.episodes, min(4 * int((~self.model.terminal).sum()), 50_000))
 
 
 def _marks(rows: Sequence[str], symbols: Sequence[str]) -> np.ndarray:

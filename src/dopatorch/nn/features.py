@@ -154,4 +154,4 @@ class OneHot(Spatial):
         if self.binned:
             square = ((self.point(state) - self.low) / self.cell).long().clamp(min=0).minimum(self.last)
             state = (square * self.strides).sum(1)
-        return Sparse(state[:, None], torch.ones(len(state), 1, device=state.device))
+        return Sparse(state[:, None], torch.ones_like(state[:, None], dtype=torch.get_default_dtype()))

@@ -1,0 +1,7 @@
+defaults:
+  - /parts/prediction@_here_
+  - _self_
+
+_target_: dopatorch.agents.prediction.MonteCarlo
+alpha: 0.01
+visits: every # or first

@@ -1,0 +1,27 @@
+# @package _global_
+defaults:
+  - override /env: mountain_car
+  - override /agent: sarsa
+  - override /features: tiles
+
+description: SARSA with tile coding drives a weak car out of a valley.
+seeds: 20
+episodes: 500
+
+tuned:
+  agent:
+    sarsa: &learner {alpha: 0.0625, gamma: 1.0}
+    expected_sarsa: *learner
+    q_learning: *learner
+    double_q: *learner
+  policy:
+    epsilon_greedy: {epsilon: 0.0} # values that start too high are enough to explore
+
+measures:
+  - basic.performance: {column: steps, last: 100}
+objective: {measure: final_steps, direction: minimize}
+figures:
+  - curves.learning:
+      columns: {steps: Steps to the goal}
+      scale: log
+      see: The car must learn to back away from the goal first.

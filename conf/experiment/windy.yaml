@@ -1,0 +1,25 @@
+# @package _global_
+defaults:
+  - override /env: windy
+  - override /agent: sarsa
+
+description: SARSA crosses the windy gridworld.
+seeds: 100
+episodes: 170
+
+tuned:
+  agent:
+    sarsa: &learner {alpha: 0.5, gamma: 1.0}
+    expected_sarsa: *learner
+    q_learning: *learner
+    double_q: *learner
+
+measures:
+  - basic.performance: {column: steps}
+objective: {measure: mean_steps, direction: minimize}
+figures:
+  - curves.learning:
+      columns: {steps: Steps to the goal}
+      scale: log
+      see: The shortest path through the wind takes 15 steps.
+  - finite.beside_optimal

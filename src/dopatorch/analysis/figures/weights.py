@@ -1,0 +1,78 @@
+"""A linear predictor's weights over time."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from dopatorch.agents.prediction import TD
+from dopatorch.analysis import exact
+from dopatorch.analysis.figures import COLOURS, Plate, legend, omission, panels, shown_points
+from dopatorch.analysis.survey import Survey, retrace
+from dopatorch.core import select
+from dopatorch.nn import Linear
+from dopatorch.training.results import Results
+
+MOST_SWEEPS = 100_000
+
+
+def _applies(learner: Any) -> bool:
+    agent = learner.agent
+    return (
+        Survey.applies(learner)
+        and learner.env.continuing
+        and isinstance(agent, TD)
+        and isinstance(agent.value, Linear)
+        and agent.features.size <= len(COLOURS)
+    )
+
+
+def _expected(untrained: Any, steps: int) -> np.ndarray | None:
+    """The weights after each step of TD(0) without its noise, if that is what the agent samples."""
+    agent, model = untrained.agent, untrained.env.model
+    plain = not (agent.lam > 0 or agent.visits or agent.value.normalise or agent.policy.remembers)
+    steady = agent.schedule.kind == agent.policy.schedule.kind == "constant"
+    if not (plain and steady) or steps > MOST_SWEEPS or len(untrained.env.models) > 1:
+        return None
+    survey = Survey(untrained)
+    features = survey.ask(lambda _, seen: agent.features.dense(seen.code))[0]
+    behaviour = survey.ask(lambda place, seen: agent.behaviour(place, seen.legal))[0]
+    target = survey.ask(lambda place, seen: agent.evaluated_policy(place, seen.legal))[0]
+    rates, first = (
+        float(agent.alpha) * exact.stationary(model, behaviour),
+        agent.value.table.flatten().numpy(),
+    )
+    return np.stack(
+        list(itertools.islice(exact.td_sweeps(model, target, survey.gamma, features, first, rates), steps))
+    )
+
+
+def course(results: Results, see: str = "") -> Plate | None:
+    """For linear TD with a few weights, on a continuing finite task."""
+    seeds = results.settings.seeds
+    shown = [point for point in shown_points(results, 3) if _applies(results.learner(point * seeds))]
+    if not shown:
+        return None
+    figure, axes = panels(len(shown), size=(4.0, 3.4))
+    episodes = np.unique(np.linspace(0, results.settings.episodes, 50).round().astype(int))
+    for panel, point in zip(axes, shown):
+        tables: list[list[float]] = []
+        for run in retrace(results, point, episodes.tolist(), 1):
+            learner: Any = run.cohorts[0]
+            steps = episodes * int(learner.max_steps)
+            if not tables:
+                with run.environment(), np.errstate(all="ignore"):
+                    expected = _expected(select(learner, [0]).cpu(), steps[-1])
+            tables.append(learner.agent.value.table.flatten().tolist())
+        for k, weight in enumerate(np.transpose(tables)):
+            panel.plot(
+                steps, np.where(np.abs(weight) < 1e30, weight, np.nan), color=COLOURS[k], label=f"w{k + 1}"
+            )
+            if expected is not None:
+                panel.plot(
+                    np.where(np.abs(expected[:, k]) < 1e30, expected[:, k], np.nan), ":", color=COLOURS[k]
+                )
+        panel.set(xlabel="Step", ylabel="Weight", title=results.label(point))
+    legend(figure, axes[0])
+    method = f"The weights of seed {results.settings.seed}. Any dotted lines are the noiseless update."
+    return Plate(figure, f"{see} {method}{omission(results, shown)}".strip())
