@@ -4,7 +4,16 @@ import numpy as np
 
 from dopatorch.agents import PolicyAgent
 from dopatorch.agents.action_value import ActionValueAgent
-from dopatorch.analysis.figures import COLOURS, Plate, example, learner_name, legend, omission, panels, shown_points
+from dopatorch.analysis.figures import (
+    COLOURS,
+    Plate,
+    example,
+    learner_name,
+    legend,
+    omission,
+    panels,
+    shown_points,
+)
 from dopatorch.envs.bandits import Bandit
 from dopatorch.training.results import Results
 
@@ -41,5 +50,6 @@ def arms(results: Results) -> Plate | None:
     return Plate(
         figure,
         f"One learner after its last pull ({names}). Above are the arms' true means, beside its values if it "
-        "learns any, and below is its policy. An arm that is seldom pulled is poorly known." + omission(results, list(learners)),
+        "learns any, and below is its policy. An arm that is seldom pulled is poorly known."
+        + omission(results, list(learners)),
     )
