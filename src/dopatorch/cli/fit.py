@@ -65,15 +65,8 @@ class ModelConfig:
 
 
 def main(arguments: list[str]) -> None:
-    launch(job, "fit", [_as_hydra_needs(each) for each in arguments])
-
-
-def _as_hydra_needs(argument: str) -> str:
-    """Any parameter may get bounds or a prior, and a file's name may hold any character."""
-    key, _, value = argument.partition("=")
-    if key == "data" and os.path.exists(value):
-        return "data='" + value.replace("'", r"\'") + "'"
-    return re.sub(r"^\+?(?=(bounds|priors)\.)", "++", argument)
+    # Any parameter may get bounds or a prior.
+    launch(job, "fit", [re.sub(r"^\+?(?=(bounds|priors)\.)", "++", each) for each in arguments])
 
 
 def job(config: DictConfig) -> None:

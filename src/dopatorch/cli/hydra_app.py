@@ -97,7 +97,14 @@ def _reporting(task: Callable[[DictConfig], Any], config: DictConfig) -> Any:
         raise
 
 
+def _quoted(argument: str) -> str:
+    """The name of a data file may hold any character."""
+    key, _, value = argument.partition("=")
+    return "data='" + value.replace("'", r"\'") + "'" if key == "data" and os.path.exists(value) else argument
+
+
 def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -> None:
+    arguments = list(map(_quoted, arguments))
     flags = parse(arguments)
     with (
         _explained(composer(flags.config_name or name, flags.directories), flags.overrides),
