@@ -4,7 +4,7 @@ defaults:
 
 _target_: dopatorch.agents.natural.NacTD
 alpha_v: 0.03 # the critic's rate
-alpha_w: 0.01 # that of the natural gradient's estimate
+alpha_w: 0.02 # that of the natural gradient's estimate
 alpha_theta: 0.001 # the actor's
 gamma: 0.99
 lam: 0.0

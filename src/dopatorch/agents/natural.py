@@ -32,7 +32,7 @@ class NacTD(GradientActorCritic):
         value: Approximator | None = None,
         actor: Approximator | None = None,
         alpha_v: NonNegative = 0.03,
-        alpha_w: NonNegative = 0.01,
+        alpha_w: NonNegative = 0.02,
         alpha_theta: NonNegative = 0.001,
         gamma: Fraction = 0.99,
         lam: Fraction = 0.0,

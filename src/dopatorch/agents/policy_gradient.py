@@ -1,11 +1,11 @@
-"""The actor-critic that follows the policy gradient."""
+"""What policy-gradient agents have in common, and the actor-critic that follows the gradient."""
 
 from torch import Tensor
 
 from dopatorch.agents.actor_critic import ActorCritic
-from dopatorch.agents.base import Signals, Situation
-from dopatorch.core import Fraction, NonNegative, Transition
-from dopatorch.nn import Approximator, Features, Policy
+from dopatorch.agents.base import PolicyAgent, Signals, Situation
+from dopatorch.core import Fraction, NonNegative, Task, Transition, hyper
+from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy
 from dopatorch.nn.discount import StepWeight
 from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.score import score
@@ -19,6 +19,34 @@ def preference_score(policy: Policy, actor: Approximator, here: Situation, actio
 def weight_score(policy: Policy, actor: Approximator, here: Situation, action: Tensor) -> Gradient:
     """ψ = ∂ ln π(a|s)/∂θ."""
     return actor.gradient(here.code, preference_score(policy, actor, here, action))
+
+
+class ActorAndCritic(PolicyAgent):
+    """A policy's preferences and a state-value function, both linear by default, with no rule yet."""
+
+    def __init__(
+        self,
+        features: Features | None,
+        policy: Policy | None,
+        value: Approximator | None,
+        actor: Approximator | None,
+        gamma: float,
+        discount_updates: bool,
+    ) -> None:
+        super().__init__(features or OneHot(), policy or Gibbs())
+        self.value, self.actor = value or Linear(), actor or Linear()
+        self.gamma, self.step_weight = hyper(gamma), StepWeight(gamma, discount_updates)
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        self.value.build(self.features, 1)
+        self.actor.build(self.features, self.policy.inputs)
+
+    def preferences(self, code: Code) -> Tensor:
+        return self.actor(code)
+
+    def state_value(self, situation: Situation) -> Tensor:
+        return self.value.at(situation.code)
 
 
 class GradientActorCritic(ActorCritic):

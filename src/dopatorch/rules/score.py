@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from dopatorch.errors import SettingError
+
 
 def score(log_probability: Callable[[Tensor], Tensor], preferences: Tensor) -> Tensor:
     """∂ ln π(a)/∂ preferences, (learners, inputs), where `log_probability(preferences)` is (learners,).
@@ -14,4 +16,6 @@ def score(log_probability: Callable[[Tensor], Tensor], preferences: Tensor) -> T
     with torch.enable_grad():  # torch.func gives the same, after a second of imports
         leaf = preferences.detach().requires_grad_()
         log_pi = log_probability(leaf)
+        if not log_pi.requires_grad:
+            raise SettingError("a policy gradient needs a differentiable policy, such as policy=gibbs")
         return torch.autograd.grad(log_pi, leaf, torch.ones_like(log_pi))[0]

@@ -1,0 +1,2 @@
+_target_: dopatorch.envs.gradient_tasks.Corridor
+aliased: true # all states look the same

@@ -1,0 +1,2 @@
+_target_: dopatorch.envs.gradient_tasks.TwoState
+continuing: true

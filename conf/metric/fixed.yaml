@@ -1,0 +1,2 @@
+_target_: dopatorch.nn.metrics.FixedMetric
+rows: ??? # a symmetric, positive definite matrix

@@ -1,0 +1,7 @@
+defaults:
+  - /parts/schedule@schedule
+  - _self_
+
+_target_: dopatorch.nn.distributions.Gaussian
+sigma: 0.5
+learn_sigma: false
