@@ -1,0 +1,134 @@
+"""A coagent's conjugate MDP: its own task, in which all the other coagents are part of the environment.
+
+The functions take one learner's agent, such as `results.learner(k).agent`, and its task's `model`.
+"""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dopatorch.agents.coagents import Coagents
+from dopatorch.analysis.gradients import seen_states
+from dopatorch.core import select
+from dopatorch.envs.mdp import Model
+from dopatorch.errors import SettingError
+
+MOST_ENTRIES = 20_000_000  # of a conjugate MDP's arrays
+
+
+class TooManyPatterns(SettingError):
+    """The hidden units can emit more patterns than can be listed."""
+
+
+class Conjugate(NamedTuple):
+    model: Model
+    """State s·inputs + x is the task's state s, with the pattern x in the layer before the coagent.
+
+    In the first layer inputs = 1. In pattern x, unit k emits bit k of x.
+    """
+    policy: np.ndarray
+    """The coagent's own, (states, outputs)."""
+
+
+def _patterns(units: int) -> np.ndarray:
+    return np.arange(2**units)[:, None] >> np.arange(units) & 1
+
+
+def _bit_odds(firing: np.ndarray) -> np.ndarray:
+    """From Pr(bit = 1), (inputs, units), to the probability of each unit's bit in each pattern."""
+    return np.where(_patterns(firing.shape[1]), firing[:, None], 1 - firing[:, None])
+
+
+def _limit(entries: int) -> None:
+    if entries > MOST_ENTRIES:
+        raise TooManyPatterns(
+            f"listing the hidden patterns takes {entries:,} numbers, and the limit is {MOST_ENTRIES:,}; "
+            "use fewer units"
+        )
+
+
+def _copies(part: Any, count: int) -> Any:
+    return select(part, [0] * count).double()
+
+
+def _codes(layer: Any) -> Tensor:
+    return layer(torch.as_tensor(_patterns(layer.units), dtype=torch.float64))
+
+
+def firing_probabilities(agent: Coagents, model: Model) -> list[np.ndarray]:
+    """Pr(bit = 1) in each layer, as (inputs, units): by state in the first, and then by pattern."""
+    layers = agent.layers
+    sizes = [len(model.start), *(2**layer.units for layer in layers)]
+    _limit(max(before * 2**layer.units * layer.units for before, layer in zip(sizes, layers)))
+    first = _copies(agent.features, sizes[0]).expected(seen_states(model))
+    codes = [first, *map(_codes, layers[:-1])]
+    return [_copies(layer, n).probabilities(code).numpy() for layer, n, code in zip(layers, sizes, codes)]
+
+
+def _choices(agent: Coagents, model: Model) -> np.ndarray:
+    """Pr(a | s, the last layer's pattern), (states, patterns, actions)."""
+    codes = _codes(agent.layers[-1])
+    _limit(len(codes) * model.used.size)
+    policy, preferences = _copies(agent.policy, len(codes)), _copies(agent.actor, len(codes))(codes)
+    legal = torch.as_tensor(model.used | model.terminal[:, None])
+    return np.stack([policy.probabilities(preferences, row.expand(len(codes), -1)).numpy() for row in legal])
+
+
+def network_policy(agent: Coagents, model: Model) -> np.ndarray:
+    """π(a|s) of a whole network, over all that its hidden units may emit."""
+    reach, *links = (_bit_odds(firing).prod(2) for firing in firing_probabilities(agent, model))
+    for link in links:
+        reach = reach @ link
+    return np.einsum("sx,sxa->sa", reach, _choices(agent, model))
+
+
+def conjugate_mdp(agent: Coagents, model: Model, layer: int, unit: int = 0) -> Conjugate:
+    """That of one hidden unit, whose actions are its bits. With `layer` = the number of layers, the actor's.
+
+    Its value at the start, under the coagent's own policy, is that of the whole network.
+    """
+    firing, choices = firing_probabilities(agent, model), _choices(agent, model)
+    units = [*(each.shape[1] for each in firing), 1]
+    if not (0 <= layer < len(units) and 0 <= unit < units[layer]):
+        raise SettingError(
+            f"there is no unit {unit} in layer {layer}; with the actor, the layers have {units}"
+        )
+    links, (states, actions) = [_bit_odds(each).prod(2) for each in firing], model.used.shape
+    inputs = [np.ones((states, 1)), *itertools.accumulate(links, np.matmul)][layer]  # Pr(x | s)
+    count = inputs.shape[1]
+    if layer == len(firing):
+        policy, effects = choices, np.broadcast_to(np.eye(actions), (states, count, actions, actions))
+    else:
+        for link in reversed(links[layer + 1 :]):
+            choices = link @ choices
+        shape = (states, 1, -1) if layer == 0 else (1, count, -1)
+        others = np.delete(_bit_odds(firing[layer]), unit, 2).prod(2).reshape(shape)
+        emits = _patterns(units[layer])[:, unit] == np.arange(2)[:, None]
+        effects = (others[:, :, None] * emits) @ choices[:, None]  # Pr(a | s, x, u)
+        own = np.broadcast_to(firing[layer][:, unit].reshape(shape), (states, count, 1))
+        policy = np.concatenate([1 - own, own], 2)
+    legal = model.legal.repeat(count, 0) if model.legal is not None and layer == len(firing) else None
+    return Conjugate(_absorbed(model, inputs, effects, legal), policy.reshape(states * count, -1))
+
+
+def _absorbed(model: Model, inputs: np.ndarray, effects: np.ndarray, legal: np.ndarray | None) -> Model:
+    """P(s′, x′ | s, x, u) = Pr(x′ | s′)·Σ_a Pr(a | s, x, u)·P(s′ | s, a), with an outcome for each term."""
+    states, count, outputs, _ = effects.shape
+    _limit(effects.size * model.successors.shape[2] * count)
+    onward = model.probabilities[..., None] * inputs[model.successors]
+    probabilities = effects[..., None, None] * onward[:, None, None]
+
+    def listed(array: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(array, probabilities.shape).reshape(states * count, outputs, -1)
+
+    return Model(
+        listed((model.successors[..., None] * count + np.arange(count))[:, None, None]),
+        listed(probabilities),
+        listed(model.rewards[:, None, None, :, :, None]),
+        terminal=model.terminal.repeat(count),
+        start=(model.start[:, None] * inputs).ravel(),
+        legal=legal,
+    )

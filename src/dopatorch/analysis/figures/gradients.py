@@ -1,0 +1,163 @@
+"""Figures for policy gradients: sampled learners beside the exact gradient."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+
+from dopatorch.agents.reinforce import NaturalPolicyGradient
+from dopatorch.analysis.exact import Unbounded, evaluate_policy
+from dopatorch.analysis.figures import COLOURS, Plate, legend, legend_label, omission, panels, shown_points
+from dopatorch.analysis.gradients import Geometry, flow, geometry_at, geometry_of
+from dopatorch.analysis.measures.gradients import all_in, chance_of_action, gradient_estimates
+from dopatorch.analysis.statistics import block_means
+from dopatorch.core import Fraction, NonNegative, populate
+from dopatorch.envs.gradient_tasks import Corridor, TwoState
+from dopatorch.nn.metrics import Fisher, Identity
+from dopatorch.training.results import Results
+
+
+def corridor(results: Results) -> Plate | None:
+    """Where the learners end up on the exact curve J(p)."""
+    cohorts: list[Any] = results.run.cohorts
+    if not all_in(results, Corridor) or any(each.env.model.percepts is None for each in cohorts):
+        return None
+    odds, shown = np.linspace(0.03, 0.97, 95), shown_points(results)
+    values = [evaluate_policy(cohorts[0].env.model, np.tile([1 - p, p], (4, 1)), 1.0)[0] for p in odds]
+    figure, (above, below) = panels(1, 2, size=(5.5, 2.0), sharex=True)
+    above.plot(odds, values, color="black")
+    above.set(ylabel="Exact return J")
+    for point, finals in zip(shown, results.by_point(chance_of_action(results, 0, 1))[shown]):
+        below.hist(
+            finals[np.isfinite(finals)], 50, range=(0, 1), histtype="step", label=legend_label(results, point)
+        )
+    below.set(xlabel="Probability p of going right", ylabel="Learners", xlim=(0, 1))
+    for axes in (above, below):
+        axes.axvline(2 - np.sqrt(2), color=COLOURS[-1], linestyle=":")
+    legend(figure, below)
+    return Plate(
+        figure,
+        "Above, the exact return of going right with the probability p. Always going one way never reaches "
+        f"the goal; the best p is 2 − √2 (dotted). Below, each learner's final p.{omission(results, shown)}",
+    )
+
+
+def estimates(results: Results) -> Plate | None:
+    """The spread of each rule's estimate of the gradient."""
+    samples, episodes = results.by_point(gradient_estimates(results)), results.settings.episodes
+    if not (shown := [point for point in shown_points(results) if np.isfinite(samples[point]).any()]):
+        return None
+    figure, axes = panels(1, len(shown), size=(5.5, 1.5), sharex=True)
+    for panel, point, colour in zip(axes, shown, COLOURS):
+        own = samples[point][np.isfinite(samples[point])]
+        panel.hist(own, 60, color=colour, histtype="stepfilled")
+        spread = f", variance per episode {episodes * own.var(ddof=1):.3g}" if len(own) > 1 else ""
+        title = f"{legend_label(results, point)}: mean {own.mean():.3g}{spread}"
+        panel.set(title=title.removeprefix(": "), ylabel="Learners")
+    axes[-1].set_xlabel(f"Estimate of dJ/dθ from {episodes} episodes")
+    return Plate(
+        figure,
+        "The policy is held fixed, and each learner averages the changes that its rule asks for. θ is a "
+        "preference that all states share. Unbiased rules have the same mean, and the narrower one needs "
+        "fewer episodes. δ is unbiased only if the critic is exact.",
+    )
+
+
+def _staying(theta: torch.Tensor) -> torch.Tensor:
+    return torch.stack([-theta, theta], 1).sigmoid()
+
+
+def plateau(
+    results: Results, stay: tuple[Fraction, Fraction] = (0.8, 0.1), damping: NonNegative = 1e-3
+) -> Plate | None:
+    """Exact ascent of the average reward, from the probabilities `stay` of staying in i and in j."""
+    if not all_in(results, TwoState) or not all(0 < p < 1 for p in stay):
+        return None
+    model, times = TwoState().model, np.geomspace(0.01, 1e7, 181)
+    figure, (reward, share) = panels(2, size=(3.7, 3.0))
+    for label, direction in {
+        "Natural gradient": lambda here: here.natural(damping),
+        "Ordinary gradient": lambda here: here.gradient,
+    }.items():
+        with contextlib.suppress(Unbounded):
+            start = np.log(np.divide(stay, np.subtract(1, stay)))
+            path = flow(lambda theta: geometry_at(model, _staying, theta, None), start, times, direction)
+            reward.semilogx(times, [each.objective for each in path], label=label)
+            share.loglog(times, [each.occupancy[1] for each in path])
+    reward.set(xlabel="Time (step size × steps)", ylabel="Reward per step")
+    share.set(xlabel="Time (step size × steps)", ylabel="Share of the steps spent in j")
+    for axes in (reward, share):  # the style's plain text would show the default labels' markup
+        axes.xaxis.set_major_formatter("{x:.0e}")
+    share.yaxis.set_major_formatter("{x:.0e}")
+    legend(figure, reward)
+    return Plate(
+        figure,
+        f"Exact gradient ascent, with no sampling, from Pr(stay) = {stay[0]:g} in i and {stay[1]:g} in j. "
+        "The ordinary gradient weights each state by how often it is visited, so it all but stops learning "
+        "about a state that it has left. The natural gradient divides that weight out.",
+    )
+
+
+def _exact_path(results: Results, point: int) -> list[Geometry]:
+    """What a natural-policy-gradient learner would do with endless batches and vanishing steps."""
+    learner: Any = populate(results.run.build(results.run.points[point]), [results.settings.seed]).double()
+    agent = learner.agent
+    if not isinstance(agent, NaturalPolicyGradient) or not isinstance(agent.metric, Fisher | Identity):
+        return []
+    gamma, duration = (
+        float(agent.gamma),
+        float(agent.alpha) * (results.settings.episodes // int(agent.batches.size)),
+    )
+    follows_start = not learner.env.continuing and gamma < 1 and agent.step_weight.factor < 1
+    if not follows_start or duration == 0 or agent.max_step < torch.inf:
+        return []
+
+    def at(theta: np.ndarray) -> Geometry:
+        agent.actor.weight.copy_(torch.as_tensor(theta).view_as(agent.actor.weight))
+        return geometry_of(agent, learner.env.model, gamma)
+
+    def direction(here: Geometry) -> np.ndarray:
+        return (
+            here.natural(float(agent.metric.damping)) if isinstance(agent.metric, Fisher) else here.gradient
+        )
+
+    with contextlib.suppress(Unbounded):
+        times = duration * np.linspace(0, 1, 50) ** 3
+        return flow(at, agent.actor.weight.flatten().numpy().copy(), times, direction)
+    return []
+
+
+def _draw_choices(axes: Axes, results: Results, point: int, **style: Any) -> None:
+    """The shares of staying in i and in j, among the choices of all seeds."""
+    counts = np.array([np.nansum(results.table(name, point), 0) for name in TwoState.COUNTS])
+    switches_i, stays_i, switches_j, stays_j = block_means(counts, 30)[1]
+    with np.errstate(invalid="ignore"):
+        axes.plot(stays_i / (stays_i + switches_i), stays_j / (stays_j + switches_j), **style)
+
+
+def paths(results: Results) -> Plate | None:
+    """The way that the policy takes on the two-state task."""
+    if not all_in(results, TwoState):
+        return None
+    figure, (axes,) = panels(size=(5.6, 4.6))
+    shown, lines = shown_points(results), False
+    for point, colour, marker in zip(shown, COLOURS, "ox+s^vD*"):
+        style = {"color": colour, "marker": marker, "linestyle": "", "markersize": 4, "fillstyle": "none"}
+        _draw_choices(axes, results, point, label=legend_label(results, point), **style)
+        if path := _exact_path(results, point):
+            axes.plot(*np.array([each.policy[:, 1] for each in path]).T, color=colour, linewidth=0.8)
+            lines = True
+    limits = (-0.03, 1.03)
+    axes.set(xlabel="Pr(stay in i)", ylabel="Pr(stay in j)", xlim=limits, ylim=limits, aspect="equal")
+    legend(figure, axes)
+    exact = (
+        " Lines follow the exact gradient. The natural gradient's depends only on the policies that the "
+        "weights can express, and the ordinary one's on how they express them."
+    )
+    return Plate(
+        figure,
+        "The policy as it learns; the best is at the top left. Marks are the shares of the choices of all "
+        f"seeds, at even intervals.{exact * lines}{omission(results, shown)}",
+    )
