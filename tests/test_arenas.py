@@ -1,6 +1,8 @@
 import math
+import pathlib
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from arena_reference import BLOCK, LAYOUTS, arena, touches
@@ -175,6 +177,7 @@ def test_a_goal_moves_at_its_episodes():
         ({"outline": [(0, 0), (75, 15), (150, 30)]}, "no area"),
         ({"outline": [(0, 0), (150, 0), (0, 150)], "size": (9, 9)}, "size is for a rectangle"),
         ({"step_length": (5, 400)}, "no room for a step"),
+        ({"walls": [(0, 75), (90, 75)]}, "each wall is a list of points"),
         ({"step_length": (5, 4)}, "rising order"),
         ({"walls": [[(k / 10, 1 + k % 2) for k in range(600)]]}, "limit is 500"),
     ],
@@ -187,6 +190,16 @@ def test_an_impossible_arena_is_an_error(settings, message):
 @pytest.mark.parametrize("name", ["open_field", "t_maze", "serpentine"])
 def test_arenas_fuse(name):
     assert_fused_equals_eager(Sarsa(PlaceCells(sigma=3.0)), arena(name), steps=15)
+
+
+def test_the_arena_in_the_docs_runs_from_its_file(command, tmp_path):
+    page = (pathlib.Path(__file__).parents[1] / "docs/arenas.md").read_text(encoding="utf-8")
+    (tmp_path / "mine/env").mkdir(parents=True)
+    (tmp_path / "mine/env/two_rooms.yaml").write_text(page.partition("```yaml")[2].partition("```")[0])
+    small = ("seeds=2", "episodes=2", "figures=[navigation.paths]", "hydra.run.dir=run")
+    status, _, errors = command("--config-dir", "mine", "env=two_rooms", *small)
+    assert status == 0, errors
+    assert pd.read_parquet(tmp_path / "run/trace.parquet").loc[0, ["x", "y"]].tolist() == [20, 20]
 
 
 def test_the_water_maze_fuses():

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 import numpy as np
 import torch
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from dopatorch.core import Count, Point, Positive, Real
 from dopatorch.core.floor import Floor, Geometry, Segment
@@ -14,8 +14,15 @@ from dopatorch.errors import BadValue
 
 MAX_SEGMENTS = 500
 
+
+def _nested(wall: object) -> object:
+    if isinstance(wall, list | tuple) and any(isinstance(each, int | float) for each in wall):
+        raise ValueError("each wall is a list of points, so a single one is [[[x, y], [x, y]]]")
+    return wall
+
+
 Polygon = Annotated[Sequence[Point], Field(min_length=3)]
-Wall = Annotated[Sequence[Point], Field(min_length=2)]
+Wall = Annotated[Sequence[Point], Field(min_length=2), BeforeValidator(_nested)]
 """Points that are joined in turn."""
 
 
