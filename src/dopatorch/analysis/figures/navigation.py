@@ -38,7 +38,7 @@ def draw_goal(axes: Axes, goal: Goal, episode: int) -> None:
         axes.add_patch(Circle(centre, goal.radius or 0, **style))
 
 
-def draw_arena(axes: Axes, env: Arena, episode: int = 0) -> None:
+def draw_arena(axes: Axes, env: Arena, episode: int = 0, starts: bool = True) -> None:
     """Its outline, walls and starts, and its goals as they lie in an episode."""
     floor = env.geometry.floor
     style: dict = {"fill": False, "edgecolor": "black", "linewidth": 1.2, "zorder": 3}
@@ -47,7 +47,8 @@ def draw_arena(axes: Axes, env: Arena, episode: int = 0) -> None:
     axes.add_collection(LineCollection(floor.walls, colors="black", linewidths=2, zorder=3))
     for goal in env.goals.settings["goals"] if env.goals else ():
         draw_goal(axes, goal, episode)
-    axes.plot(*env.starts.T, "o", color=COLOURS[1], markersize=4, zorder=4)
+    if starts:
+        axes.plot(*env.starts.T, "o", color=COLOURS[1], markersize=4, zorder=4)
     xlim, ylim = np.transpose([floor.low, floor.high]) + (-radius / 50, radius / 50)
     axes.set(xlim=xlim, ylim=ylim, xlabel="x (cm)", ylabel="y (cm)", aspect="equal")
 

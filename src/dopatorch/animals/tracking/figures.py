@@ -1,0 +1,119 @@
+"""Figures that set the animals beside the models."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from dopatorch.analysis.figures import COLOURS, Plate, band, legend, panels
+from dopatorch.analysis.figures.navigation import draw_arena, draw_goal
+from dopatorch.analysis.statistics import mean_interval
+from dopatorch.animals.tracking.measure import TURNS, Disc, Gait
+from dopatorch.animals.tracking.track import Track, by_subject
+from dopatorch.envs import Arena
+from dopatorch.envs.layout import Goal
+
+SHOWN_SECONDS = 120
+ANIMALS, MODEL = COLOURS[0], COLOURS[2]
+
+
+def _examples(tracks: Sequence[Track], most: int) -> list[int]:
+    """Tracks from early to late of the subject that has most, or else of different subjects."""
+    own = max(by_subject(tracks), key=len)
+    own = own if len(own) > 1 else list(range(len(tracks)))
+    return [own[k] for k in np.unique(np.linspace(0, len(own) - 1, most).round().astype(int))]
+
+
+def _title(track: Track) -> str:
+    return track.name if len(track.name) <= 30 else "…" + track.name[-29:]
+
+
+def paths(
+    tracks: Sequence[Track],
+    generated: Sequence[np.ndarray],
+    arena: Arena,
+    platform: Disc | None,
+    step_time: float,
+) -> Plate:
+    shown = [tracks[k] for k in _examples(tracks, min(4, len(generated)))]
+    figure, axes = panels(len(shown), 2, size=(2.6, 2.6), sharex=True, sharey=True)
+    for track, path, real, model in zip(shown, generated, axes, axes[len(shown) :]):
+        early = track.time - track.time[0] <= SHOWN_SECONDS
+        real.plot(
+            *np.where(track.seen[:, None], track.position, np.nan)[early].T, color=ANIMALS, linewidth=0.7
+        )
+        steps = round(min(track.duration, SHOWN_SECONDS) / step_time)
+        model.plot(*path[: steps + 1].T, color=MODEL, linewidth=0.7)
+        for panel, title, start in ((real, _title(track), track.position[0]), (model, "Generated", path[0])):
+            draw_arena(panel, arena, starts=False)
+            panel.plot(*start, "o", color=COLOURS[1], markersize=4)
+            panel.set_title(title)
+        if platform:
+            draw_goal(real, Goal(centre=platform[:2], radius=platform[2]), 0)
+    for panel in axes:
+        panel.autoscale()  # real positions may lie outside the outline
+        panel.label_outer()
+    return Plate(
+        figure,
+        f"Above, real paths, for up to {SHOWN_SECONDS} s. Below, paths as long in time from the rat model, "
+        "with the estimated steps and turns, no goal and no learning. Dots are starts. The model knows only "
+        "eight directions, and is not drawn to walls.",
+    )
+
+
+def statistics(real: Gait, generated: Gait, step_time: float) -> Plate:
+    figure, (steps, turns, segments) = panels(3, size=(3.2, 2.9))
+    for side, gait, label, colour in ((-1, real, "Animals", ANIMALS), (1, generated, "Rat model", MODEL)):
+        turns.bar(np.add(TURNS, 9 * side), gait.turn_shares(), 18, color=colour, label=label)
+        for panel, field in ((steps, "steps"), (segments, "segments")):
+            top = max(np.quantile(getattr(each, field), 0.995) for each in (real, generated))
+            values = getattr(gait, field)
+            counts, edges = np.histogram(values, 25, (0, 1.05 * top))
+            panel.stairs(counts / len(values), edges, color=colour, linewidth=1.3)
+    steps.set(xlabel=f"Step in {step_time:.3g} s (cm)", ylabel="Share of steps")
+    turns.set(xlabel="Turn to either side (°)", ylabel="Share of turns", xticks=TURNS)
+    segments.set(xlabel="Straight segment (cm)", ylabel="Share of segments")
+    legend(figure, turns)
+    return Plate(
+        figure,
+        "The model's steps and turns are estimated from the animals', and walls add turns of their own. "
+        "Straight segments are not fitted, so they test whether one turn is independent of the last.",
+    )
+
+
+def learning(table: pd.DataFrame, model: np.ndarray, overrides: Sequence[str]) -> Plate:
+    figure, (axes,) = panels(size=(6.0, 3.4))
+    trials = {order: mean_interval(own.to_numpy()) for order, own in table.groupby("order").latency}
+    mean, low, high = np.array(list(trials.values())).T
+    axes.errorbar(
+        list(trials), mean, abs(np.array([low, high]) - mean), fmt="o-", color=ANIMALS, label="Animals"
+    )
+    band(axes, np.arange(model.shape[1]) + 1, model, color=MODEL, label=f"Actor-critic ({len(model)} seeds)")
+    axes.set(xlabel="Trial", ylabel="Latency (s)", ylim=(0, None))
+    axes.locator_params("x", integer=True)
+    legend(figure, axes)
+    own_pool = any("platform" in each for each in overrides)
+    pool = "in their pool" if own_pool else "in its own standard pool (give pool= and platform= for theirs)"
+    return Plate(
+        figure,
+        f"Mean latencies, with 95% bootstrap intervals. The model swims at the animals' mean speed {pool}. "
+        f"Its learning rates are not fitted. It is experiment=water_maze with {' '.join(overrides)}.",
+    )
+
+
+def signals(tracks: Sequence[Track], replayed: pd.DataFrame) -> Plate:
+    shown = _examples(tracks, 4)
+    figure, axes = panels(len(shown), 2, size=(2.6 if len(shown) > 1 else 6, 2.1), sharex="col", sharey="row")
+    for number, value, delta in zip(shown, axes, axes[len(shown) :]):
+        own = replayed[replayed.track == number]
+        value.plot(own.time, own.value.mask(own.escaped), color=ANIMALS)
+        delta.plot(own.time, own.delta, color=COLOURS[1], linewidth=0.9)
+        value.set(title=_title(tracks[number]), ylabel="Value V")
+        delta.set(xlabel="Time (s)", ylabel="TD error δ")
+    for panel in axes:
+        panel.label_outer()
+    return Plate(
+        figure,
+        "The value and the TD error of a learner that follows the animal's own paths. Where rewards recur "
+        "at one place, value builds up on the approach, and δ at the reward shrinks.",
+    )

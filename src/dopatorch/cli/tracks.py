@@ -1,0 +1,52 @@
+"""`dopatorch tracks`: measures recorded paths, sets them beside the models, and replays them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from dopatorch.animals.tracking.settings import Settings
+from dopatorch.checks import validate
+from dopatorch.cli.directory import fresh_run
+from dopatorch.cli.hydra_app import launch
+from dopatorch.errors import SettingError
+
+SAMPLE = Path(__file__).parents[1] / "animals" / "tracking" / "sample.csv"
+USAGE = """\
+Measure recorded paths, set them beside the models, and replay them through a TD learner.
+
+  dopatorch tracks data=sample 'platform=[20,20,6]'       on simulated data
+  dopatorch tracks data=FILE_OR_DIR
+  dopatorch tracks data=maze/ 'pool=[100,100,100]' 'platform=[50,110,6]' time_limit=90
+  dopatorch tracks data=video.csv columns.time=frame time_unit=0.04 unit=0.21
+  dopatorch tracks --cfg job                              show every setting, and run nothing
+
+It reads tables of time, x and y and EthoVision exports, as CSV, text or xlsx, and .npz files.
+The pool and the platform are [x,y,radius], in cm."""
+
+
+def main(arguments: list[str]) -> None:
+    launch(job, "tracks", arguments)
+
+
+def job(config: DictConfig) -> None:
+    from dopatorch.animals.tracking.read import read_tracks
+
+    directory = Path(HydraConfig.get().runtime.output_dir).resolve()
+    with fresh_run(directory):
+        given: Any = OmegaConf.to_container(config, resolve=True)
+        if given["data"] is None:
+            raise SettingError("name the tracks, as in: dopatorch tracks data=FILE_OR_DIR (or data=sample)")
+        settings = Settings(**validate(Settings, **given))
+        path = SAMPLE if settings.data == "sample" and not os.path.exists("sample") else settings.data
+        reading = read_tracks(path, settings.columns, settings.unit, settings.time_unit)
+
+        from dopatorch.animals.tracking.study import Study  # a faulty file is refused before torch loads
+        from dopatorch.cli.summary import show
+
+        study = Study(reading, settings)
+        study.write(directory, yaml.safe_dump(given, sort_keys=False, allow_unicode=True))
+        show(study.extent, study.comparison(), [*study.warnings, *study.advice(directory)], directory)
