@@ -77,9 +77,7 @@ def main() -> int:
     options, disagreements = arguments(), 0
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
-    print(
-        "| Workload | Learners | Side | M steps/s | Ratio | Curves differ by | Compile (s) | Peak (MB) |"
-    )
+    print("| Workload | Learners | Side | M steps/s | Ratio | Curves differ by | Compile (s) | Peak (MB) |")
     print("|---" * 8 + "|")
     for name in options.workloads:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

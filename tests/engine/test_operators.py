@@ -9,14 +9,22 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from support import assert_same_state
 
-from dopatorch.core import populate, repeat, state
+from dopatorch.core import populate, repeat, select, state
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.fused.pointwise import POINTWISE
+from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Program
 from dopatorch.rules.linalg import damped_solve
 
 LEARNERS = 3
+
+
+@pytest.fixture(autouse=True)
+def lanes_for_any_size(monkeypatch):
+    monkeypatch.setattr("dopatorch.engine.fused.lanes.MOST_STATE", math.inf)
+    monkeypatch.setattr("dopatorch.engine.fused.lanes.MOST_PICKED", math.inf)
 
 
 class Apply(Program):
@@ -45,21 +53,32 @@ class Apply(Program):
         return {}
 
 
-def fuse(functions, *examples):
+def fuse(functions, *examples, lanes=False):
     program = populate(Apply(functions, examples), range(len(examples[0])))
     engine = choose_engine(program, "fused")
+
+    crowd = select(program, list(range(LEARNERS)) * 11) if lanes else None
+    if crowd:
+        in_lanes = Fused(crowd, engine.recording)
+        in_lanes.widen()
+        assert "lanes" in in_lanes.kernels
 
     def run(*inputs):
         for held, x in zip(program.inputs(), inputs):
             held.copy_(x)
         engine.advance(1)
+        if crowd:
+            for held, x in zip(crowd.inputs(), inputs):
+                held.copy_(torch.cat([x] * 11))
+            in_lanes.advance(1)
+            assert_same_state(select(crowd, range(LEARNERS)), program, rtol=0, atol=0)
         return {name: getattr(program, f"out {name}") for name in functions}
 
     return run
 
 
 def check(functions, *strategies, examples, **tolerance):
-    run = fuse(functions, *examples)
+    run = fuse(functions, *examples, lanes=True)
 
     @settings(max_examples=20)
     @given(st.tuples(*strategies))
@@ -191,6 +210,18 @@ def test_reductions(shape):
     check(functions, values, examples=[ones(*shape)], rtol=1e-5, atol=1e-5)
 
 
+def test_sums_round_alike_alone_and_in_lanes():
+    functions = {
+        "rows": lambda x: x.sum(2),
+        "columns": lambda x: x.sum(1),
+        "short": lambda x: x[..., :7].sum((1, 2)),
+    }
+    values = st.integers(0, 99).map(
+        lambda seed: torch.rand(3, 5, 100, generator=torch.Generator().manual_seed(seed))
+    )
+    check(functions, values, examples=[ones(5, 100)])
+
+
 def test_views_and_copies():
     functions = {
         "transposed": lambda x: (x + 1).mT.flatten(1) * 2,
@@ -238,6 +269,12 @@ def test_writes_keep_their_order_and_aliases():
         x[:, 1:] = x[:, :-1].clone()
         return x
 
+    def the_same_sum_before_and_after(x):
+        first, again = x.sum(1), x.sum(1)
+        again.mul_(2)
+        x[:, 0] += 1
+        return first + again + x.sum(1)
+
     def swap(x):
         first = x[:, 0].clone()
         x[:, 0] = x[:, 1]
@@ -253,6 +290,7 @@ def test_writes_keep_their_order_and_aliases():
         return x
 
     functions = [read_before_written, view_sees_the_write, write_through_a_view, from_itself, swap, loop]
+    functions.append(the_same_sum_before_and_after)
     check({each.__name__: each for each in functions}, quarters(5, 5), examples=[ones(5, 5)])
 
 

@@ -8,11 +8,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_fused_equals_eager, assert_same_state
+from support import assert_fused_equals_eager, assert_lanes_change_nothing, assert_same_state
 
 import dopatorch
 from dopatorch.agents import ActorCritic, QLearning, Sarsa
-from dopatorch.engine.fused import native
+from dopatorch.engine.fused import native, runner
+from dopatorch.engine.simulation import Simulation
 from dopatorch.envs import Arena, Cliff
 from dopatorch.nn import EpsilonGreedy, Gibbs, Linear, OneHot, PlaceCells, Schedule, Straightening
 from dopatorch.training.plan import recipe
@@ -90,6 +91,18 @@ def test_a_grid_point_equals_the_same_settings_alone():
     chosen = swept.episodes.query("`agent.alpha` == 0.6 and `policy.epsilon` == 0.3 and `agent.lam` == 0.5")
     assert chosen["return"].tolist() == alone.episodes["return"].tolist()
     assert len(swept.run.cohorts) == 2  # with traces and without
+
+
+def test_a_learner_in_a_lane_equals_that_learner_alone():
+    assert assert_lanes_change_nothing(Simulation(QLearning(), Cliff(), 40), steps=3000)
+
+
+def test_lanes_are_used_once_compiled_even_when_their_tape_fills(monkeypatch):
+    monkeypatch.setattr(runner, "WORTH_COMPILING", 0)
+    crowd = dopatorch.train(Sarsa(), Cliff(), seeds=40, episodes=6000, threads=1)
+    assert "lanes" in crowd.run.engines[0].kernels
+    alone = dopatorch.train(Sarsa(), Cliff(), seed=33, episodes=6000)
+    assert crowd.table("return")[33].tolist() == alone.table("return")[0].tolist()
 
 
 def test_more_rows_than_a_tape_holds():

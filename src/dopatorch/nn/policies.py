@@ -13,7 +13,7 @@ from dopatorch.core import Discrete, Fraction, NonNegative, Part, Real, Stream, 
 from dopatorch.core.random import any_of, to_uniform
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.schedules import Schedule
-from dopatorch.rules.choice import allowed, gibbs, greedy
+from dopatorch.rules.choice import allowed, gibbs, greedy, masked
 from dopatorch.rules.tensors import pick, share
 
 
@@ -142,7 +142,7 @@ class Gibbs(Policy):
         self.beta, self.schedule = hyper(beta), schedule or Schedule()
 
     def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        return gibbs(values, self.schedule(self.beta), legal).exp()
+        return masked(self.schedule(self.beta)[:, None] * values, legal).softmax(1)
 
     def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
         return pick(gibbs(values, self.schedule(self.beta), legal), action)

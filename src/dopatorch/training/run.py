@@ -24,6 +24,7 @@ from dopatorch.training.history import History
 from dopatorch.training.plan import Recipe, plan
 from dopatorch.training.settings import Settings, doublings
 
+SHORT_EPISODE = 8  # steps
 CHUNK_SECONDS = 0.25  # long enough to hide Python's share, short enough to stop promptly
 
 
@@ -108,7 +109,9 @@ class Run:
 
     def advance(self, steps: int | None = None) -> None:
         """One chunk, of the next cohort in turn that has not finished the stage."""
-        engines, start = self.engines, time.perf_counter()
+        engines = self.engines
+        self._consider_lanes()
+        start = time.perf_counter()
         goal = self.stages[bisect.bisect(self.stages, self.reached)]
         with self.environment():
             if (k := self._next_cohort(goal)) is not None:
@@ -124,6 +127,22 @@ class Run:
             for cohort in self.cohorts if self.finished else ():
                 cohort.overflowed |= ~is_finite(cohort, all_weights=True)
         self.train_seconds += time.perf_counter() - start
+
+    def _consider_lanes(self) -> None:
+        """Lanes speed up steps and slow down the ends of episodes."""
+        start = time.perf_counter()
+        for cohort, engine, speed in zip(self.cohorts, self.engines, self._speeds):
+            if (
+                isinstance(engine, Fused)
+                and engine.may_widen
+                and speed
+                and (done := int(cohort.episode.sum()))
+            ):
+                length, left = _steps(cohort) / done, len(cohort.episode) * self.settings.episodes - done
+                if length > SHORT_EPISODE:
+                    with self.environment():
+                        engine.widen(left * length / speed)
+        self.compile_seconds += time.perf_counter() - start
 
     def _next_cohort(self, goal: int) -> int | None:
         for k in (turn % len(self.cohorts) for turn in range(self._turn, self._turn + len(self.cohorts))):

@@ -4,15 +4,16 @@ The choice of that axis, and with it the order of every sum, depends on the stat
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from dopatorch.engine.fused.instructions import Value, Writer, literal, type_of
+from dopatorch.engine.fused.instructions import Value, Writer, literal
 from dopatorch.engine.fused.ir import (
+    LANE,
     MIN_WIDTH,
-    SIZES,
     Block,
     Node,
     Statement,
@@ -24,6 +25,8 @@ from dopatorch.engine.fused.ir import (
 from dopatorch.engine.fused.recording import Buffer
 
 WIDTH = 16
+TILE = 8
+NEAR = 4  # the largest stride at which reading everything beats picking
 SUM_WIDTH = 32  # more partial sums than one register holds, so that additions overlap
 
 
@@ -64,7 +67,7 @@ class Emitter(Writer):
         for statement in body:
             self.known = {}
             if isinstance(statement, Block):
-                with self.block(lambda: self.value(statement.condition), statement.repeats):  # noqa: B023
+                with self.block(functools.partial(self.holds, statement.condition), statement.repeats):
                     self.statements(statement.body)
             else:
                 self.store(statement)
@@ -83,7 +86,7 @@ class Emitter(Writer):
         with self.block(lambda: self.operate("lt", torch.bool, [self.read(counter), literal(stop)]), True):
             self.position[along], self.known = self.read(counter), {}
             yield
-            self.write(counter, self.operate("add", torch.int64, [self.position[along], literal(step)]))
+            self.write(counter, self.operate("add", torch.int64, [self.read(counter), literal(step)]))
 
     def nest(self, axes: Sequence[Node], vector: Node | None, width: int, body: Callable[[], None]) -> None:
         """Loops over `axes`, the vector axis innermost: whole vectors, then a shorter one for the rest."""
@@ -105,50 +108,104 @@ class Emitter(Writer):
             self.along, self.width, self.known = None, 1, {}
         return None
 
+    @contextlib.contextmanager
+    def lanes(self, wanted: bool) -> Iterator[None]:
+        if wanted:
+            self.along, self.width, self.position[LANE] = LANE, LANE.size, literal(0)
+        yield
+        self.along, self.width = None, 1
+
+    def holds(self, condition: Node) -> Value:
+        """For any lane. The body of a loop changes nothing for the learners that are through with it."""
+        with self.lanes(LANE in condition.axes):
+            return self.horizontal("or", self.value(condition))
+
     def store(self, store: Store) -> None:
-        vector = vector_axis(store)
+        vector = vector_axis(store.original or store)
+        across = vector if store.reduction and vector in store.reduced else None
+        # A few sums at once share their common operand, and overlap their additions.
+        tile = next((x for x in store.axes[::-1] if x.size <= TILE and across and across.size <= WIDTH), None)
+        tile = None if store.in_lanes else tile
 
         def body() -> None:
-            value = (
-                self.reduce(store, store.reduction, vector) if store.reduction else self.value(store.value)
+            points = [{tile: literal(k)} for k in range(tile.size)] if tile else [{}]
+            values = self.reduce(store, across, points) if store.reduction else [self.value(store.value)]
+            for point, value in zip(points, values):
+                self.move_to(point)
+                self.access(store.target, value)
+
+        with self.lanes(store.in_lanes):
+            self.nest(
+                [x for x in store.axes if x is not tile], None if store.in_lanes else vector, WIDTH, body
             )
-            self.access(store.target, self.splat(value, self.width))
 
-        self.nest(store.axes, vector, WIDTH, body)
+    def move_to(self, point: dict[Node, Value]) -> None:
+        self.position |= point
+        self.known = {node: value for node, value in self.known.items() if node.axes.isdisjoint(point)}
 
-    def reduce(self, store: Store, kind: str, vector: Node | None) -> Value:
-        dtype, across = store.value.dtype, vector is not None and vector in store.reduced
-        width = min(SUM_WIDTH, 1 << (vector.size - 1).bit_length()) if vector and across else self.width
-        identity = _identity(kind, dtype)
-        total = self.variable(self.splat(identity, width))
-
+    def reduce(self, store: Store, across: Node | None, points: list[dict[Node, Value]]) -> list[Value]:
+        """Element k of the axis `across` goes to partial sum k % ways, and these are then added in a tree."""
+        kind, dtype = str(store.reduction), store.value.dtype
+        ways = min(SUM_WIDTH, 1 << (across.size - 1).bit_length()) if across else 1
+        # Partial sums lie side by side in one vector, unless the learners do.
+        width, count = (self.width, ways) if store.in_lanes or not across else (ways, 1)
+        identity, nothing = _identity(kind, dtype), self.splat(literal(False, torch.bool), width)
+        totals = [[self.variable(self.splat(identity, width)) for _ in range(count)] for _ in points]
         # Comparisons pass over NaN, so it is looked for apart, off the path that the result waits for.
         compares = kind in ("max", "min") and dtype.is_floating_point
-        spoilt = self.variable(self.splat(literal(False, torch.bool), width))
+        spoilt = [self.variable(nothing) for _ in points]
 
-        def accumulate() -> None:
-            term = self.splat(self.value(store.value), self.width)
-            if term.width < width:
-                term = self.pack([term], 2) if term.width == 1 else term
-                places = [k if k < self.width else term.width for k in range(width)]
-                term = self.shuffle(term, self.splat(identity, term.width), places)
-            self.write(total, self.combine(kind, self.read(total), term))
+        def accumulate(way: int = 0) -> None:
+            for point, total, nan in zip(points, totals, spoilt):
+                self.move_to(point)
+                term = self.padded(self.splat(self.value(store.value), self.width), identity, width)
+                self.write(total[way], self.combine(kind, self.read(total[way]), term))
+                if compares:
+                    self.write(
+                        nan, self.combine("or", self.read(nan), self.operate("ne", torch.bool, [term, term]))
+                    )
+
+        if across and store.in_lanes:
+            others = [x for x in store.reduced if x is not across]
+            self.nest(others, None, 1, lambda: self.interleave(across, ways, accumulate))
+        else:
+            self.nest(store.reduced, across, width, accumulate)
+        self.known, results, sideways = {}, [], bool(across) and not store.in_lanes
+        for total, nan in zip(totals, spoilt):
+            result = self.tree(kind, [self.read(each) for each in total], sideways)
             if compares:
-                is_nan = self.operate("ne", torch.bool, [term, term])
-                self.write(spoilt, self.operate("or", torch.bool, [self.read(spoilt), is_nan]))
+                found = self.horizontal("or", self.read(nan)) if sideways else self.read(nan)
+                result = self.unless(found, lambda: literal(math.nan, dtype), result)
+            results.append(result)
+        return results
 
-        self.nest(store.reduced, vector, width, accumulate)
-        result, self.known = self.read(total), {}
-        if across and not dtype.is_floating_point:
-            sign = "" if kind not in ("max", "min") else "s" if dtype.is_signed else "u"
+    def interleave(self, along: Node, ways: int, body: Callable[[int], None]) -> None:
+        """A loop, unrolled `ways` times."""
+
+        def unrolled(first: Value, count: int) -> None:
+            for way in range(count):
+                self.move_to({along: self.operate("add", torch.int64, [first, literal(way)])})
+                body(way)
+
+        if whole := along.size // ways * ways:
+            with self.loop(along, whole, ways):
+                unrolled(self.position[along], ways)
+        self.known = {}
+        unrolled(literal(whole), along.size - whole)
+
+    def tree(self, kind: str, partial: list[Value], sideways: bool) -> Value:
+        """Combines the second half with the first, again and again."""
+        while half := len(partial) // 2:
+            partial = [self.combine(kind, a, b) for a, b in zip(partial[:half], partial[half:])]
+        (result,) = partial
+        if sideways and not result.dtype.is_floating_point:
+            sign = "" if kind not in ("max", "min") else "s" if result.dtype.is_signed else "u"
             return self.horizontal(sign + kind, result)
-        while across and (half := result.width // 2):
-            low, high = (self.shuffle(result, result, [*range(k, k + half)]) for k in (0, half))
-            result = self.combine(kind, low, high)
-        if not compares:
-            return result
-        nan = self.horizontal("or", self.read(spoilt)) if across else self.read(spoilt)
-        return self.unless(nan, lambda: self.splat(literal(math.nan, dtype), result.width), result)
+        while sideways and (half := result.width // 2):
+            result = self.combine(
+                kind, *(self.shuffle(result, result, [*range(k, k + half)]) for k in (0, half))
+            )
+        return result
 
     def combine(self, kind: str, total: Value, term: Value) -> Value:
         if kind not in ("max", "min"):
@@ -181,6 +238,8 @@ class Emitter(Writer):
                 return self.access(node)
             case "check":
                 return self.check(self.value(node.args[0]), *node.data)
+            case "first":
+                return self.first(self.value(node.args[0]))
             case "libm":
                 return self.libm(node.data, self.together(node.args))
             case "rarely":
@@ -218,34 +277,30 @@ class Emitter(Writer):
         place, known = self.variable(usual), dict(self.known)
         with self.block(lambda: self.seldom(self.horizontal("or", needed)), False):
             self.barrier()
-            self.write(place, self.operate("select", usual.dtype, [needed, exception(), usual]))
+            self.write(
+                place,
+                self.operate("select", usual.dtype, [needed, self.splat(exception(), usual.width), usual]),
+            )
         self.known = known
         return self.read(place)
 
     def access(self, place: Node, new: Value | None = None) -> Value:
         """Read the element or vector at `place`, or write `new` to it."""
-        address, dtype = place.args[0], place.dtype
-        step = stride(address, self.along) if self.along else 0
-        if step is None:
-            offsets = [self.lane(self.value(address), k) for k in range(self.width)]
-        else:
-            terms, offset = linear(address)
-            known = [(self.position[x] if x is self.along else self.value(x), k) for x, k in terms.items()]
-            offsets = [
-                self.total(known, offset + k * step) for k in range(1 if step in (0, 1) else self.width)
-            ]
-        stored = torch.uint8 if dtype == torch.bool else dtype
-        width, pieces = self.width if step == 1 else 1, []
-        for k, first in enumerate(offsets):
-            pointer = self.emit(
-                f"getelementptr inbounds {type_of(stored, 1)}, ptr {self.pointers[place.data]}, {first}"
-            )
-            at = f"ptr {pointer.name}, align {SIZES[dtype]}"
-            if new is None:
-                pieces.append(self.emit(f"load {type_of(stored, width)}, {at}", stored, width))
-            else:
-                piece = new if step == 1 else self.lane(new, k)
-                self.lines.append(f"store {self.cast(piece, stored) if dtype == torch.bool else piece}, {at}")
-        if new is not None:
-            return new
-        return self.cast(self.pack(pieces), dtype) if dtype == torch.bool else self.pack(pieces)
+        (terms, offset), base = linear(place.args[0]), self.pointers[place.data]
+        step, lanes = terms.pop(self.along, 0) if self.along else 0, range(self.width)
+        varying = [(self.value(x), k) for x, k in terms.items() if self.along in x.axes]
+        common = [(self.value(x), k) for x, k in terms.items() if self.along not in x.axes]
+        first = self.total(
+            common + [(self.position[self.along], step)] if step and self.along else common, offset
+        )
+        if not varying and (
+            step in (0, 1) or (new is None and 1 < step <= NEAR)
+        ):  # one access spans the lanes
+            span = (self.width - 1) * step + 1
+            whole = self.memory(base, first, place.dtype, span, new and self.splat(new, span))
+            return self.shuffle(whole, whole, [*range(0, span, step)]) if step > 1 else whole
+        start, apart = self.offset(base, first, place.dtype), self.total(varying, 0)
+        offsets = [self.total([(self.lane(apart, k), 1)], k * step) for k in lanes]
+        return self.pack(
+            [self.memory(start, offsets[k], place.dtype, 1, new and self.lane(new, k)) for k in lanes]
+        )

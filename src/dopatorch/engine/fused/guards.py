@@ -46,7 +46,7 @@ def faithful_trace(program: Program) -> Recording:
         raise NeedsPython(f"{name} changes outside tensors; keep it in state()")
     with _outer_state_unchanged():
         again = trace(learner)
-    if repr(again) != repr(recording):
+    if again.digest != recording.digest:
         pairs = zip(
             *([call for each in r.functions.values() for call in each.body] for r in (recording, again))
         )

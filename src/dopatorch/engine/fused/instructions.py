@@ -130,6 +130,32 @@ class Writer:
         first = self.pack([value], width)
         return self.shuffle(first, first, [0] * width)
 
+    def padded(self, value: Value, filler: Value, width: int) -> Value:
+        if value.width == width:
+            return value
+        vector = self.pack([value], 2) if value.width == 1 else value
+        places = [k if k < value.width else vector.width for k in range(width)]
+        return self.shuffle(vector, self.splat(filler, vector.width), places)
+
+    def offset(self, pointer: str, elements: Value, dtype: torch.dtype) -> str:
+        return self.emit(f"getelementptr i{8 * SIZES[dtype]}, ptr {pointer}, {elements}").name
+
+    def memory(self, base: str, offset: Value, dtype: torch.dtype, width: int, new: Value | None) -> Value:
+        """Reads adjacent elements, or writes `new` to them. A bool takes a byte there."""
+        stored = torch.uint8 if dtype == torch.bool else dtype
+        at = f"ptr {self.offset(base, offset, dtype)}, align {SIZES[dtype]}"
+        if new is not None:
+            self.lines.append(f"store {self.cast(new, stored) if dtype == torch.bool else new}, {at}")
+            return new
+        value = self.emit(f"load {type_of(stored, width)}, {at}", stored, width)
+        return self.cast(value, dtype) if dtype == torch.bool else value
+
+    def first(self, flags: Value) -> Value:
+        """The first lane that is true, or their number."""
+        bits = self.emit(f"zext i{flags.width} {self.emit(f'bitcast {flags} to i{flags.width}').name} to i64")
+        ended = self.operate("or", torch.int64, [bits, literal(1 << flags.width)])
+        return self.call("llvm.cttz.i64", [ended, literal(True, torch.bool)], torch.int64, 1)
+
     def horizontal(self, op: str, value: Value) -> Value:
         """Combine the lanes of an integer vector, for which the order makes no difference."""
         if value.width == 1:

@@ -143,6 +143,10 @@ def axis(size: int) -> Node:
     return affine() if size == 1 else Node("axis", torch.int64, data=(size, next(_axis_numbers)))
 
 
+LANE = axis(8)
+"""The axis of the learners that step together, where several do."""
+
+
 def affine(terms: Iterable[tuple[Node, int]] = (), offset: int = 0) -> Node:
     """offset + Σ coefficient · node, with nested sums flattened."""
     flat: dict[Node, int] = {}
@@ -192,6 +196,9 @@ class Store:
     reduced: tuple[Node, ...] = ()
     ordered: Node | None = None
     """An axis along which each element reads the one stored before it."""
+    in_lanes: bool = False
+    original: "Store | None" = None
+    """The same store for a learner on its own, whose order of summation this one keeps."""
 
     @property
     def buffer(self) -> Buffer:

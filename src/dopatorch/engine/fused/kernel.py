@@ -1,85 +1,40 @@
-"""Assembles a program's three functions into one LLVM module.
+"""Assembles a kernel as one LLVM module.
 
-Its entry point is `run(buffers, learners, count)`. It advances each of the listed learners until that one
-has stopped or spent its budget of steps, or a tape is full. It returns 0, or says what went wrong.
+Its entry point is `run(buffers, learners, count)`, which runs the schedule for each of the listed learners.
+It returns 0, or says what went wrong.
 """
 
-import math
-
-import torch
+from typing import Literal
 
 from dopatorch.engine.fused.emit import Emitter
-from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, walk, written
-from dopatorch.engine.fused.lower import dense, element, lower, store
-from dopatorch.engine.fused.optimise import optimise
-from dopatorch.engine.fused.recording import Buffer, Recording, View
-from dopatorch.engine.program import Phase
+from dopatorch.engine.fused.ir import walk, written
+from dopatorch.engine.fused.lanes import QUEUE, many_learners
+from dopatorch.engine.fused.recording import Buffer, Recording
+from dopatorch.engine.fused.schedule import BUDGET, one_learner, tape, taped
+
+Kind = Literal["plain", "watching", "lanes"]
+"""A plain kernel does not even compute what only a watched learner records."""
 
 OUT_OF_MEMORY = -1
-TAPE_BYTES = 1 << 21
 SMALL = 256  # bytes. State this small is copied to the stack, where LLVM can keep it in registers.
 STACK = 1 << 17  # bytes of temporaries on the stack; the rest go on the heap
-BUDGET = Buffer("learner", "#budget", 8)
 
 
-def tape_rows(row: dict[str, View]) -> int:
-    return max(1, TAPE_BYTES // max(1, sum(math.prod(x.shape) * SIZES[x.dtype] for x in row.values())))
+def arguments(recording: Recording, kind: Kind) -> list[str]:
+    """The names of the buffers that the kernel is given, in order."""
+    buffers = [QUEUE, BUDGET, *recording.buffers]
+    for function in taped(kind == "watching"):
+        buffers += [tape(function, column) for column in (None, *recording.functions[function].row)]
+    return [buffer.name for buffer in buffers]
 
 
-def tape(function: str, column: str | None, size: int = 8) -> Buffer:
-    """A column of a function's rows or, without one, their number."""
-    return Buffer("tape", function if column is None else f"{function}.{column}", size)
-
-
-def taped(watching: bool) -> tuple[str, ...]:
-    return ("end_episode", "step") if watching else ("end_episode",)
-
-
-def arguments(recording: Recording, watching: bool) -> list[Buffer]:
-    """The buffers that the kernel is given, in order."""
-    buffers = [BUDGET, *recording.buffers]
-    for function in taped(watching):
-        row = recording.functions[function].row
-        buffers += [tape(function, None), *(tape(function, column, TAPE_BYTES) for column in row)]
-    return buffers
-
-
-def _scalar(buffer: Buffer) -> Node:
-    return element(View(buffer, torch.int64, (), ()))
-
-
-def _append(function: str, row: dict[str, View]) -> list[Statement]:
-    count, stores = _scalar(tape(function, None)), list[Statement]()
-    for column, view in row.items():
-        copy = store(dense(tape(function, column, TAPE_BYTES), view), lambda i: element(view, i))  # noqa: B023
-        address = affine([(copy.address, 1), (count, math.prod(view.shape))])
-        stores.append(Store(Node("load", view.dtype, [address], copy.buffer), copy.value, copy.axes))
-    return [*stores, Store(count, count + 1)]
-
-
-def _schedule(recording: Recording, watching: bool) -> list[Statement]:
-    bodies = {name: lower(each.body, recording.lines) for name, each in recording.functions.items()}
-    phase, budget, room = element(recording.phase), _scalar(BUDGET), {}
-    for name in taped(watching):
-        bodies[name] += _append(name, recording.functions[name].row)
-        room[name] = _scalar(tape(name, None)) < tape_rows(recording.functions[name].row)
-    may_step = (budget > 0) & room["step"] if watching else budget > 0
-    episode: list[Statement] = [
-        Block(phase.equals(Phase.BEGIN), bodies["begin_episode"]),
-        Block(
-            phase.equals(Phase.STEP) & may_step, [*bodies["step"], Store(budget, budget - 1)], repeats=True
-        ),
-        Block(phase.equals(Phase.END), bodies["end_episode"]),
-    ]
-    return optimise([Block((phase < Phase.STOPPED) & may_step & room["end_episode"], episode, repeats=True)])
-
-
-def source(recording: Recording, watching: bool) -> str:
+def source(recording: Recording, kind: Kind) -> str:
     """The kernel's LLVM text. It holds numbers and generated names, and nothing that a user wrote."""
-    body = _schedule(recording, watching)
+    body = many_learners(recording) if kind == "lanes" else one_learner(recording, kind == "watching")
     changed = written(body)
     used = changed | {load.data for statement in walk(body) for load in statement.loads}
-    given = {buffer: k for k, buffer in enumerate(arguments(recording, watching)) if buffer in used}
+    external = {buffer.name: buffer for buffer in used if buffer.kind != "temporary"}
+    given = {external[name]: k for k, name in enumerate(arguments(recording, kind)) if name in external}
     temporaries = sorted((each for each in used if each.kind == "temporary"), key=lambda x: (x.size, x.name))
     code, heap, stacked = Emitter({buffer: f"%given{k}" for buffer, k in given.items()}), list[Buffer](), 0
     for buffer in temporaries:

@@ -13,7 +13,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import torch
 
-from dopatorch.engine.fused.kernel import source
+from dopatorch.engine.fused.kernel import Kind, source
 from dopatorch.engine.fused.recording import Recording
 from dopatorch.files import replacing
 
@@ -60,12 +60,12 @@ def optimised(text: str) -> llvm.ModuleRef:
     return module
 
 
-def _machine_code(path: Path, recording: Recording, watching: bool) -> bytes:
+def _machine_code(path: Path, recording: Recording, kind: Kind) -> bytes:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if stored[:32] == hashlib.sha256(stored[32:]).digest():  # else a crash or the disk damaged it
             return stored[32:]
-    code = _machine().emit_object(optimised(source(recording, watching)))
+    code = _machine().emit_object(optimised(source(recording, kind)))
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as draft:
@@ -75,15 +75,21 @@ def _machine_code(path: Path, recording: Recording, watching: bool) -> bytes:
     return code
 
 
-def load(recording: Recording, watching: bool) -> Kernel:
+def _path(recording: Recording, kind: Kind) -> Path:
+    key = hashlib.sha256(repr((_toolchain(), torch.get_default_dtype(), recording.digest, kind)).encode())
+    return cache_directory() / f"{key.hexdigest()[:40]}.kernel"
+
+
+def is_compiled(recording: Recording, kind: Kind) -> bool:
+    return os.path.exists(_path(recording, kind))
+
+
+def load(recording: Recording, kind: Kind) -> Kernel:
     """The kernel of a recording, from memory, from disk or newly compiled."""
-    key = hashlib.sha256(
-        repr((_toolchain(), torch.get_default_dtype(), recording, watching)).encode()
-    ).hexdigest()
-    path = cache_directory() / f"{key[:40]}.kernel"
+    path = _path(recording, kind)
     if path not in _loaded:
         linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-        linker.add_object_file(llvm.ObjectFileRef.from_data(_machine_code(path, recording, watching)))
+        linker.add_object_file(llvm.ObjectFileRef.from_data(_machine_code(path, recording, kind)))
         linker.finalize_object()
         _loaded[path] = _SIGNATURE(linker.get_function_address("run")), linker
     return _loaded[path][0]

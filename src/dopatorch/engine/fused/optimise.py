@@ -1,6 +1,5 @@
 """Removes stores that nothing reads, and keeps elementwise results as expressions instead of arrays."""
 
-import math
 from collections import Counter, defaultdict
 
 from dopatorch.engine.fused.ir import (
@@ -27,7 +26,9 @@ def optimise(body: list[Statement]) -> list[Statement]:
         for load in statement.loads:
             readers[load.data].add(statement)
     writers = Counter(statement.buffer for statement in walk(body) if isinstance(statement, Store))
-    _inline(body, readers, writers)
+    count = None
+    while count != (count := sum(1 for _ in walk(body))):  # a constant may make the next value constant
+        _inline(body, readers, writers)
     return body
 
 
@@ -76,14 +77,14 @@ def _substitutions(
     definition: Store, users: set[Statement], later: list[Statement]
 ) -> dict[Store, dict[Node, Node]] | None:
     """What each reader of a temporary would compute in place of reading it, if that is safe and pays."""
-    cheap = _is_cheap(definition.value)
+    cheap = _is_cheap(definition.value, len(definition.axes))
     if definition.reduction or not (cheap or (definition.axes and len(users) == 1)):
         return None
     sources, plan = {load.data for load in definition.loads}, {}
     for user in later:
         if isinstance(user, Store) and user in users:
             loads = [load for load in user.loads if load.data == definition.buffer]
-            repeated = len(loads) > 1 or math.prod(each.size for each in loads[0].axes) < user.work
+            repeated = len(loads) * user.work > definition.work
             if (repeated and not cheap) or user.value.depth + definition.value.depth > MAX_DEPTH:
                 return None
             places = {load: _solve(definition, load) for load in loads}
@@ -99,9 +100,15 @@ def _substitutions(
     return None
 
 
-def _is_cheap(node: Node) -> bool:
-    """A constant, a loop variable or a plain read, perhaps converted."""
-    return node.op in ("const", "axis", "affine", "load", "cast") and all(map(_is_cheap, node.args))
+def _is_cheap(node: Node, loops: int) -> bool:
+    """A constant, a loop variable or a read, perhaps converted. A looked-up index must serve a whole row."""
+    if not node.loads and not node.axes:
+        return True
+    if node.op == "check":
+        return len(node.axes) < loops and _is_cheap(node.args[0], loops)
+    return node.op in ("const", "axis", "affine", "load", "cast") and all(
+        _is_cheap(x, loops) for x in node.args
+    )
 
 
 def _solve(definition: Store, load: Node) -> dict[Node, Node] | None:

@@ -4,6 +4,8 @@ A tensor is recorded as a strided view of a buffer. So views need no operators o
 and in-place writes keep torch's meaning.
 """
 
+import functools
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -73,3 +75,7 @@ class Recording:
     """Of every axis of every tensor."""
     obstacles: list[str] = field(default_factory=list, repr=False, compare=False)
     """Why it cannot be compiled."""
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self).encode()).hexdigest()

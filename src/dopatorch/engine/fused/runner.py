@@ -1,40 +1,55 @@
 """The fused engine: hands blocks of learners to a compiled kernel, on several threads."""
 
+import contextlib
 import functools
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 
 from dopatorch.core.part import learner_tensors, shared_tensors
-from dopatorch.engine.fused import kernel, native
-from dopatorch.engine.fused.recording import Recording
+from dopatorch.engine.fused import kernel, native, schedule
+from dopatorch.engine.fused.ir import LANE
+from dopatorch.engine.fused.lanes import QUEUE
+from dopatorch.engine.fused.recording import Recording, Unfusable
 from dopatorch.engine.program import Phase, Program, Rows, Sink
 
+WORTH_COMPILING = 1.0  # seconds
 BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do
 
 
 class Fused:
     def __init__(self, program: Program, recording: Recording, threads: int = 1) -> None:
         self.program, self.recording, self.threads = program, recording, threads
-        # Learners that are not watched get a kernel which does not even compute what is only recorded.
-        self.kernel = functools.cache(functools.partial(native.load, recording))
-        for watching in {False, bool(program.watched.any())}:
-            self.kernel(watching)
+        kinds: list[kernel.Kind] = ["plain", "watching"] if program.watched.any() else ["plain"]
+        self.kernels = {kind: native.load(recording, kind) for kind in kinds}
+        self.may_widen = len(program.phase) >= 4 * LANE.size * threads
+
+    def widen(self, seconds_left: float = math.inf) -> None:
+        """Step several learners at once from now on, if they are small and the run will repay compiling."""
+        if self.may_widen and (seconds_left > WORTH_COMPILING or native.is_compiled(self.recording, "lanes")):
+            self.may_widen = False
+            with contextlib.suppress(Unfusable):
+                self.kernels["lanes"] = native.load(self.recording, "lanes")
 
     def advance(self, steps: int, sink: Sink | None = None) -> None:
         program = self.program
         budget = torch.full_like(program.phase, steps)
-        tensors = {kernel.BUDGET.name: budget, **learner_tensors(program), **shared_tensors(program)}
+        tensors = {schedule.BUDGET.name: budget, **learner_tensors(program), **shared_tensors(program)}
         for buffer in self.recording.buffers:  # the kernel trusts these sizes
             tensor, copies = tensors[buffer.name], len(budget) if buffer.kind == "learner" else 1
             if tensor.nbytes != copies * buffer.size or not tensor.is_contiguous() or not tensor.is_cpu:
                 raise RuntimeError(f"{buffer.name} changed its layout after the program was compiled")
         addresses = {name: tensor.data_ptr() for name, tensor in tensors.items()}
         running, watched = (program.phase != Phase.STOPPED).numpy(), program.watched.numpy()
-        pieces = 1 if self.threads == 1 else self.threads * BLOCKS_PER_THREAD
+        # Each block ends with a few learners that fill no lanes, so blocks for lanes are not made too small.
+        each = (
+            running.sum() // (32 * LANE.size * self.threads) if "lanes" in self.kernels else BLOCKS_PER_THREAD
+        )
+        pieces = self.threads * np.clip(each, 1, BLOCKS_PER_THREAD) if self.threads > 1 else 1
         blocks = [
-            (block, watching, self.kernel(watching))
+            (block, watching)
             for watching in (True, False)
             for block in np.array_split(np.flatnonzero(running & (watched == watching)), pieces)
             if len(block)
@@ -48,19 +63,22 @@ class Fused:
         self,
         learners: np.ndarray,
         watching: bool,
-        run: native.Kernel,
         addresses: dict[str, int],
         budget: np.ndarray,
         sink: Sink | None,
     ) -> None:
-        tapes = {name: Tape(name, self.recording) for name in kernel.taped(watching)}
+        tapes = {name: Tape(name, self.recording) for name in schedule.taped(watching)}
         addresses = addresses | {name: at for each in tapes.values() for name, at in each.addresses.items()}
-        table = np.array(
-            [addresses[each.name] for each in kernel.arguments(self.recording, watching)], np.uintp
-        )
         phase = self.program.phase.numpy()
         while len(learners):
-            status = run(table.ctypes.data, learners.ctypes.data, len(learners))
+            wide = "lanes" in self.kernels and len(learners) >= LANE.size
+            kind: kernel.Kind = "watching" if watching else "lanes" if wide else "plain"
+            queue = np.append(len(learners), learners)
+            addresses[QUEUE.name] = queue.ctypes.data
+            table = np.array([addresses[name] for name in kernel.arguments(self.recording, kind)], np.uintp)
+            status = self.kernels[kind](
+                table.ctypes.data, learners.ctypes.data, 1 if kind == "lanes" else len(learners)
+            )
             if status == kernel.OUT_OF_MEMORY:
                 raise MemoryError("no memory for the kernel's scratch space")
             if status:
@@ -79,13 +97,13 @@ class Tape:
 
     def __init__(self, function: str, recording: Recording) -> None:
         row = recording.functions[function].row
-        rows = kernel.tape_rows(row)
+        rows = schedule.tape_rows(row)
         self.count = np.zeros(1, np.int64)
         self.columns = {
             name: torch.empty(rows, *x.shape[1:], dtype=x.dtype).numpy() for name, x in row.items()
         }
         self.addresses = {
-            kernel.tape(function, name).name: array.ctypes.data
+            schedule.tape(function, name).name: array.ctypes.data
             for name, array in [(None, self.count), *self.columns.items()]
         }
 

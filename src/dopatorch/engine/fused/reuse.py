@@ -1,0 +1,53 @@
+"""Computes once what a function computes twice, such as a network's output for acting and for learning."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from dopatorch.engine.fused.recording import Buffer, Call, Function, Loop, View
+
+
+def _changed_in_place(body: list[Call | Loop]) -> set[Buffer]:
+    changed = {call.out.buffer for call in body if isinstance(call, Call) and call.op._schema.is_mutable}
+    return changed.union(*({x.index.buffer} | _changed_in_place(x.body) for x in body if isinstance(x, Loop)))
+
+
+def without_repeats(function: Function) -> Function:
+    changed = _changed_in_place(function.body)
+    versions: Counter[Buffer] = Counter()
+    first_results: dict[str, Buffer] = {}
+    aliases: dict[Buffer, Buffer] = {}
+
+    def renamed(x: Any) -> Any:
+        if isinstance(x, list):
+            return [renamed(each) for each in x]
+        return replace(x, buffer=aliases.get(x.buffer, x.buffer)) if isinstance(x, View) else x
+
+    def versioned(x: Any) -> Any:
+        return (
+            [*map(versioned, x)]
+            if isinstance(x, list)
+            else (x, versions[x.buffer])
+            if isinstance(x, View)
+            else x
+        )
+
+    def visit(body: list[Call | Loop], within_loop: bool) -> list[Call | Loop]:
+        kept: list[Call | Loop] = []
+        for call in body:
+            if isinstance(call, Loop):
+                kept.append(Loop(renamed(call.times), call.index, visit(call.body, True)))
+                continue
+            call = replace(call, arguments={name: renamed(x) for name, x in call.arguments.items()})
+            if (result := call.out.buffer) in changed:
+                versions[result] += 1
+            elif not within_loop:
+                key = repr((call.op, versioned([*call.arguments.values()]), call.out.dtype, call.out.strides))
+                if (first := first_results.setdefault(key, result)) != result:
+                    aliases[result] = first
+                    continue
+            kept.append(call)
+        return kept
+
+    body = visit(function.body, False)
+    return Function(body, {name: renamed(view) for name, view in function.row.items()})

@@ -1,0 +1,72 @@
+"""The order in which a kernel runs a learner's functions, and how their rows get out."""
+
+import math
+
+import torch
+
+from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine
+from dopatorch.engine.fused.lower import dense, element, lower, store
+from dopatorch.engine.fused.optimise import optimise
+from dopatorch.engine.fused.recording import Buffer, Recording, View
+from dopatorch.engine.fused.reuse import without_repeats
+from dopatorch.engine.program import Phase
+
+TAPE_BYTES = 1 << 21
+BUDGET = Buffer("learner", "#budget", 8)
+"""The steps that a learner may still take."""
+
+
+def tape_rows(row: dict[str, View]) -> int:
+    return max(1, TAPE_BYTES // max(1, sum(math.prod(x.shape) * SIZES[x.dtype] for x in row.values())))
+
+
+def tape(function: str, column: str | None = None) -> Buffer:
+    """A column of a function's rows or, without one, their number."""
+    return (
+        Buffer("tape", function, 8) if column is None else Buffer("tape", f"{function}.{column}", TAPE_BYTES)
+    )
+
+
+def taped(watching: bool) -> tuple[str, ...]:
+    return ("end_episode", "step") if watching else ("end_episode",)
+
+
+def scalar(buffer: Buffer, dtype: torch.dtype = torch.int64) -> Node:
+    return element(View(buffer, dtype, (), ()))
+
+
+def _append(function: str, row: dict[str, View]) -> list[Statement]:
+    count, stores = scalar(tape(function)), list[Statement]()
+    for column, view in row.items():
+        copy = store(dense(tape(function, column), view), lambda i: element(view, i))  # noqa: B023
+        address = affine([(copy.address, 1), (count, math.prod(view.shape))])
+        stores.append(Store(Node("load", view.dtype, [address], copy.buffer), copy.value, copy.axes))
+    return [*stores, Store(count, count + 1)]
+
+
+def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
+    """Each function's statements, with its row appended to its tape and a step taken off the budget."""
+    result = {}
+    for name, recorded in recording.functions.items():
+        function, budget = without_repeats(recorded), scalar(BUDGET)
+        body = lower(function.body, recording.lines)
+        body += _append(name, function.row) if name in taped(watching) else []
+        result[name] = optimise(body + [Store(budget, budget - 1)] * (name == "step"))
+    return result
+
+
+def room(recording: Recording, function: str, spare: int = 0) -> Node:
+    return scalar(tape(function)) < tape_rows(recording.functions[function].row) - spare
+
+
+def one_learner(recording: Recording, watching: bool) -> list[Statement]:
+    """Runs a learner until it has stopped or spent its budget, or a tape is full."""
+    body, phase, may_step = bodies(recording, watching), element(recording.phase), scalar(BUDGET) > 0
+    if watching:
+        may_step &= room(recording, "step")
+    episode: list[Statement] = [
+        Block(phase.equals(Phase.BEGIN), body["begin_episode"]),
+        Block(phase.equals(Phase.STEP) & may_step, body["step"], repeats=True),
+        Block(phase.equals(Phase.END), body["end_episode"]),
+    ]
+    return [Block((phase < Phase.STOPPED) & may_step & room(recording, "end_episode"), episode, repeats=True)]
