@@ -1,5 +1,5 @@
 """The workloads in other frameworks, each tuned, as yardsticks for dopatorch's speed.
 
-`tasks/NAME.py` holds a workload's numbers, and `jax_peer/NAME.py` and `numba_peer/NAME.py` its loops.
-A new workload is those files and a line in `tasks.WORKLOADS`.
+`tasks` holds the workloads' numbers, and `PEER_peer/NAME.py` one peer's version of one of them. A new
+workload is such a file, a line in `tasks.WORKLOADS` and an entry in `workloads.yaml`.
 """

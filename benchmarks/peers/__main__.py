@@ -5,6 +5,7 @@ import json
 import resource
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from time import perf_counter
 
 import numpy as np
@@ -12,6 +13,12 @@ import numpy as np
 from peers.tasks import WORKLOADS
 
 CURVE_EPISODES = 300
+LOOPS = {
+    "jax": "jax_peer.loop",
+    "numba": "numba_peer.loop",
+    "mushroom": "interpreted",
+    "ratinabox": "interpreted",
+}
 
 
 def positive(text: str) -> int:
@@ -25,18 +32,23 @@ def peak_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 
 
+def curve(values: np.ndarray) -> list[float]:
+    return values[:, :CURVE_EPISODES].mean(axis=0, dtype=float).tolist()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m peers", description=__doc__)
-    parser.add_argument("peer", choices=["jax", "numba"])
+    parser.add_argument("peer", choices=LOOPS)
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--learners", type=positive, default=1)
     parser.add_argument("--episodes", type=positive, default=CURVE_EPISODES, help="per learner")
     args = parser.parse_args()
 
-    # Imported by name, so that a peer is neither charged for the other's memory nor needs it installed.
+    # Imported by name, so that a peer is neither charged for the others' memory nor needs them installed.
     workload = WORKLOADS[args.workload]
-    loop = import_module(f"peers.{args.peer}_peer.loop")
-    module = import_module(f"peers.{args.peer}_peer.{workload.module}")
+    if not find_spec(name := f"peers.{args.peer}_peer.{workload.module}"):
+        parser.error(f"{args.peer} does not have the workload {args.workload}")
+    loop, module = import_module(f"peers.{LOOPS[args.peer]}"), import_module(name)
     seeds = np.arange(args.learners, dtype=np.uint32)
     hyper = np.tile(np.array(workload.hyperparameters, np.float32), (args.learners, 1))
 
@@ -51,8 +63,9 @@ def main() -> None:
         "seconds": finished - compiled,
         "compile_seconds": compiled - started,
         "peak_mb": peak_mb(),
-        "curve": rows.steps[:, :CURVE_EPISODES].mean(axis=0).tolist(),
-        "returns": rows.returns[:, :CURVE_EPISODES].mean(axis=0, dtype=float).tolist(),
+        "curve": curve(rows.steps),
+        "returns": curve(rows.returns),
+        "readings": {name: curve(values) for name, values in (rows.readings or {}).items()},
     }
     print(json.dumps(result))
 

@@ -12,6 +12,7 @@ class Rows(NamedTuple):
     steps: np.ndarray
     returns: np.ndarray
     terminated: np.ndarray
+    readings: dict[str, np.ndarray] | None = None  # The task's own measures.
 
 
 # Compiled already. Takes uint32 seeds (learner,) and float32 hyperparameters (learner, hyperparameter).

@@ -5,8 +5,8 @@ from functools import reduce
 import jax.numpy as jnp
 from jax import Array, lax
 
+from peers.jax_peer.choice import epsilon_greedy
 from peers.jax_peer.loop import Learner
-from peers.jax_peer.random import choose, uniform
 from peers.tasks.cliff import ACTIONS, NEXT_STATE, REWARD, START, STATES, TERMINAL
 
 
@@ -19,15 +19,7 @@ def build() -> Learner:
 
     def step(q: Array, state: Array, hyper: Array, key: Array) -> tuple[Array, Array, Array, Array]:
         alpha, gamma, epsilon = hyper
-        values = list(q[state])
-        best = reduce(jnp.maximum, values)
-        draw = uniform(key, 1)
-        # Without vmap this is a real branch, and cheaper than blending the two cases.
-        action = lax.cond(
-            uniform(key, 0) < epsilon,
-            lambda: (draw * ACTIONS).astype(jnp.uint32),
-            lambda: choose([value == best for value in values], draw),
-        )
+        action = epsilon_greedy(list(q[state]), epsilon, key)
         following, reward, terminal = (jnp.asarray(t)[state, action] for t in (NEXT_STATE, REWARD, TERMINAL))
         target = reward + gamma * jnp.where(terminal, 0, reduce(jnp.maximum, list(q[following])))
         old = q[state, action]

@@ -35,7 +35,7 @@ def compile_run(learner: Learner, seeds: np.ndarray, hyper: np.ndarray, episodes
                 steps[i, j], returns[i, j], terminated[i, j] = episode(
                     memory, own, split(key, j + 1), max_steps
                 )
-        return Rows(steps, returns, terminated)
+        return Rows(steps, returns, terminated, None)
 
     run.compile((typeof(seeds), typeof(hyper)))
     return run

@@ -16,4 +16,16 @@ WORKLOADS = {
     "cliff": Workload("cliff", cliff.HYPERPARAMETERS, cliff.MAX_STEPS, {}),
     "rat": Workload("rat", rat.HYPERPARAMETERS, rat.MAX_STEPS, {"cells": 500}),
     "rat5000": Workload("rat", rat.HYPERPARAMETERS, rat.MAX_STEPS, {"cells": 5000}),
+    # alpha, gamma, lambda, epsilon. A visit leaves the ring once its trace is below 10⁻⁶.
+    "maze": Workload("maze", (0.1, 0.99, 0.9, 0.1), 1000, {"ring": 128}),
+    # alpha, gamma, epsilon
+    "mountain_car": Workload("mountain_car", (0.0625, 1.0, 0.0), 1000, {"tilings": 8, "tiles": 8}),
+    # alpha, gamma, lambda
+    "microstimulus": Workload("microstimulus", (0.01, 0.98, 0.95), 500, {"count": 50, "steps": 500}),
+    # mu, theta, epsilon
+    "neural_sarsa": Workload("neural_sarsa", (0.1, 10.0, 0.1), 1000, {}),
+    # alpha_v, alpha_w, alpha_theta, gamma, lambda
+    "nac_td": Workload("nac_td", (0.003, 0.003, 0.001, 0.99, 0.8), 1000, {"order": 3}),
+    # the critic's rate, the actor's, gamma
+    "mlp": Workload("mlp", (0.01, 0.003, 0.95), 200, {"hidden": 32}),
 }

@@ -1,0 +1,31 @@
+"""Policies over a few actions, unrolled."""
+
+from functools import reduce
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from peers.jax_peer.random import choose, uniform
+
+
+def epsilon_greedy(values: list[Array], epsilon: Array, key: Array) -> Array:
+    best, draw = reduce(jnp.maximum, values), uniform(key, 1)
+    # Without vmap this is a real branch, and cheaper than blending the two cases.
+    return lax.cond(
+        uniform(key, 0) < epsilon,
+        lambda: (draw * len(values)).astype(jnp.uint32),
+        lambda: choose([value == best for value in values], draw),
+    )
+
+
+def gibbs(preferences: list[Array], key: Array) -> tuple[Array, list[Array]]:
+    """An action, and the gradient of its log probability with respect to each preference."""
+    best = reduce(jnp.maximum, preferences)
+    odds = list(jnp.exp(jnp.stack(preferences) - best))
+    action, total = choose(odds, uniform(key, 0)), reduce(jnp.add, odds)
+    return action, [(action == k) - each / total for k, each in enumerate(odds)]
+
+
+def add_at(table: Array, index: Array, change: Array) -> Array:
+    """`table.at[index].add(change)` for one entry. A scatter would keep the loop from being one kernel."""
+    return lax.dynamic_update_index_in_dim(table, table[index] + change, index, 0)

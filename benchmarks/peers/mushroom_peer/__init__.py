@@ -1,0 +1,1 @@
+"""MushroomRL, with its own agents, policies and training loop."""

@@ -1,0 +1,1 @@
+"""RatInABox, whose Agent and PlaceCells carry a learning rule written in NumPy."""

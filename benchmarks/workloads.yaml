@@ -1,0 +1,72 @@
+# overrides: the arguments of dopatorch.experiment that do the same work as peers/tasks, from this directory.
+# episodes: by the number of learners, as many as take JAX about a second.
+# toolkit_episodes: for the one learner of a toolkit that runs in Python.
+cliff:
+  overrides: [cliff]
+  episodes: {1: 2200000, 64: 36000, 1024: 1900}
+  toolkit_episodes: 2000
+  peers: [jax, numba, mushroom]
+maze:
+  overrides:
+    - maze
+    - env.file=peers/tasks/maze.txt
+    - agent=sarsa
+    - agent.alpha=0.1
+    - agent.gamma=0.99
+    - agent.lam=0.9
+    - max_steps=1000
+    - measures=[basic.performance]
+  episodes: {1: 135000, 64: 130, 1024: 4}
+  peers: [jax]
+rat:
+  overrides: [rat]
+  episodes: {1: 36000, 64: 600, 1024: 5}
+  toolkit_episodes: 100
+  peers: [jax, numba, ratinabox]
+rat5000:
+  overrides: [rat, features.cells=5000]
+  episodes: {1: 4000, 64: 9, 1024: 1}
+  toolkit_episodes: 50
+  peers: [jax, numba, ratinabox]
+mountain_car:
+  overrides: [mountain_car, max_steps=1000]
+  episodes: {1: 80000, 64: 1050, 1024: 19}
+  peers: [jax]
+microstimulus:
+  overrides: [schultz, features=microstimuli, agent.alpha=0.01, agent.lam=0.95, env.steps=500]
+  episodes: {1: 22000, 64: 1150, 1024: 72}
+  peers: [jax]
+neural_sarsa:
+  overrides: [neural_sarsa, max_steps=1000]
+  episodes: {1: 300000, 64: 13500, 1024: 900}
+  peers: [jax]
+nac_td:
+  overrides:
+    - mountain_car
+    - agent=nac_td
+    - features=fourier
+    - policy=gibbs
+    - agent.alpha_v=0.003
+    - agent.alpha_w=0.003
+    - agent.alpha_theta=0.001
+    - agent.gamma=0.99
+    - agent.lam=0.8
+    - max_steps=1000
+  episodes: {1: 45000, 64: 680, 1024: 18}
+  peers: [jax]
+mlp:
+  overrides:
+    - maze
+    - env.text=[S.....,......,......,......,......,.....G]
+    - agent=gradient_actor_critic
+    - agent.value._target_=dopatorch.nn.network.MLP
+    - agent.actor._target_=dopatorch.nn.network.MLP
+    - agent.alpha=0.01
+    - agent.beta=0.003
+    - features=raw
+    - features.centre=2.5
+    - features.scale=2.5
+    - max_steps=200
+    - measures=[basic.performance]
+  episodes: {1: 330000, 64: 5000, 1024: 240}
+  peers: [jax]
