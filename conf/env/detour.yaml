@@ -1,6 +1,7 @@
 # The goal lies just behind a wall, so that the way to it first leads aside.
 defaults: [arena, _self_]
 
+_target_: dopatorch.envs.Arena
 size: [100.0, 100.0]
 walls:
   - [[0, 50], [70, 50]]
