@@ -9,6 +9,8 @@ from pathlib import Path
 import jinja2
 import matplotlib
 import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
 from dopatorch.analysis.figures import STYLE, Plate
 from dopatorch.files import replacing
@@ -30,6 +32,15 @@ class Section:
     """Folded text, by heading."""
 
 
+def _plain_log_ticks(figure: Figure) -> None:
+    """The usual labels are mathematical text, which is switched off."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
+            axis.set_major_formatter("{x:g}")
+        if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
+            axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+
+
 def draw(drawings: Iterable[tuple[str, Drawing]], directory: Path) -> dict[str, tuple[bytes, str]]:
     """Draw figures, and save each in `figures/` as PDF and PNG."""
     (directory / "figures").mkdir(exist_ok=True)
@@ -41,6 +52,7 @@ def draw(drawings: Iterable[tuple[str, Drawing]], directory: Path) -> dict[str, 
             name = next(
                 x for k in range(len(drawn) + 1) if (x := f"{stem}_{k + 1}" if k else stem) not in drawn
             )
+            _plain_log_ticks(plate.figure)
             plate.figure.savefig(png := io.BytesIO(), format="png", dpi=160)
             plate.figure.set_layout_engine("none")  # the layout is settled, and takes half the time
             plate.figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})

@@ -9,10 +9,13 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents import PolicyAgent, Situation
+from dopatorch.agents.coagents import Coagents
 from dopatorch.agents.prediction import Predictor
 from dopatorch.analysis import exact
+from dopatorch.analysis.conjugate import TooManyPatterns, network_policy
 from dopatorch.core import Discrete, select
 from dopatorch.envs.mdp import FiniteMDP, Model
+from dopatorch.nn.distributions import Logistic
 from dopatorch.training.results import Results
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Record
@@ -65,6 +68,8 @@ class Survey:
     def greedy(self) -> np.ndarray:
         """The policies that take the most preferred actions, (learners, states, actions)."""
         preferences = self.ask(lambda _, situation: self.agent.preferences(situation.code))
+        if isinstance(self.agent.policy, Logistic):  # its one preference is for action 1 over action 0
+            preferences = preferences * np.arange(2)
         return np.stack([exact.greedy_policy(self.model, each) for each in np.nan_to_num(preferences)])
 
     def policies(self) -> np.ndarray | None:
@@ -72,6 +77,11 @@ class Survey:
         agent = self.agent
         if agent.policy.remembers:
             return None
+        if isinstance(agent, Coagents):
+            try:
+                return np.stack([network_policy(select(agent, [k]), self.model) for k in range(self.count)])
+            except TooManyPatterns:
+                return None
         if self.predicts:
             return self.ask(lambda place, situation: agent.evaluated_policy(place, situation.legal))
         return self.ask(lambda _, seen: agent.policy.probabilities(agent.preferences(seen.code), seen.legal))

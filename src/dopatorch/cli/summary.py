@@ -3,8 +3,6 @@
 from pathlib import Path
 
 import pandas as pd
-from rich.console import Console
-from rich.table import Table
 
 from dopatorch.analysis.evaluation import Evaluation
 from dopatorch.analysis.page import REPORT
@@ -14,14 +12,7 @@ ROWS = 24
 
 
 def show(heading: str, table: pd.DataFrame, notes: list[str], directory: Path) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.print(heading, soft_wrap=True)
-    printed = Table(*table.columns, box=None)
-    for row in table.astype(str).itertuples(index=False):
-        printed.add_row(*row)
-    console.print(printed)
-    for note in [*notes, f"Report: {directory / REPORT}"]:
-        console.print(note, soft_wrap=True)
+    print(heading, table.to_string(index=False), *notes, f"Report: {directory / REPORT}", sep="\n")
 
 
 def closing_summary(evaluation: Evaluation, directory: Path) -> None:

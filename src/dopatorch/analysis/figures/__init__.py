@@ -61,8 +61,9 @@ def legend(figure: Figure, axes: Axes) -> None:
     """Below the panels, where it hides no data."""
     handles, labels = axes.get_legend_handles_labels()
     if labels:
-        fitting = int(figure.get_figwidth() * 13 // (max(map(len, labels)) + 6))
-        figure.legend(handles, labels, loc="outside lower center", ncols=max(1, min(len(labels), fitting)))
+        columns = max(1, min(len(labels), int(figure.get_figwidth() * 13 // (max(map(len, labels)) + 6))))
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+        figure.set_figheight(figure.get_figheight() + 0.19 * ((len(labels) - 1) // columns))
 
 
 def omission(results: Results, shown: list[int]) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
-from matplotlib.ticker import LogFormatter
 
 from dopatorch.analysis.figures import Plate, band, legend, legend_label, omission, panels, shown_points
 from dopatorch.analysis.statistics import block_means
@@ -35,9 +34,6 @@ def learning(
             episodes, means = block_means(results.table(column, point), MOST_BLOCKS)
             band(panel, episodes + 1, means, label=legend_label(results, point))
         panel.set(xlabel=x, ylabel=label, yscale=scale)
-        if scale != "linear":  # the usual labels are mathematical text, which is switched off
-            panel.yaxis.set_major_formatter("{x:g}")
-            panel.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
         panel.locator_params("x", integer=True)
         curves = np.array([line.get_ydata() for line in panel.lines])
         if floor is not None and (curves[:, -1] > floor).all():
