@@ -17,7 +17,7 @@ tuned:
         _target_: dopatorch.nn.restrained.Restrained
         first: [[1.4722195, -1.4722195]]
         bound: 1.4722195
-    natural_gradient: {alpha: 0.003, alpha_v: 0.015625, gamma: 1.0, actor: *mostly_left}
+    natural_gradient: {alpha: 0.01, alpha_v: 0.015625, gamma: 1.0, actor: *mostly_left}
     episodic_nac: {alpha_theta: 0.01, gamma: 1.0, actor: *mostly_left}
 
 figures:
