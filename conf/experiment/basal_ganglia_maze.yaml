@@ -22,5 +22,5 @@ measures:
 objective: {measure: final_steps, direction: minimize}
 figures:
   - curves.learning:
-      columns: {steps: Steps to the goal}
+      columns: {steps: Steps, terminated: Share that reach the goal}
       see: The actor learns only from the dopamine cells, so a fault in the critic shows in the path.

@@ -4,7 +4,18 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import Agent
-from dopatorch.core import Count, Discrete, Fraction, Observation, Stream, Task, Transition, hyper, state
+from dopatorch.core import (
+    Count,
+    Discrete,
+    Episode,
+    Fraction,
+    Observation,
+    Stream,
+    Task,
+    Transition,
+    hyper,
+    state,
+)
 from dopatorch.envs.base import Env, Outcome
 
 
@@ -54,4 +65,6 @@ class LightBox(Env):
         return Outcome(Observation(light), nothing, never, None, {"light": light})
 
     def end_episode(self) -> dict[str, Tensor]:
+        if self.partner:
+            self.partner.end_episode(Episode(self.steps, torch.zeros_like(self.steps, dtype=torch.bool)))
         return {"presses": self.presses / self.steps, "lights": self.lights / self.steps}

@@ -35,6 +35,8 @@ class SerialCompound(Features):
 class Presence(Features):
     """One unit per cue, at `salience` for as long as the cue is on."""
 
+    graded = True
+
     def __init__(self, salience: Real = 0.2) -> None:
         super().__init__()
         self.salience = hyper(salience)
@@ -51,6 +53,8 @@ class Microstimuli(Features):
 
     `count` units read its height through Gaussians of width `sigma`, so later units are weaker and wider.
     """
+
+    graded = True
 
     def __init__(
         self, count: Annotated[Count, Field(le=1000)] = 50, sigma: Positive = 0.08, decay: Fraction = 0.985
