@@ -63,6 +63,7 @@ def test_shaping_gives_a_new_cue_a_burst_and_then_a_dip():
     assert trace.delta.tolist() == [0, 1, -1, 0, 0, 0.5, -0.5, 0]
 
 
+@pytest.mark.slow
 def test_a_lasting_bonus_distorts_the_policy_and_shaping_does_not():
     agent, grid = Novelty(QLearning(alpha=0.5), bonus=1, decay=1), {"agent.kind": ["novelty", "shaping"]}
     results = dopatorch.train(agent, ROOM, grid=grid, seeds=20, max_steps=100, engine="fused")
@@ -71,6 +72,7 @@ def test_a_lasting_bonus_distorts_the_policy_and_shaping_does_not():
     assert shaping < 4  # the shortest path has 3 steps
 
 
+@pytest.mark.slow
 def test_without_a_bonus_the_learner_learns_as_if_alone():
     alone, wrapped = (
         dopatorch.train(agent, Conditioning("20 A+"), **EXACT).trace.delta

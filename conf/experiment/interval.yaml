@@ -8,7 +8,7 @@ defaults:
 description: How the interval from cue to reward shapes the conditioned response.
 seeds: 1 # nothing here is random
 grid:
-  env.interval: [0, 5, 10, 25, 50, 75, 100]
+  env.interval: [0, 5, 10, 25, 50, 100]
 
 tuned:
   env:

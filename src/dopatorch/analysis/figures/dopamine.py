@@ -5,7 +5,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.colors import CenteredNorm
 
 from dopatorch.analysis.figures import (
@@ -50,11 +49,6 @@ def _mark(axes: Axes, trial: Probe, scale: float = 1.0) -> None:
     for time, style in ((trial.cue_at, ":"), (trial.reward_at, "--")):
         if time >= 0:
             axes.axvline(time * scale, color=COLOURS[-1], linestyle=style, linewidth=0.8, zorder=0)
-
-
-def _plain_numbers(axis: Axis) -> None:
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter("")
 
 
 def _signals(results: Results, learner: int, trials: np.ndarray) -> pd.DataFrame:
@@ -131,7 +125,6 @@ def over_trials(results: Results, scale: Literal["linear", "log"] = "linear") ->
             )
             figure.colorbar(mesh, ax=panel, label=label)
             panel.set_yscale(scale)
-            _plain_numbers(panel.yaxis)
             panel.set(xlabel="Step of the trial", ylabel="Trial", title=learner_name(results, learner))
     return Plate(
         figure,
@@ -156,7 +149,6 @@ def handover(results: Results) -> Plate | None:
             trials = np.unique(np.geomspace(1, table.shape[1], MOST_TRIALS).round().astype(int))
             band(panel, trials, table[:, trials - 1], label=label)
         panel.set(xlabel="Trial", xscale="log", title=legend_label(results, point))
-        _plain_numbers(panel.xaxis)
     axes[0].set_ylabel("Dopamine, δ")
     legend(figure, axes[0])
     return Plate(
