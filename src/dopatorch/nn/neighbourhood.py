@@ -31,7 +31,7 @@ class Neighbourhood(Part):
         block_area = share * math.prod(sides) * BLOCK / cells
         x, y = (math.sqrt(block_area) + side / BINS for side in sides)
         typical = (x * y + 2 * reach * (x + y) + math.pi * reach**2) / block_area
-        width = 2 * math.ceil((typical + math.sqrt(typical) / 2) / 2)
+        width = 2 * math.ceil((typical + 0.75 * math.sqrt(typical)) / 2)
         return width if width * BLOCK < cells / 2 else None
 
     def arrange(self, centres: Tensor) -> Tensor:

@@ -129,7 +129,8 @@ class Board:
     def results(self, point: int, hparams: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
         """A row of the HParams table."""
         scalars = [Value(tag=f"result/{name}", simple_value=value) for name, value in metrics.items()]
-        trial = f"{self.directory.parent.name}/{self.folders[point]}".removesuffix("/.")
+        run = self.directory.parent  # the jobs of every multirun are 0, 1, …
+        trial = Path(run.parent.name * run.name.isdigit(), run.name, self.folders[point]).as_posix()
         self.write(
             self.folders[point],
             [(0, hparams_pb(dict(hparams), trial).value), (self.run.reached - 1, scalars)],
