@@ -30,3 +30,4 @@ figures: [curves.learning]
 objective:
   measure: final_return
   direction: maximize
+  ranked: true # false where the experiment's own grid has no best setting

@@ -21,7 +21,7 @@ tuned:
     conditioning: {steps: 200, cue_at: 25, interval: 25}
 
 measures: [conditioning.expectation]
-objective: {measure: prediction}
+objective: {measure: prediction, ranked: false}
 figures:
   - conditioning.probes
   - conditioning.courses

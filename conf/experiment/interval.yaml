@@ -15,7 +15,7 @@ tuned:
     conditioning: {design: "200 A+; A?", steps: 300, cue_at: 50}
 
 measures: [conditioning.expectation]
-objective: {measure: response}
+objective: {measure: response, ranked: false}
 figures:
   - conditioning.against:
       key: env.interval

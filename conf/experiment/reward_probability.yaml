@@ -17,7 +17,7 @@ tuned:
     conditioning: {design: 3000 A+ ...}
 
 measures: [conditioning.steady]
-objective: {measure: delta_cue}
+objective: {measure: delta_cue, ranked: false}
 figures:
   - conditioning.against:
       key: env.probability

@@ -20,6 +20,8 @@ class Objective:
 
     measure: str = "final_return"
     direction: Literal["maximize", "minimize"] = "maximize"
+    ranked: bool = True
+    """False where the experiment's own grid is a comparison with no best setting, however large it is."""
 
     @property
     def sign(self) -> int:

@@ -56,12 +56,13 @@ def write_report(evaluation: Evaluation, directory: Path) -> Section:
     drawings: list[tuple[str, Drawing]] = [
         (x.func.__name__, functools.partial(x, results)) for x in analysis.figures
     ]
+    swept = any("grid." in each for each in blueprint.overrides)
     tables = (
         [("Means over seeds, unless a heading says otherwise.", evaluation.table())]
-        if count <= TABLE_ROWS
+        if count <= TABLE_ROWS or not (swept or analysis.objective.ranked)
         else []
     )
-    if count > len(COLOURS) or (count > 1 and any("grid." in each for each in blueprint.overrides)):
+    if (count > len(COLOURS) and analysis.objective.ranked) or (count > 1 and swept):
         tables.append(evaluation.comparison.table(TABLE_ROWS))
         drawings += _sweep_drawings(
             evaluation.comparison, lambda rows, x: results.run.history.tables[x][rows.learner]
