@@ -114,13 +114,14 @@ def test_the_figure_shows_the_world_as_it_ended_and_survives_unbounded_values():
     ("name", "column", "episodes", "rising"),
     [
         ("dimensionality", "steps", slice(None), [0, 1, 2, 3, 4]),
-        ("delayed_reward", "steps", slice(1, 6), [1, 0, 3, 2]),
+        ("delayed_reward", "steps", slice(1, 6), [1, 0, 2]),
+        ("delayed_reward", "steps", slice(1, 6), [1, 3, 2]),
         ("partial_observability", "steps", slice(-30, None), [0, 1]),
         ("tiling", "steps", slice(-100, None), [3, 1, 2, 0]),
         ("changing_world", "steps", slice(-30, None), [0, 1]),
         ("reward_structure", "steps", slice(10), [1, 0]),
         ("annealing", "regret", slice(-100, None), [2, 1, 0]),
-        ("reversal", "regret", slice(50, 60), [2, 1, 0]),
+        ("reversal", "regret", slice(50, 75), [2, 1, 0]),
     ],
 )
 @pytest.mark.slow

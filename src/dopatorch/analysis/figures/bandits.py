@@ -42,7 +42,7 @@ def arms(results: Results) -> Plate | None:
         panel.plot(best, means[best], "o", fillstyle="none", markersize=14, color=COLOURS[2], label="Optimal")
         panel.set(title=results.label(number // results.settings.seeds))
         panel.locator_params("x", integer=True)
-        panel.margins(0.15)
+        panel.margins(y=0.15)
     axes[0].set_ylabel("Reward")
     axes[len(learners)].set_ylabel("Probability of a pull")
     legend(figure, axes[0])

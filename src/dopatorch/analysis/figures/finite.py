@@ -106,10 +106,15 @@ def _maps(figure: Figure, axes: list[Axes], survey: Survey, views: list[_View]) 
     inner = survey.model.reachable & ~survey.model.terminal
     for panel, view in zip(axes, views):
         shown = np.zeros(0) if view.values is None else view.values[inner & np.isfinite(view.values)]
-        norm = Normalize(*((shown.min(), shown.max()) if len(shown) else (0, 1)))
+        low, high = (shown.min(), shown.max()) if len(shown) else (0, 1)
+        # A few states in which a policy is all but trapped would take up the whole scale.
+        floor = np.median(shown) - 4 * (high - np.median(shown)) if len(shown) else low
+        clipped = view.title == TRUE and low < floor < high
+        norm = Normalize(floor if clipped else low, high)
         image = _draw_grid(panel, survey.model, view, norm)
         if len(shown):
-            figure.colorbar(image, cax=panel.inset_axes((1.03, 0, 0.04, 1)), label="Value")
+            bar = panel.inset_axes((1.03, 0, 0.04, 1))
+            figure.colorbar(image, cax=bar, label="Value", extend="min" if clipped else "neither")
         panel.set_title(view.title + (": not finite" if view.values is not None and not len(shown) else ""))
     for panel in axes[len(views) :]:
         panel.set_axis_off()
