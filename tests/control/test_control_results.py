@@ -2,15 +2,20 @@
 
 import numpy as np
 import pytest
+import torch
 
 import dopatorch
 from dopatorch.agents import Sarsa
+from dopatorch.agents.policy_gradient import GradientActorCritic
 from dopatorch.agents.prediction import TD
 from dopatorch.analysis.figures import finite, weights
 from dopatorch.analysis.survey import Survey, per_learner, retrace
-from dopatorch.envs.chains import RandomWalk19
+from dopatorch.core import populate
+from dopatorch.engine.simulation import Simulation
+from dopatorch.envs.chains import Lattice, RandomWalk19
 from dopatorch.envs.maze import Maze
 from dopatorch.envs.mountain_car import MountainCar
+from dopatorch.nn.distributions import Logistic
 
 
 def experiment(name, *overrides):
@@ -108,6 +113,12 @@ def test_the_figure_shows_the_world_as_it_ended_and_survives_unbounded_values():
     assert "optimum" not in finite.beside_optimal(endless).caption
     car = dopatorch.train(Sarsa(), MountainCar(), episodes=1, max_steps=2, engine="eager")
     assert finite.optimality(car) is finite.value_error(endless) is weights.course(car) is None
+
+
+def test_a_policy_with_one_preference_has_its_likelier_action_as_the_greedy_one():
+    learner = populate(Simulation(GradientActorCritic(policy=Logistic()), Lattice(1, 3)), [0])
+    learner.agent.actor.weight[0, :2, 0, 0] = torch.tensor([1.0, -1.0])
+    assert Survey(learner).greedy()[0, :2].tolist() == [[0, 1], [1, 0]]
 
 
 @pytest.mark.parametrize(

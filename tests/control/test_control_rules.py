@@ -20,12 +20,14 @@ from dopatorch.engine.simulation import Simulation
 from dopatorch.envs import Arena
 from dopatorch.envs.arrays import ArrayMDP
 from dopatorch.envs.bandits import Bandit
+from dopatorch.envs.gradient_tasks import Reach
 from dopatorch.envs.grids import Gridworld5x5, Gridworld687
 from dopatorch.envs.maze import Maze
 from dopatorch.envs.mountain_car import MountainCar
 from dopatorch.errors import SettingError
 from dopatorch.nn import EpsilonGreedy, Gibbs, Linear, OneHot, PlaceCells, Straightening
 from dopatorch.nn.bases import Coarse, Fourier, Lookup, RadialBasis, Tiles
+from dopatorch.nn.distributions import Gaussian, Logistic
 from dopatorch.nn.traces import RingTrace
 
 ALPHA, GAMMA, EPSILON = 0.1, 0.9, 0.3
@@ -287,6 +289,8 @@ def test_a_step_with_traces_costs_by_their_length(kind):
         (lambda: Sarsa(Fourier(), value=Linear(normalise=True)), SMALL, "never negative"),
         (lambda: Sarsa(Tiles()), Bandit(), "needs states that lie in space"),
         (lambda: Sarsa(policy=Straightening()), MountainCar(), "directions in a plane"),
+        (lambda: Sarsa(policy=Logistic()), Bandit(2), "a number for each action"),
+        (lambda: TD(policy=Gaussian()), Reach(), "a number for each action"),
         (lambda: DoubleQ(lam=0.5), SMALL, "neither lam"),
         (lambda: MonteCarlo(visits="first"), MountainCar(), "needs a finite task"),
         (lambda: TD(odds=[1, 1]), SMALL, r"shape \(4,\) or \(9, 4\)"),

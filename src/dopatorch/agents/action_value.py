@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.agents.remedies import PathLimit, WeightDecay
+from dopatorch.agents.requirements import require_preference_per_action
 from dopatorch.core import (
     Episode,
     Fraction,
@@ -71,6 +72,7 @@ class ActionValueAgent(PolicyAgent):
 
     def build(self, task: Task) -> None:
         super().build(task)
+        require_preference_per_action(self, task)
         if self.toward_target:
             self.features.require_unsigned("update=toward_target")
         if self.trace_kind == "replacing" and self.lam > 0:

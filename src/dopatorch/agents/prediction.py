@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
+from dopatorch.agents.requirements import require_preference_per_action
 from dopatorch.core import (
     Discrete,
     Episode,
@@ -69,6 +70,7 @@ class Predictor(PolicyAgent):
 
     def build(self, task: Task) -> None:
         super().build(task)
+        require_preference_per_action(self, task)
         self.value.build(self.features, 1)
         odds = [1.0] * self.policy.inputs if self.odds is None else self.odds
         self.log_odds = shared(

@@ -38,6 +38,7 @@ class Survey:
             isinstance(env, FiniteMDP)
             and isinstance(env.actions, Discrete)
             and isinstance(agent, PolicyAgent)
+            and type(agent).probabilities is PolicyAgent.probabilities  # or preferences tell too little
             and hasattr(agent, "gamma")
         )
 
