@@ -88,9 +88,6 @@ def plateau(
             share.loglog(times, [each.occupancy[1] for each in path])
     reward.set(xlabel="Time (step size × steps)", ylabel="Reward per step")
     share.set(xlabel="Time (step size × steps)", ylabel="Share of the steps spent in j")
-    for axes in (reward, share):  # the style's plain text would show the default labels' markup
-        axes.xaxis.set_major_formatter("{x:.0e}")
-    share.yaxis.set_major_formatter("{x:.0e}")
     legend(figure, reward)
     return Plate(
         figure,
