@@ -231,6 +231,7 @@ def test_views_and_copies():
         "expanded": lambda x: (x + 1)[:, :1].expand(-1, 5, -1) * 3,
         "cat": lambda x: torch.cat([x, x[:, :1].long(), -x], 1),
         "stack": lambda x: torch.stack(x.unbind(2)[::-1], 1),
+        "pairs": lambda x: x.flatten(1)[:, :17, None] * x[:, :1, :2],
         "flip": lambda x: x.flip(1, 2),
         "roll": lambda x: x.roll(2, 2),
         "repeat": lambda x: x.repeat(1, 2, 1),

@@ -105,7 +105,9 @@ def _quoted(argument: str) -> str:
 
 def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -> None:
     # Hydra wants the overrides side by side, with no flag between them.
-    arguments = sorted(map(_quoted, arguments), key=lambda each: each[:1] == "-" or not re.search("=|^~", each))
+    arguments = sorted(
+        map(_quoted, arguments), key=lambda each: each[:1] == "-" or not re.search("=|^~", each)
+    )
     flags = parse(arguments)
     with (
         _explained(composer(flags.config_name or name, flags.directories), flags.overrides),

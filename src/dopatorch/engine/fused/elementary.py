@@ -1,12 +1,13 @@
 """exp, log, tanh, sin and cos in float32 as plain arithmetic, which vectorises where libm does not.
 
-Each reduces its argument and sums a Taylor series, to within a few units in the last place.
+Each reduces its argument and sums a series, to within a few units in the last place.
 """
 
 import math
 from collections.abc import Sequence
 
 import torch
+from numpy.polynomial import Polynomial
 
 from dopatorch.engine.fused.ir import Node, where
 
@@ -57,10 +58,19 @@ def log(x: Node) -> Node:
     return where(x > 0, where(x < math.inf, result, x), where(x.equals(0), x.like(-math.inf), math.nan))
 
 
+def _lambert(depth: int) -> tuple[list[float], list[float]]:
+    """tanh(x)/x = 1/(1 + x²/(3 + x²/(5 + …))) as a ratio of two polynomials in x²."""
+    above, below = Polynomial([0.0]), Polynomial([1.0])
+    for k in range(2 * depth - 1, 0, -2):
+        above, below = below, k * below + Polynomial([0, 1]) * above
+    return (above.coef / below.coef[0]).tolist(), (below.coef / below.coef[0]).tolist()
+
+
 def tanh(x: Node) -> Node:
-    near_zero = x * _series(x * x, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925, 21844 / 6081075])
-    magnitude = x.like(1) - x.like(2) / (exp(abs(x) * 2) + 1)
-    return where(abs(x) < 0.4, near_zero, where(x < 0, -magnitude, magnitude))
+    x = where(x < -8.5, -8.5, where(x > 8.5, 8.5, x))  # from here on it is within an ulp of ±1
+    above, below = (_series(x * x, coefficients) for coefficients in _lambert(15))
+    ratio = x * above / below
+    return where(ratio < -1, -1, where(ratio > 1, 1, ratio))
 
 
 def _sine(name: str, x: Node, shift: float) -> Node:

@@ -54,6 +54,13 @@ def _identity(kind: str, dtype: torch.dtype) -> Value:
     return literal(-0.0 if kind == "add" else kind != "or", dtype)
 
 
+def _weaves(store: Store, pair: Node, vector: Node | None) -> bool:
+    """Whether the two vectors along `pair` fill alternate places, and so can be stored as one."""
+    if store.reduction or vector is None or pair.size != 2 or pair is store.ordered:
+        return False
+    return (stride(store.address, pair), stride(store.address, vector)) == (1, 2)
+
+
 class Emitter(Writer):
     def __init__(self, pointers: dict[Buffer, str]) -> None:
         super().__init__()
@@ -125,11 +132,22 @@ class Emitter(Writer):
         across = vector if store.reduction and vector in store.reduced else None
         # A few sums at once share their common operand, and overlap their additions.
         tile = next((x for x in store.axes[::-1] if x.size <= TILE and across and across.size <= WIDTH), None)
-        tile = None if store.in_lanes else tile
+        woven = next((x for x in store.axes if _weaves(store, x, vector)), None)
+        tile = None if store.in_lanes else tile or woven
 
         def body() -> None:
             points = [{tile: literal(k)} for k in range(tile.size)] if tile else [{}]
-            values = self.reduce(store, across, points) if store.reduction else [self.value(store.value)]
+            values = self.reduce(store, across, points) if store.reduction else []
+            for point in () if store.reduction else points:
+                self.move_to(point)
+                values.append(self.splat(self.value(store.value), self.width))
+            if tile and tile is woven:
+                self.move_to(points[0])
+                first, _ = self.locate(store.address)
+                self.memory(
+                    self.pointers[store.buffer], first, values[0].dtype, 2 * self.width, self.weave(*values)
+                )
+                return
             for point, value in zip(points, values):
                 self.move_to(point)
                 self.access(store.target, value)
@@ -284,15 +302,21 @@ class Emitter(Writer):
         self.known = known
         return self.read(place)
 
+    def locate(self, address: Node) -> tuple[Value, list[tuple[Value, int]]]:
+        """The first lane's address, apart from the terms that data makes differ between lanes."""
+        terms, offset = linear(address)
+        varying = {x: k for x, k in terms.items() if self.along in x.axes and x is not self.along}
+        common = [
+            (self.position[x] if x is self.along else self.value(x), k)
+            for x, k in terms.items()
+            if x not in varying
+        ]
+        return self.total(common, offset), [(self.value(x), k) for x, k in varying.items()]
+
     def access(self, place: Node, new: Value | None = None) -> Value:
         """Read the element or vector at `place`, or write `new` to it."""
-        (terms, offset), base = linear(place.args[0]), self.pointers[place.data]
-        step, lanes = terms.pop(self.along, 0) if self.along else 0, range(self.width)
-        varying = [(self.value(x), k) for x, k in terms.items() if self.along in x.axes]
-        common = [(self.value(x), k) for x, k in terms.items() if self.along not in x.axes]
-        first = self.total(
-            common + [(self.position[self.along], step)] if step and self.along else common, offset
-        )
+        (first, varying), base = self.locate(place.args[0]), self.pointers[place.data]
+        step, lanes = linear(place.args[0])[0].get(self.along, 0) if self.along else 0, range(self.width)
         if not varying and (
             step in (0, 1) or (new is None and 1 < step <= NEAR)
         ):  # one access spans the lanes

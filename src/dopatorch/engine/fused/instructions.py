@@ -130,6 +130,11 @@ class Writer:
         first = self.pack([value], width)
         return self.shuffle(first, first, [0] * width)
 
+    def weave(self, a: Value, b: Value) -> Value:
+        if a.width == 1:
+            return self.pack([a, b])
+        return self.shuffle(a, b, [k // 2 + k % 2 * a.width for k in range(2 * a.width)])
+
     def padded(self, value: Value, filler: Value, width: int) -> Value:
         if value.width == width:
             return value
