@@ -26,7 +26,7 @@ description: ""
 conditions: null
 tuned: null
 measures: [basic.performance]
-figures: [curves.learning]
+figures: [curves.learning, finite.beside_optimal]
 objective:
   measure: final_return
   direction: maximize

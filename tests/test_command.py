@@ -208,3 +208,15 @@ def test_help_lists_the_experiments_without_importing_torch():
     assert "  rat " in said
     assert "  cliff " in said
     assert said.endswith("False\n")
+
+
+def test_an_interpolation_follows_the_grid():
+    grid = "+grid.agent.alpha={linear:[0.25,0.5],n:2}"
+    results = dopatorch.experiment("cliff", "seeds=1", "episodes=1", "policy.epsilon=${agent.alpha}", grid)
+    agents = [results.learner(k).agent for k in range(2)]
+    assert [(each.alpha.item(), each.policy.epsilon.item()) for each in agents] == [(0.25, 0.25), (0.5, 0.5)]
+
+
+def test_a_task_that_sets_the_episodes_is_built_in_the_runs_precision():
+    learner = dopatorch.train(Sarsa(), Cliff(), dtype="float64").learner(0)
+    assert learner.env.rewards.dtype == torch.float64

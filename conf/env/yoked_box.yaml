@@ -1,7 +1,7 @@
 _target_: dopatorch.envs.light.LightBox
 choices: 4
 reliability: 1.0
-partner: # the animal whose actions give the light; a grid over the agent's settings leaves it as it is
+partner: # the animal whose actions give the light
   _target_: dopatorch.agents.agency.Agency
   policy: ${policy}
   alpha: ${agent.alpha}

@@ -19,3 +19,4 @@ figures:
       columns: {return: Return}
       floor: -100
       see: The best path returns −13. Exploration costs the rest, most of it in falls.
+  - finite.beside_optimal

@@ -97,9 +97,15 @@ class ActionValueAgent(PolicyAgent):
         target = td_target(
             transition.reward, self.gamma, self.next_value(transition, there), transition.terminated
         )
-        visit = self.value.eligibility(here.code, transition.action)
+        visit = self._visit(self.value, here, transition.action)
         self._move(self.value, self.visits, visit, value, target)
         return {"value": value, "delta": target - value}
+
+    def _visit(self, q: Approximator, here: Situation, action: Tensor) -> Gradient:
+        """φ for the rule that moves each weight toward the target, and otherwise ∇Q."""
+        if self.toward_target and isinstance(q, Linear):
+            return q.active(here.code, action)
+        return q.eligibility(here.code, action)
 
     def _move(
         self, q: Approximator, visits: Visits | None, visit: Gradient, value: Tensor, target: Tensor
@@ -193,5 +199,5 @@ class DoubleQ(ActionValueAgent):
         target = td_target(transition.reward, self.gamma, pick(judge, best), transition.terminated)
         value = torch.where(heads, self.value.at(here.code, action), self.twin.at(here.code, action))
         for q, visits, learns in ((self.value, self.visits, heads), (self.twin, self.twin_visits, ~heads)):
-            self._move(q, visits, q.eligibility(here.code, action).times(learns), value, target)
+            self._move(q, visits, self._visit(q, here, action).times(learns), value, target)
         return {"value": value, "delta": target - value}

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
+from dopatorch.agents.requirements import require_preference_per_action
 from dopatorch.core import Fraction, NonNegative, Observation, Task, Transition, hyper
 from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy
 from dopatorch.nn.traces import TraceKind, make_trace
@@ -41,6 +42,8 @@ class ActorCritic(PolicyAgent):
         super().build(task)
         if self.trace_kind == "replacing" and self.lam > 0:
             self.features.require_binary("trace=replacing")
+        if type(self).actor_eligibility is ActorCritic.actor_eligibility:
+            require_preference_per_action(self, task)
         self.value.build(self.features, 1)
         self.actor.build(self.features, self.policy.inputs)
         blank, decay = self.here.get(), float(self.gamma * self.lam)

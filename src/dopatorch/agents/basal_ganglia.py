@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
+from dopatorch.agents.requirements import require_preference_per_action
 from dopatorch.core import Episode, NonNegative, Observation, Task, Transition, hyper, repeat, state
 from dopatorch.core.stimuli import Moment, Stimuli
 from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy
@@ -62,13 +63,14 @@ class BasalGanglia(PolicyAgent):
     def build(self, task: Task) -> None:
         super().build(task)
         self.striosomes.build(self.features, 1)
+        require_preference_per_action(self, task)
         self.actor.build(self.features, self.policy.inputs)
         self.laser.build(task)
         self.in_trials = isinstance(task.observations, Stimuli)
         late = max(int(self.hypothalamus.delay), int(self.subthalamic.delay) - 1, int(self.direct.delay) - 1)
         longest = max(late + 1, int(self.cortex.eligibility))
         self.cortex.build(self.features.blank(), longest)
-        self.rewards, self.t, self.late = DelayLine(torch.zeros(1), longest), state(0), state(late)
+        self.rewards, self.t, self.late = DelayLine(torch.zeros(1), longest), state(0), late
         self.pending = state(torch.zeros_like(self.striosomes.weight[0])) if self.deferred else None
 
     def preferences(self, code: Code) -> Tensor:
@@ -124,7 +126,7 @@ class BasalGanglia(PolicyAgent):
             released = self.dopamine(*self._inputs(k + 1, transition.terminated))
             self._reinforce(torch.where(k < late, released, 0), k + 1, here, transition)
 
-        repeat(late, arrive)
+        repeat(late, arrive, self.late)
         signals = {"value": value, "delta": dopamine, "excitation": excitation, "inhibition": inhibition}
         if self.in_trials:
             signals |= self.recorder(Moment.of(transition.observation.state), value, dopamine)

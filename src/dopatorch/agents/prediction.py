@@ -273,8 +273,8 @@ class MonteCarlo(Predictor):
             visit = self.value.eligibility(code).times(counts)
             self._move(visit, visit, torch.where(counts, pick(self.returns, t) - self.value.at(code), 0))
 
-        repeat(self.t, add_up)
-        repeat(self.t, learn)
+        repeat(self.t, add_up, self.returns.shape[1])
+        repeat(self.t, learn, self.returns.shape[1])
         self.t.zero_()
         self.number += 1
         return {}

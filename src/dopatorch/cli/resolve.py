@@ -1,8 +1,10 @@
 """From Hydra's overrides to a blueprint: tuned values, conditions and the grid, each in its place."""
 
 import itertools
+import json
 import logging
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,7 +16,7 @@ from dopatorch.cli import GROUPS
 from dopatorch.cli.hydra_app import Composer
 from dopatorch.errors import SettingError, Unknown
 from dopatorch.training.blueprint import Blueprint, Variant
-from dopatorch.training.grid import axes
+from dopatorch.training.grid import axes, points
 
 log = logging.getLogger(__name__)
 SETTINGS = (
@@ -137,6 +139,19 @@ def _conditions(config: dict[str, Any], grid: dict[str, Any], given: set[str]) -
     return conditions
 
 
+def _referred_to(
+    compose: Composer, overrides: Sequence[str], conditions: dict[str, list[str]], grid: dict[str, Any]
+) -> list[str]:
+    """The grid keys that a `${…}` leads to. It follows them only if each value is composed on its own."""
+    if not (dotted := [key for key in grid if "." in key]):
+        return []
+    choices = [[f"{group}={option}"] for group in GROUPS for option in grid.get(group, ())]
+    configs = (compose([*extra, *overrides]) for extra in [*(conditions.values() or [[]]), *choices])
+    text = "".join(str({group: config.get(group) for group in GROUPS}) for config in configs)
+    targets = re.findall(r"\$\{([\w.]+)\}", text)
+    return [key for key in dotted if any(f"{key}.".startswith(f"{target}.") for target in targets)]
+
+
 def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
     overrides = [each for each in overrides if not key_of(each).startswith("hydra")]
     base = config, choices = tuned_config(compose, overrides)
@@ -144,14 +159,20 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
     grid = _grid(config, given)
     conditions = _conditions(config, grid, given)
     grid = ({"condition": list(conditions)} if conditions else {}) | grid
-    structural = {key: values for key, values in grid.items() if key in ("condition", *GROUPS)}
+    structural = ["condition", *GROUPS, *_referred_to(compose, overrides, conditions, grid)]
+    whens = {
+        repr(when): when
+        for point in points(grid)
+        for when in [{k: point[k] for k in point if k in structural}]
+    }
     variants = []
-    for values in itertools.product(*structural.values()):
-        when = dict(zip(structural, values))
-        extra = [
-            *conditions.get(when.get("condition", ""), ()),
-            *(f"{k}={v}" for k, v in when.items() if k in GROUPS),
-        ]
+    for when in whens.values():
+        values = (
+            f"{k}={x}" if k in GROUPS else f"++{k}={json.dumps(x)}"
+            for k, x in when.items()
+            if k != "condition"
+        )
+        extra = [*conditions.get(when.get("condition", ""), ()), *values]
         own, picked = tuned_config(compose, [*extra, *overrides]) if extra else base
         for key in (key for key in SETTINGS if own[key] != config[key]):
             raise SettingError(f"a condition sets {key}, which must be the same throughout a run")

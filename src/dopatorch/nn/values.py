@@ -92,12 +92,17 @@ class Linear(Approximator):
             rows, (self._normalised(direction, code)[:, None, :, None] * phi[:, :, None]).flatten(2)
         )
 
-    def at(self, code: Code, output: Tensor | None = None) -> Tensor:
-        return self._normalised(self.eligibility(code, output).dot(self.weight)[:, None], code)[:, 0]
-
-    def eligibility(self, code: Code, output: Tensor | None = None) -> Gradient:
+    def active(self, code: Code, output: Tensor | None = None) -> Gradient:
+        """The weights of one output, each with its feature's activity φ_i."""
         rows, phi = blocks(code)
         return Gradient(rows * self.outputs + self._chosen(output)[:, None], phi)
+
+    def at(self, code: Code, output: Tensor | None = None) -> Tensor:
+        return self._normalised(self.active(code, output).dot(self.weight)[:, None], code)[:, 0]
+
+    def eligibility(self, code: Code, output: Tensor | None = None) -> Gradient:
+        rows, phi = self.active(code, output)
+        return Gradient(rows, self._normalised(phi.flatten(1), code).view_as(phi))
 
     def learn(self, change: Gradient, rate: Tensor | None = None) -> None:
         super().learn(change)

@@ -16,7 +16,7 @@ CONFIG = "config.yaml"
 class Variant:
     """The agent and the task at the grid points that agree with `when`."""
 
-    when: dict[str, str]
+    when: dict[str, Any]
     choices: dict[str, str]
     """The option picked from each config group."""
     agent: dict[str, Any]
