@@ -1,0 +1,5 @@
+defaults:
+  - /parts/correlator@_here_
+  - _self_
+
+_target_: dopatorch.agents.correlation.ISO

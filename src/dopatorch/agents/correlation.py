@@ -1,0 +1,145 @@
+"""One neuron that learns from correlations in time, with no reward and no error signal."""
+
+import torch
+from torch import Tensor
+
+from dopatorch.agents.base import Agent, Signals
+from dopatorch.core import (
+    Box,
+    Episode,
+    NonNegative,
+    Observation,
+    Real,
+    Task,
+    Transition,
+    hyper,
+    state,
+    weights,
+)
+from dopatorch.errors import SettingError
+from dopatorch.nn.filters import BandPass, Filter
+from dopatorch.rules import hebbian
+
+
+class Correlator(Agent):
+    """Acts with v = Σ_j w_j·u_j, where u_j is the filtered input x_j.
+
+    An observation is the reflex input x₀, then the predictive inputs x₁…, and last a relevance signal, which
+    only ISO3 reads. The reflex's weight is fixed.
+
+    Args:
+        mu: the learning rate μ.
+        reflex: w₀.
+        initial: the other weights' first value.
+        filter: a band-pass by default.
+        midpoint: the differential rules take u in the middle of a step, and not at its end.
+        total_derivative: ISO and ISO3 take v′ = v_t − v_{t−1}, which counts the change of the weights too.
+    """
+
+    def __init__(
+        self,
+        mu: NonNegative = 0.001,
+        reflex: Real = 1.0,
+        initial: Real = 0.0,
+        filter: Filter | None = None,
+        midpoint: bool = True,
+        total_derivative: bool = False,
+    ) -> None:
+        super().__init__()
+        self.mu, self.reflex, self.initial = hyper(mu), hyper(reflex), hyper(initial)
+        self.filter, self.midpoint, self.total_derivative = filter or BandPass(), midpoint, total_derivative
+
+    def build(self, task: Task) -> None:
+        seen, done = task.observations, task.actions
+        if not (
+            isinstance(seen, Box) and isinstance(done, Box) and seen.dimensions > 2 and done.dimensions == 1
+        ):
+            raise SettingError(
+                f"{type(self).__name__} needs reflex, predictive and relevance inputs and one continuous "
+                "action, as in env=pairing and env=reflex"
+            )
+        self.filter.build(seen.dimensions - 1)
+        self.weight = weights(self.initial.expand(seen.dimensions - 2))
+        self.u, self.v = state(torch.zeros(seen.dimensions - 1)), state([0.0])
+
+    @property
+    def w(self) -> Tensor:
+        return torch.cat([self.reflex[:, None], self.weight], 1)
+
+    def correlation(self, before: Tensor, u: Tensor, relevance: Tensor) -> Tensor:
+        """The rule, for all inputs. `self.v` is still the step's first output."""
+        raise NotImplementedError
+
+    def begin_episode(self, observation: Observation) -> None:
+        self.filter.clear()
+        self.u.copy_(self.filter(observation.state[:, :-1]))
+        self.v.copy_(hebbian.output(self.w, self.u))
+
+    def act(self) -> Tensor:
+        return self.v.clone()
+
+    def learn(self, transition: Transition) -> Signals:
+        x, before = transition.observation.state, self.u.clone()
+        self.u.copy_(self.filter(x[:, :-1]))
+        change = self.correlation(before, self.u, x[:, -1:])
+        self.v.copy_(hebbian.output(self.w, self.u))
+        self.weight += self.mu[:, None] * change[:, 1:]
+        return {"u": before}
+
+    def end_episode(self, episode: Episode) -> Signals:
+        return {f"w_{j + 1}": w for j, w in enumerate(self.weight.unbind(1))}
+
+
+class Hebb(Correlator):
+    """Δw = μ·u·v"""
+
+    def correlation(self, before: Tensor, u: Tensor, relevance: Tensor) -> Tensor:
+        return hebbian.hebb(self.w, u)
+
+
+class ISO(Correlator):
+    """Isotropic sequence-order learning: Δw = μ·u·v′."""
+
+    def correlation(self, before: Tensor, u: Tensor, relevance: Tensor) -> Tensor:
+        if self.total_derivative:
+            return hebbian.differential(before, u, hebbian.output(self.w, u) - self.v, self.midpoint)
+        return hebbian.iso(self.w, before, u, self.midpoint)
+
+
+class ICO(Correlator):
+    """Input correlation learning (Porr & Wörgötter 2006): Δw = μ·u·u₀′."""
+
+    def correlation(self, before: Tensor, u: Tensor, relevance: Tensor) -> Tensor:
+        return hebbian.ico(before, u, self.midpoint)
+
+
+class ISO3(ISO):
+    """Three-factor ISO: Δw = μ·u·v′·M, where M is the rectified derivative of the filtered relevance signal.
+
+    Args:
+        gate: the relevance signal's filter. By default a pulse opens the gate for the step that follows it.
+    """
+
+    def __init__(
+        self,
+        mu: NonNegative = 0.001,
+        reflex: Real = 1.0,
+        initial: Real = 0.0,
+        filter: Filter | None = None,
+        midpoint: bool = True,
+        total_derivative: bool = False,
+        gate: Filter | None = None,
+    ) -> None:
+        super().__init__(mu, reflex, initial, filter, midpoint, total_derivative)
+        self.gate, self.relevance = gate or BandPass(1.0, 1.1, 0.035), state([0.0])
+        self.gate.build(1)
+
+    def begin_episode(self, observation: Observation) -> None:
+        super().begin_episode(observation)
+        self.gate.clear()
+        self.relevance.copy_(self.gate(observation.state[:, -1:]))
+
+    def correlation(self, before: Tensor, u: Tensor, relevance: Tensor) -> Tensor:
+        earlier = self.relevance.clone()
+        self.relevance.copy_(self.gate(relevance))
+        return hebbian.relevance_gate(earlier, self.relevance) * super().correlation(before, u, relevance)

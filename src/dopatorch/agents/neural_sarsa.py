@@ -1,0 +1,177 @@
+"""SARSA by differential Hebbian learning (after Kolodziejski, Porr & Wörgötter 2009)."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from dopatorch.agents.base import PolicyAgent, Signals, Situation
+from dopatorch.core import (
+    NonNegative,
+    Observation,
+    Part,
+    Positive,
+    Real,
+    Task,
+    Transition,
+    hyper,
+    repeat,
+    state,
+)
+from dopatorch.errors import SettingError
+from dopatorch.nn import Code, EpsilonGreedy, Linear, OneHot, Policy
+from dopatorch.nn.traces import NEGLIGIBLE
+from dopatorch.rules.choice import best_value
+from dopatorch.rules.gates import Gate, Timing
+from dopatorch.rules.gradient import Gradient
+from dopatorch.rules.hebbian import iso, low_pass
+
+Ticks = Annotated[int, Field(strict=True, ge=-(10**6), le=10**6)]
+MOST_HUMPS = 64
+GATES = {"local": (0, 50), "global": (-5, 8)}  # the usual offset and length
+
+
+class Neuron(Part):
+    """The neuron that all state-action pairs converge on, as seen through its inputs that are still active.
+
+    Each visit is an input of its own, newest first, and visits to one pair share its weight. So a pair that
+    follows itself gives two humps, as any other succession does.
+
+    A reward is an input of fixed weight that rises with the newest visit, and is reset once the gate shuts.
+    If it fell along with that visit, the next gate would take it out of that visit's weight.
+    """
+
+    def __init__(self, timing: Timing, mu: float) -> None:
+        super().__init__()
+        faded = timing.duration - timing.theta * math.log(NEGLIGIBLE)
+        humps = max(2, math.ceil((faded - timing.opening) / timing.period))
+        if humps > MOST_HUMPS:
+            raise SettingError(f"theta is so long that {humps} visits overlap; the limit is {MOST_HUMPS}")
+        ages = timing.opening + timing.period * np.arange(humps)
+        self.mu, self.rate = hyper(mu), hyper(-math.expm1(-1 / timing.theta))
+        self.duration, self.length = state(timing.duration), state(timing.length)
+        # While the gate is shut only the filters run, so their state at its opening is known in advance.
+        self.ages, self.heights = state(ages), state(timing.hump(ages).tolist())
+        self.gated = state([float(timing.gate == "global" or back == 1) for back in range(humps)])
+        self.synapses = state([0] * humps)
+        self.visited = state(torch.zeros(humps))
+
+    def clear(self) -> None:
+        self.visited.zero_()
+
+    def receive(self, synapse: Tensor, visited: Tensor) -> None:
+        for inputs, newest in ((self.synapses, synapse), (self.visited, visited)):
+            inputs.copy_(torch.cat([newest[:, None], inputs[:, :-1]], 1))
+
+    def forward(self, weight: Tensor, reward: Tensor, ticks: Tensor) -> Gradient:
+        """The change in the weights while the gate is open, tick by tick."""
+        w = self.visited * weight.flatten(1).gather(1, self.synapses)
+        w[:, 0] += reward
+        sharing = (self.synapses[:, :, None] == self.synapses[:, None]) * self.visited[:, :, None]
+        plasticity = self.mu[:, None] * self.gated * self.visited
+        u, total = self.heights.clone(), torch.zeros_like(w)
+
+        def tick(t: Tensor) -> None:
+            age, before = self.ages + t[:, None], u.clone()
+            x = ((age >= 0) & (age < self.duration[:, None])).to(u.dtype)
+            u.copy_(low_pass(before, x, self.rate[:, None]))
+            change = plasticity * (t < ticks)[:, None] * iso(w, before, u)
+            w.add_((sharing * change[:, None]).sum(2))
+            total.add_(change)
+
+        repeat(ticks, tick)
+        return Gradient(self.synapses, total[..., None])
+
+
+class NeuralSarsa(PolicyAgent):
+    """One synapse per state and action learns by Δw = μ·M·u·v′ alone, and comes to hold γ·Q(s, a).
+
+    There is no TD error. The discount γ and the rate α ≈ μκ follow from the timing: see `Timing`.
+
+    Args:
+        gate: whether the third factor M opens for one synapse as its input ends, or for all as any starts.
+        offset, length: by default 0 and 50 for a local gate, and −5 and 8 for a global one.
+        initial: every weight's first value.
+        check_timing: refuse a timing under which weights cannot settle on values.
+    """
+
+    def __init__(
+        self,
+        features: OneHot | None = None,
+        policy: Policy | None = None,
+        mu: NonNegative = 0.05,
+        gate: Gate = "local",
+        duration: Annotated[Ticks, Field(ge=1)] = 100,
+        gap: Annotated[Ticks, Field(ge=0)] = 1,
+        theta: Positive = 10.0,
+        offset: Ticks | None = None,
+        length: Annotated[Ticks, Field(ge=1)] | None = None,
+        initial: Real = 0.0,
+        check_timing: bool = True,
+    ) -> None:
+        super().__init__(features or OneHot(), policy or EpsilonGreedy())
+        usual_offset, usual_length = GATES[gate]
+        timing = Timing(
+            gate, duration, gap, theta, usual_offset if offset is None else offset, length or usual_length
+        )
+        slack = timing.period - timing.length
+        if slack < 0 or not -timing.period <= timing.opening <= slack:
+            raise SettingError(
+                f"a gate with offset={timing.offset} and length={timing.length} does not fit: it must lie "
+                f"within two successive visits, and last at most one, of {timing.period} ticks"
+            )
+        if check_timing and (fault := timing.fault()):
+            raise SettingError(f"this timing gives {fault} (check_timing=false runs it anyway)")
+        self.value, self.neuron, self.shared_gate = Linear(initial), Neuron(timing, mu), gate == "global"
+        self.planned, self.first = state(0), state(True)
+        # The rest is for analysis. Learning reads none of it.
+        self.gamma = hyper(min(timing.gamma, 1.0) if timing.kappa > 0 else 1.0)
+        self.theta, self.ticks = hyper(theta), state([duration, gap, timing.offset, timing.length])
+
+    def timing(self, learner: int = 0) -> Timing:
+        duration, gap, offset, length = self.ticks[learner].tolist()
+        gate: Gate = "global" if self.shared_gate else "local"
+        return Timing(gate, duration, gap, float(self.theta[learner]), offset, length)
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        self.value.build(self.features, self.policy.inputs)
+
+    def preferences(self, code: Code) -> Tensor:
+        return self.value(code)
+
+    def state_value(self, situation: Situation) -> Tensor:
+        return best_value(self.value(situation.code), situation.legal)
+
+    def begin_episode(self, observation: Observation) -> None:
+        super().begin_episode(observation)
+        self.planned.copy_(super().act())
+        self.neuron.clear()
+        self.first.fill_(True)
+
+    def act(self) -> Tensor:
+        return self.planned.clone()
+
+    def _synapse(self, situation: Situation, action: Tensor) -> Tensor:
+        return self.value.eligibility(situation.code, action).rows[:, 0]
+
+    def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
+        neuron, value, given = (
+            self.neuron,
+            self.value.at(here.code, transition.action),
+            transition.next_action,
+        )
+        self.planned.copy_(
+            self.policy.sample(self.value(there.code), there.legal) if given is None else given
+        )
+        # The newest input is the action that was taken, which in recorded behaviour is not the one planned.
+        neuron.synapses[:, 0], neuron.visited[:, 0] = self._synapse(here, transition.action), 1
+        if self.shared_gate:  # it opens at an episode's first input too
+            self.value.learn(neuron(self.value.weight, torch.zeros_like(value), neuron.length * self.first))
+            self.first.fill_(False)
+        neuron.receive(self._synapse(there, self.planned), ~transition.terminated)
+        self.value.learn(neuron(self.value.weight, transition.reward, neuron.length))
+        return {"value": value}
