@@ -6,11 +6,15 @@ from gymnasium.utils.env_checker import check_env
 
 import dopatorch
 import dopatorch.gym
-from dopatorch.agents import Sarsa
+from dopatorch.agents import QLearning, Sarsa
+from dopatorch.analysis import exact
 from dopatorch.core import Box, Discrete
 from dopatorch.envs import Cliff
+from dopatorch.envs.arrays import ArrayMDP
 from dopatorch.envs.gym import Gymnasium
 from dopatorch.errors import SettingError
+from dopatorch.nn import EpsilonGreedy, Linear
+from dopatorch.training.assemble import instantiate
 
 NEEDED = {"mdp": {"transitions": [[[0.5, 0.5]], [[1, 0]]], "rewards": [[1], [0]]}}
 
@@ -99,3 +103,54 @@ def test_spaces_are_translated_both_ways(space, ours, action, seen):
 def test_refusals(settings, message):
     with pytest.raises(SettingError, match=message):
         Gymnasium(*settings)
+
+
+def test_a_stored_run_imports_no_module_through_its_id_unless_trusted():
+    config = {"_target_": "dopatorch.envs.gym.Gymnasium", "id": "dopatorch.gym:dopatorch/cliff-v0"}
+    assert instantiate(config).actions == Discrete(4)
+    with pytest.raises(SettingError, match="trust=true"):
+        instantiate(config, trusted=False)
+
+
+def regrets(results, name, start, gamma, **options):
+    """How far each learner's greedy policy falls short, by dynamic programming on Gymnasium's own table."""
+    table = gymnasium.make(name, **options).unwrapped.P
+    odds, rewards, ends = *np.zeros((2, len(table), 4, len(table))), set()
+    for state, actions in table.items():
+        for action, outcomes in actions.items():
+            for probability, reached, reward, ended in outcomes:
+                odds[state, action, reached] += probability
+                rewards[state, action, reached] = reward
+                ends |= {int(reached)} if ended else set()
+    model = ArrayMDP(odds, rewards, sorted(ends), start).model
+    learnt = (results.learner(k).agent.value.table[0].numpy() for k in results.learners.learner)
+    values = [exact.evaluate_policy(model, exact.greedy_policy(model, q), gamma)[start] for q in learnt]
+    return exact.value_iteration(model, gamma).values[start] - np.array(values)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "options", "initial"),
+    [("FrozenLake-v1", 0, {"is_slippery": False}, 1.0), ("CliffWalking-v1", 36, {}, 0.0)],
+)
+def test_optimistic_q_learning_soon_solves_a_deterministic_task(name, start, options, initial):
+    agent = QLearning(policy=EpsilonGreedy(0.0), value=Linear(initial), alpha=1.0)
+    results = dopatorch.train(agent, Gymnasium(name, options), episodes=50)
+    assert regrets(results, name, start, 0.95, **options) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.slow
+def test_q_learning_finds_the_optimal_policy_of_frozen_lake():
+    results = dopatorch.experiment("frozen_lake", "seeds=10")
+    assert regrets(results, "FrozenLake-v1", 0, 0.99) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.slow
+def test_q_learning_finds_the_optimal_policy_of_cliff_walking():
+    results = dopatorch.experiment("cliff", "env=gymnasium", "env.id=CliffWalking-v1", "seeds=10")
+    assert regrets(results, "CliffWalking-v1", 36, 1.0) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.slow
+def test_an_mlp_solves_cartpole():
+    results = dopatorch.experiment("cartpole", "seeds=10")
+    assert (results.table("return")[:, -100:].mean(1) >= 475).sum() >= 8

@@ -5,12 +5,15 @@ from torch import nn
 
 import dopatorch
 from dopatorch.agents import ActorCritic, Sarsa
+from dopatorch.agents.policy_gradient import GradientActorCritic
 from dopatorch.core import Box, populate
 from dopatorch.core.population import precision
 from dopatorch.envs import Arena, Cliff
+from dopatorch.envs.maze import Maze
 from dopatorch.errors import SettingError
 from dopatorch.nn.network import MLP, Network, NetworkFeatures
 from dopatorch.nn.raw import Raw
+from dopatorch.training.assemble import instantiate
 
 
 class Quirky(nn.Module):
@@ -108,3 +111,50 @@ def test_a_module_as_features_is_used_as_it_is_and_a_maker_is_drawn_for_each_lea
     torch.testing.assert_close(codes(given), given(x))
     assert not torch.equal(*codes(lambda inputs: nn.Linear(inputs, 5)))
     assert_fused_equals_eager(Sarsa(NetworkFeatures(nn.Linear(2, 5), Raw(75.0, 75.0))), Arena())
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"_target_": "test_network.Quirky"},
+        {"_target_": "test_network.Quirky", "inputs": 3, "outputs": 2},
+        {
+            "_target_": "torch.nn.Sequential",
+            "_args_": [{"_target_": "test_network.Quirky", "_args_": [3, 2]}],
+        },
+    ],
+)
+def test_a_module_named_in_a_config_is_constructed_under_each_learners_seed(config):
+    named = population(Network(instantiate(config)), [0, 1])
+    assert torch.equal(named.weight, population(Network(Quirky), [0, 1]).weight)
+    trained = named.export(1)
+    assert torch.equal(population(Network(trained, pretrained=True), [5]).weight[0], named.weight[1])
+
+
+def test_plain_modules_serve_as_features_critic_and_policy():
+    maze = Maze(text=["S...", ".##.", "...G"])
+
+    def layers(inputs, outputs):
+        return nn.Sequential(nn.Linear(inputs, 8), nn.Tanh(), nn.Linear(8, outputs))
+
+    agent = GradientActorCritic(value=layers, actor=Network(layers, "adam"), alpha=0.03, beta=0.003)
+    steps = dopatorch.train(agent, maze, seeds=5, episodes=400, engine="fused").table("steps")
+    assert steps[:, 0].mean() > 15
+    assert steps[:, -50:].mean() < 5.5  # the shortest path has 5
+    assert isinstance(Sarsa(features=nn.Linear(2, 5)).features, NetworkFeatures)
+
+
+def test_with_adam_the_agents_alpha_is_the_step_size():
+    agent, grid = (
+        Sarsa(Raw(-1.0), value=MLP([], zero_output=True, optimiser="adam")),
+        {"agent.alpha": [0, 0.2]},
+    )
+    results = dopatorch.train(agent, Cliff(), episodes=1, max_steps=1, grid=grid, engine="fused")
+    assert [results.learner(k).agent.value.weight.min() for k in (0, 1)] == pytest.approx([0, -0.2])
+
+
+@pytest.mark.slow
+def test_the_rat_with_an_mlp_learns_and_replay_speeds_it_up():
+    steps = dopatorch.experiment("rat_mlp").learners.groupby("condition")
+    assert steps.final_steps.mean()["MLP with replay"] < 25  # the shortest path has about 18
+    assert steps.mean_steps.mean()["MLP with replay"] < steps.mean_steps.mean()["MLP, online"]

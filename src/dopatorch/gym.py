@@ -15,6 +15,8 @@ from dopatorch.core.part import parts
 from dopatorch.envs import Env
 from dopatorch.training.assemble import instantiate
 
+EXPERIMENTS = {"yoked_box": "agency"}
+
 
 def _their_space(space: Space) -> spaces.Space:
     if isinstance(space, Discrete):
@@ -79,7 +81,9 @@ class AsGymnasium(gymnasium.Env):
 
 def make(option: str, **settings: Any) -> AsGymnasium:
     """The task that `env=option` names, with some of its settings changed."""
-    config: Any = OmegaConf.to_container(composer("config")([f"env={option}"]).env)
+    # A task may follow the agent's settings, as a yoked partner does. Those are then its experiment's.
+    chosen = [f"experiment={EXPERIMENTS[option]}"] if option in EXPERIMENTS else []
+    config: Any = OmegaConf.to_container(composer("config")([*chosen, f"env={option}"]).env, resolve=True)
     return AsGymnasium(instantiate(config | settings))
 
 
