@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from peers.jax_peer.random import choose, uniform
+from peers.tasks.grids import ACTIONS
 
 
 def epsilon_greedy(values: list[Array], epsilon: Array, key: Array) -> Array:
@@ -16,6 +17,12 @@ def epsilon_greedy(values: list[Array], epsilon: Array, key: Array) -> Array:
         lambda: (draw * len(values)).astype(jnp.uint32),
         lambda: choose([value == best for value in values], draw),
     )
+
+
+def plan(table: Array, state: Array, epsilon: Array, key: Array) -> Array:
+    """The place in a gridworld's flat Q-table of an ε-greedy action."""
+    values = lax.dynamic_slice_in_dim(table, state * ACTIONS, ACTIONS)
+    return state * ACTIONS + epsilon_greedy(list(values), epsilon, key)
 
 
 def gibbs(preferences: list[Array], key: Array) -> tuple[Array, list[Array]]:

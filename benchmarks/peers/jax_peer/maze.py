@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from peers.jax_peer.choice import add_at, epsilon_greedy
+from peers.jax_peer.choice import add_at, plan
 from peers.jax_peer.loop import Learner
-from peers.tasks.grids import ACTIONS, FIELD
+from peers.tasks.grids import FIELD
 
 
 class Walk(NamedTuple):
@@ -21,18 +21,14 @@ def build(ring: int) -> Learner:
     def init(key: Array) -> Array:
         return jnp.zeros(FIELD.next_state.size)
 
-    def plan(q: Array, state: Array, hyper: Array, key: Array) -> Array:
-        values = lax.dynamic_slice_in_dim(q, state * ACTIONS, ACTIONS)
-        return state * ACTIONS + epsilon_greedy(list(values), hyper[3], key)
-
     def begin(q: Array, hyper: Array, key: Array) -> Walk:
-        pair = plan(q, jnp.uint32(FIELD.start), hyper, key)
+        pair = plan(q, jnp.uint32(FIELD.start), hyper[-1], key)
         return Walk(pair, jnp.zeros(ring, jnp.uint32), jnp.zeros(ring), jnp.uint32(0))
 
     def step(q: Array, walk: Walk, hyper: Array, key: Array) -> tuple[Array, Walk, Array, Array]:
         alpha, gamma, lam, _ = hyper
         state = jnp.asarray(FIELD.next_state.ravel())[walk.pair]
-        following, terminal = plan(q, state, hyper, key), state == FIELD.goal
+        following, terminal = plan(q, state, hyper[-1], key), state == FIELD.goal
         change = alpha * (-1 + gamma * jnp.where(terminal, 0, q[following]) - q[walk.pair])
         visits = lax.dynamic_update_index_in_dim(walk.visits, walk.pair, walk.oldest, 0)
         trace = lax.dynamic_update_index_in_dim(gamma * lam * walk.trace, 1.0, walk.oldest, 0)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from peers.jax_peer.choice import add_at, epsilon_greedy
+from peers.jax_peer.choice import add_at, plan
 from peers.jax_peer.loop import Learner
-from peers.tasks.grids import ACTIONS, ROOM
+from peers.tasks.grids import ROOM
 
 DURATION, GAP, GATE = 100, 1, 50  # ticks
 
@@ -25,17 +25,13 @@ def build() -> Learner:
     def init(key: Array) -> Array:
         return jnp.zeros(ROOM.next_state.size)
 
-    def plan(weights: Array, state: Array, hyper: Array, key: Array) -> Array:
-        values = lax.dynamic_slice_in_dim(weights, state * ACTIONS, ACTIONS)
-        return state * ACTIONS + epsilon_greedy(list(values), hyper[2], key)
-
     def begin(weights: Array, hyper: Array, key: Array) -> Walk:
-        return Walk(plan(weights, jnp.uint32(ROOM.start), hyper, key), jnp.uint32(0), jnp.bool(False))
+        return Walk(plan(weights, jnp.uint32(ROOM.start), hyper[-1], key), jnp.uint32(0), jnp.bool(False))
 
     def step(weights: Array, walk: Walk, hyper: Array, key: Array) -> tuple[Array, Walk, Array, Array]:
         mu, theta, _ = hyper
         state = jnp.asarray(ROOM.next_state.ravel())[walk.pair]
-        following, terminal = plan(weights, state, hyper, key), state == ROOM.goal
+        following, terminal = plan(weights, state, hyper[-1], key), state == ROOM.goal
         reward, rate = terminal.astype(jnp.float32), -jnp.expm1(-1 / theta)
         inputs = (following, ~terminal), (walk.pair, True), (walk.earlier, walk.has_earlier)
         w = [active * weights[pair] for pair, active in inputs]

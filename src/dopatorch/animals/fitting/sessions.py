@@ -15,6 +15,7 @@ from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import precision
 from dopatorch.engine.choose import EngineName, choose_engine
 from dopatorch.engine.fingerprint import structure
+from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Phase, Row, Rows
 from dopatorch.engine.simulation import Simulation
 from dopatorch.envs.base import Env, Outcome
@@ -22,6 +23,7 @@ from dopatorch.errors import SettingError
 from dopatorch.rules.tensors import per_learner, pick
 
 POPULATION_BYTES = 2**24  # more learners than fit in this take turns
+SEARCH_SECONDS = 3e-7  # roughly, for one trial of one copy over a whole search
 
 
 class ListedTrials(Env):
@@ -124,7 +126,10 @@ class Sessions:
         self.holders = [_holders(model, name, template) for name in model.free]
         room = max(1, POPULATION_BYTES // sum(x.nbytes for x in self.blank.values()))
         self.population = populate(template, range(min(room, copies * len(self.lengths))))
+        self.population.watched.fill_(True)  # so that the engine is ready to record
         self.engine = choose_engine(self.population, engine, threads)
+        if isinstance(self.engine, Fused) and payoffs is None:
+            self.engine.widen(copies * len(answered) * SEARCH_SECONDS)
 
     def nll(self, subjects: np.ndarray, values: np.ndarray) -> np.ndarray:
         """−ln likelihood for each row of `subjects` and `values`; infinite where the agent overflows."""
