@@ -37,3 +37,4 @@ figures:
       x: Trial
       columns: {steps: Steps to the goal}
       see: In the standard arena the shortest path takes about 18 steps.
+  - navigation.values

@@ -114,8 +114,9 @@ class Predictor(PolicyAgent):
         }
 
     def _move(self, visit: Gradient, eligibility: Gradient, error: Tensor) -> None:
-        change = eligibility.times(self.schedule(self.alpha) * error)
-        self.value.learn(self.visits(visit, change) if self.visits else change)
+        alpha = self.schedule(self.alpha)
+        change = eligibility.times(alpha * error)
+        self.value.learn(self.visits(visit, change) if self.visits else change, alpha)
 
 
 class TD(Predictor):

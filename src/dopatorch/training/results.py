@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.core import select
+from dopatorch.core.part import learner_tensors
+from dopatorch.core.population import with_state
 from dopatorch.errors import Unknown
 from dopatorch.training.blueprint import FORMAT_VERSION
 from dopatorch.training.grid import point_label
@@ -88,10 +90,16 @@ class Results:
         return point_label(self.run.points[point])
 
     def learner(self, number: int, copies: int = 1) -> Any:
-        """One trained learner, with its `agent` and `env`. Several `copies` can look at states at once."""
+        """One trained learner, with its `agent` and `env`. Several `copies` can look at states at once.
+
+        They share their weights, which may be large, and so must not learn.
+        """
         for cohort in self.run.cohorts:
             if len(place := (cohort.learner == number).nonzero()[:, 0]):
-                return select(cohort, place.expand(copies)).cpu()
+                one = select(cohort, place).cpu()
+                learnt = dict(one.named_parameters())
+                views = {name: x.expand(copies, *x.shape[1:]) for name, x in learner_tensors(one).items()}
+                return with_state(one, {k: x if k in learnt else x.contiguous() for k, x in views.items()})
         raise IndexError(f"there is no learner {number} among {self.run.size}")
 
     def steps(self, number: int, episodes: Sequence[int]) -> pd.DataFrame:

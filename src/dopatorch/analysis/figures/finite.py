@@ -32,36 +32,34 @@ MOST_STATES = 250_000
 TRUE, OPTIMAL = "True, for its policy", "Optimal"
 
 
-class _View(NamedTuple):
+class View(NamedTuple):
     title: str
     values: np.ndarray | None
     policy: np.ndarray | None
 
 
-def _views(survey: Survey) -> list[_View]:
+def _views(survey: Survey) -> list[View]:
     """What one learner has learnt, the truth about its policy, and the optimum, as far as these exist."""
     values, policies = survey.values(), survey.policies()
     views = [
-        _View(
-            "Learnt", None if values is None else values[0], None if survey.predicts else survey.greedy()[0]
-        )
+        View("Learnt", None if values is None else values[0], None if survey.predicts else survey.greedy()[0])
     ]
     if policies is not None and np.isfinite(policies).all():
-        views.append(_View(TRUE, survey.evaluate(policies)[0], policies[0]))
+        views.append(View(TRUE, survey.evaluate(policies)[0], policies[0]))
     with contextlib.suppress(exact.Unbounded):
         best = exact.value_iteration(survey.model, survey.gamma)
-        views.append(_View(OPTIMAL, best.values, best.policy))
+        views.append(View(OPTIMAL, best.values, best.policy))
     return views
 
 
-def _is_grid(model: Model) -> bool:
+def is_grid(model: Model) -> bool:
     if model.coordinates is None or model.directions is None or model.coordinates.shape[1] != 2:
         return False
     whole = np.issubdtype(model.coordinates.dtype, np.integer) and model.coordinates.min() == 0
     return whole and np.prod(model.coordinates.max(0) + 1) == len(model.start)
 
 
-def _draw_grid(axes: Axes, model: Model, view: _View, norm: Normalize) -> Any:
+def _draw_grid(axes: Axes, model: Model, view: View, norm: Normalize) -> Any:
     assert model.coordinates is not None
     assert model.directions is not None
     (x, up), reachable = model.coordinates.T, model.reachable
@@ -102,7 +100,7 @@ def _draw_grid(axes: Axes, model: Model, view: _View, norm: Normalize) -> Any:
     return image
 
 
-def _maps(figure: Figure, axes: list[Axes], survey: Survey, views: list[_View]) -> None:
+def draw_maps(figure: Figure, axes: list[Axes], survey: Survey, views: list[View]) -> None:
     inner = survey.model.reachable & ~survey.model.terminal
     for panel, view in zip(axes, views):
         shown = np.zeros(0) if view.values is None else view.values[inner & np.isfinite(view.values)]
@@ -120,7 +118,7 @@ def _maps(figure: Figure, axes: list[Axes], survey: Survey, views: list[_View]) 
         panel.set_axis_off()
 
 
-def _lines(axes: list[Axes], survey: Survey, views: list[_View]) -> None:
+def _lines(axes: list[Axes], survey: Survey, views: list[View]) -> None:
     inner = survey.model.reachable & ~survey.model.terminal
     for view, style in zip(views, ("o", "s", "x")):
         if view.values is not None:
@@ -144,7 +142,7 @@ def _lines(axes: list[Axes], survey: Survey, views: list[_View]) -> None:
         panel.locator_params(integer=True, min_n_ticks=1)
 
 
-def _verdict(survey: Survey, views: list[_View]) -> str:
+def _verdict(survey: Survey, views: list[View]) -> str:
     if survey.predicts:
         error = survey.errors()[0]
         return f"its root-mean-square error is {error:.3g}" if np.isfinite(error) else "it has no true values"
@@ -167,7 +165,7 @@ def beside_optimal(results: Results) -> Plate | None:
     }
     if not surveys:
         return arms(results)
-    grids = [each.model.coordinates.max(0) + 1 for each in surveys.values() if _is_grid(each.model)]
+    grids = [each.model.coordinates.max(0) + 1 for each in surveys.values() if is_grid(each.model)]
     height = max(rows / columns for columns, rows in grids) if len(grids) == len(surveys) else 0.8
     figure, axes = panels(3, len(surveys), size=(3.5, 0.8 + 2.4 * min(height, 1.2)))
     verdicts = []
@@ -176,8 +174,8 @@ def beside_optimal(results: Results) -> Plate | None:
             views, own = _views(survey), axes[3 * row : 3 * row + 3]
             name = learner_name(results, learner)
             verdicts.append(f"{name[0].upper()}{name[1:]} (γ = {survey.gamma:g}): {_verdict(survey, views)}.")
-        if _is_grid(survey.model):
-            _maps(figure, own, survey, views)
+        if is_grid(survey.model):
+            draw_maps(figure, own, survey, views)
         else:
             _lines(own, survey, views)
         label = results.label(learner // results.settings.seeds)

@@ -15,7 +15,7 @@ from dopatorch.analysis.figures import (
     panels,
     shown_points,
 )
-from dopatorch.analysis.figures.finite import _is_grid, _maps, _View
+from dopatorch.analysis.figures.finite import View, draw_maps, is_grid
 from dopatorch.analysis.figures.hebbian import examples
 from dopatorch.analysis.statistics import block_means
 from dopatorch.analysis.survey import Survey
@@ -35,14 +35,14 @@ def navigation(results: Results) -> Plate:
     learner, shown = example(results), shown_points(results)
     applies = learner is not None and Survey.applies(results.learner(learner))
     survey = Survey(results.learner(learner)) if learner is not None and applies else None
-    drawn = survey is not None and _is_grid(survey.model)
+    drawn = survey is not None and is_grid(survey.model)
     figure, axes = panels(1 + drawn, size=(3.9, 3.3))
     caption = ""
     if survey is not None and learner is not None and drawn:
         with results.run.environment():
             values = survey.values()
-            view = _View("Action field", None if values is None else values[0], survey.greedy()[0])
-        _maps(figure, axes[:1], survey, [view])
+            view = View("Action field", None if values is None else values[0], survey.greedy()[0])
+        draw_maps(figure, axes[:1], survey, [view])
         caption = (
             f"Left, one learner ({learner_name(results, learner)}): arrows show each cell's strongest "
             "synapses, and colour their weight. Cells that it seldom visits stay unreliable. Right, "
