@@ -59,8 +59,8 @@ mlp:
     - maze
     - env.text=[S.....,......,......,......,......,.....G]
     - agent=gradient_actor_critic
-    - agent.value._target_=dopatorch.nn.network.MLP
-    - agent.actor._target_=dopatorch.nn.network.MLP
+    - agent.value._target_=dopatorch.nn.MLP
+    - agent.actor._target_=dopatorch.nn.MLP
     - agent.alpha=0.01
     - agent.beta=0.003
     - features=raw

@@ -7,12 +7,12 @@ defaults:
   - /parts/recorder@recorder
   - _self_
 
-_target_: dopatorch.agents.basal_ganglia.BasalGanglia
-cortex: {_target_: dopatorch.nn.circuit.Cortex, eligibility: 1} # steps from firing to plasticity
-hypothalamus: {_target_: dopatorch.nn.circuit.Pathway, gain: 1.0, delay: 0} # reward
-subthalamic: {_target_: dopatorch.nn.circuit.Pathway, gain: 0.98, delay: 0} # excitation; its gain is γ
-direct: {_target_: dopatorch.nn.circuit.Pathway, gain: 1.0, delay: 1} # inhibition
-dopamine: {_target_: dopatorch.nn.circuit.DopamineCells, floor: null}
+_target_: dopatorch.agents.BasalGanglia
+cortex: {_target_: dopatorch.nn.Cortex, eligibility: 1} # steps from firing to plasticity
+hypothalamus: {_target_: dopatorch.nn.Pathway, gain: 1.0, delay: 0} # reward
+subthalamic: {_target_: dopatorch.nn.Pathway, gain: 0.98, delay: 0} # excitation; its gain is γ
+direct: {_target_: dopatorch.nn.Pathway, gain: 1.0, delay: 1} # inhibition
+dopamine: {_target_: dopatorch.nn.DopamineCells, floor: null}
 alpha: 0.1 # the striosomes' rate
 beta: 0.1 # the actor's
 plasticity: step # or episode

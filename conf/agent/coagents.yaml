@@ -3,7 +3,7 @@ defaults:
   - /parts/linear@drive
   - _self_
 
-_target_: dopatorch.agents.coagents.Coagents
+_target_: dopatorch.agents.Coagents
 hidden: [8] # units in each layer
 alpha: 0.1 # the critic's rate
 beta: 0.003 # the actor's

@@ -5,7 +5,7 @@ defaults:
   - /parts/schedule@schedule
   - _self_
 
-_target_: dopatorch.agents.replay.DQN
+_target_: dopatorch.agents.DQN
 value:
   optimiser: adam
 alpha: 0.001

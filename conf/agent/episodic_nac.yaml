@@ -2,7 +2,7 @@ defaults:
   - /parts/least_squares@_here_
   - _self_
 
-_target_: dopatorch.agents.least_squares.EpisodicNac
+_target_: dopatorch.agents.EpisodicNac
 alpha_theta: 30.0 # the actor's rate; so high that max_step mostly sets the pace
 max_step: 0.25 # the greatest length of a change in the actor's weights
 gamma: 0.999

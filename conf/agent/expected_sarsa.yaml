@@ -2,4 +2,4 @@ defaults:
   - /parts/action_value@_here_
   - _self_
 
-_target_: dopatorch.agents.action_value.ExpectedSarsa
+_target_: dopatorch.agents.ExpectedSarsa

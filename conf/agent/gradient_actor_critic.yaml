@@ -2,7 +2,7 @@ defaults:
   - /parts/actor_and_critic@_here_
   - _self_
 
-_target_: dopatorch.agents.policy_gradient.GradientActorCritic
+_target_: dopatorch.agents.GradientActorCritic
 alpha: 0.1 # the critic's rate
 beta: 0.1 # the actor's
 gamma: 0.95

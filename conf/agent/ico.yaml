@@ -2,4 +2,4 @@ defaults:
   - /parts/correlator@_here_
   - _self_
 
-_target_: dopatorch.agents.correlation.ICO
+_target_: dopatorch.agents.ICO

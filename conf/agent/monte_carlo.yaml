@@ -2,6 +2,6 @@ defaults:
   - /parts/prediction@_here_
   - _self_
 
-_target_: dopatorch.agents.prediction.MonteCarlo
+_target_: dopatorch.agents.MonteCarlo
 alpha: 0.01
 visits: every # or first

@@ -2,7 +2,7 @@ defaults:
   - /parts/least_squares@_here_
   - _self_
 
-_target_: dopatorch.agents.least_squares.NacLSTD
+_target_: dopatorch.agents.NacLSTD
 alpha_theta: 1.0 # the actor's rate
 max_step: 0.5 # the greatest length of a change in the actor's weights
 gamma: 0.99

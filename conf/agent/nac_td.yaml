@@ -2,7 +2,7 @@ defaults:
   - /parts/actor_and_critic@_here_
   - _self_
 
-_target_: dopatorch.agents.natural.NacTD
+_target_: dopatorch.agents.NacTD
 alpha_v: 0.03 # the critic's rate
 alpha_w: 0.02 # that of the natural gradient's estimate
 alpha_theta: 0.001 # the actor's

@@ -3,7 +3,7 @@ defaults:
   - /metric@metric: fisher # metric@agent.metric=identity picks another
   - _self_
 
-_target_: dopatorch.agents.reinforce.NaturalPolicyGradient
+_target_: dopatorch.agents.NaturalPolicyGradient
 alpha: 0.1 # the actor's rate
 alpha_v: 0.05 # the baseline's
 gamma: 0.99

@@ -3,7 +3,7 @@ defaults:
   - /policy@_global_.policy: epsilon_greedy
   - _self_
 
-_target_: dopatorch.agents.neural_sarsa.NeuralSarsa
+_target_: dopatorch.agents.NeuralSarsa
 mu: 0.05
 gate: local # or global
 duration: 100 # ticks for which a visit's input is on

@@ -5,7 +5,7 @@ defaults:
   - /parts/recorder@recorder
   - _self_
 
-_target_: dopatorch.agents.pavlovian.NeuronalTD
+_target_: dopatorch.agents.NeuronalTD
 alpha: 0.1
 gamma: 0.98
 lam: 0.0

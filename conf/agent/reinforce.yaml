@@ -2,7 +2,7 @@ defaults:
   - /parts/actor_and_critic@_here_
   - _self_
 
-_target_: dopatorch.agents.reinforce.Reinforce
+_target_: dopatorch.agents.Reinforce
 alpha: 0.01 # the actor's rate
 alpha_v: 0.05 # the baseline's
 gamma: 0.99

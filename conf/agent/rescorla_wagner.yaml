@@ -2,5 +2,5 @@ defaults:
   - /parts/recorder@recorder
   - _self_
 
-_target_: dopatorch.agents.rescorla_wagner.RescorlaWagner
+_target_: dopatorch.agents.RescorlaWagner
 alpha: 0.1

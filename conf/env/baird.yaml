@@ -1,1 +1,1 @@
-_target_: dopatorch.envs.chains.Baird
+_target_: dopatorch.envs.Baird

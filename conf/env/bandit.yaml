@@ -1,4 +1,4 @@
-_target_: dopatorch.envs.bandits.Bandit
+_target_: dopatorch.envs.Bandit
 arms: 10 # with means drawn from N(0, 1), unless one of the next two is given
 probabilities: null # of arms that pay 1 or 0
 means: null # of Gaussian arms

@@ -1,4 +1,4 @@
-_target_: dopatorch.envs.conditioning.Conditioning
+_target_: dopatorch.envs.Conditioning
 design: 500 A+ ... # on the command line: 'env.design="200 A+; 200 AB+; 1 B?"'
 steps: 40 # of a trial
 # These hold wherever the design is silent.

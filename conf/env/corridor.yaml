@@ -1,2 +1,2 @@
-_target_: dopatorch.envs.gradient_tasks.Corridor
+_target_: dopatorch.envs.Corridor
 aliased: true # all states look the same

@@ -1,1 +1,1 @@
-_target_: dopatorch.envs.grids.Gridworld5x5
+_target_: dopatorch.envs.Gridworld5x5

@@ -1,1 +1,1 @@
-_target_: dopatorch.envs.grids.Gridworld687
+_target_: dopatorch.envs.Gridworld687

@@ -1,4 +1,4 @@
-_target_: dopatorch.envs.chains.Lattice
+_target_: dopatorch.envs.Lattice
 dimensions: 2
 side: 5
 step_reward: 0.0

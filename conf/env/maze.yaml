@@ -1,4 +1,4 @@
-_target_: dopatorch.envs.maze.Maze
+_target_: dopatorch.envs.Maze
 file: null # a text map, which takes the place of `text`
 text: ["S..#.....", ".#.#.###.", ".#...#...", ".####..#.", "......##G"]
 legend: null # further symbols, as in {W: {reward: -10}}

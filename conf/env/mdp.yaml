@@ -1,4 +1,4 @@
-_target_: dopatorch.envs.arrays.ArrayMDP
+_target_: dopatorch.envs.ArrayMDP
 transitions: null # (states, actions, states)
 rewards: null # (states, actions) or (states, actions, states)
 terminal: null # states' numbers

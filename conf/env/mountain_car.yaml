@@ -1,2 +1,2 @@
-_target_: dopatorch.envs.mountain_car.MountainCar
+_target_: dopatorch.envs.MountainCar
 start: [-0.6, -0.4] # the range of first positions

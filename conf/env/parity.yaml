@@ -1,2 +1,2 @@
-_target_: dopatorch.envs.gradient_tasks.Parity
+_target_: dopatorch.envs.Parity
 bits: 2

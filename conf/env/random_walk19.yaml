@@ -1,1 +1,1 @@
-_target_: dopatorch.envs.chains.RandomWalk19
+_target_: dopatorch.envs.RandomWalk19

@@ -1,4 +1,4 @@
-_target_: dopatorch.envs.reflex.ReflexLoop
+_target_: dopatorch.envs.ReflexLoop
 warning: 10 # steps from seeing the disturbance to feeling it
 delay: 10 # steps that an action takes to work
 onset: 10

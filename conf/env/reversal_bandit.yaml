@@ -1,3 +1,3 @@
-_target_: dopatorch.envs.bandits.ReversalBandit
+_target_: dopatorch.envs.ReversalBandit
 probabilities: [0.8, 0.2]
 reverse_every: 50 # pulls

@@ -1,2 +1,2 @@
-_target_: dopatorch.envs.gradient_tasks.TwoState
+_target_: dopatorch.envs.TwoState
 continuing: true

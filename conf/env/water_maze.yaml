@@ -1,4 +1,4 @@
-_target_: dopatorch.envs.arena.WaterMaze
+_target_: dopatorch.envs.WaterMaze
 centre: [0.0, 0.0] # cm
 radius: 100.0
 platform: [35.0, 35.0]

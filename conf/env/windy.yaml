@@ -1,1 +1,1 @@
-_target_: dopatorch.envs.grids.Windy
+_target_: dopatorch.envs.Windy

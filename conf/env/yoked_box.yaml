@@ -1,8 +1,8 @@
-_target_: dopatorch.envs.light.LightBox
+_target_: dopatorch.envs.LightBox
 choices: 4
 reliability: 1.0
 partner: # the animal whose actions give the light
-  _target_: dopatorch.agents.agency.Agency
+  _target_: dopatorch.agents.Agency
   policy: ${policy}
   alpha: ${agent.alpha}
   beta: ${agent.beta}

@@ -17,7 +17,7 @@ tuned:
       alpha: 0.01
       gamma: 0.99
       odds: [6, 1]
-      value: {_target_: dopatorch.nn.preset.Preset, first: [1, 1, 1, 1, 1, 1, 10, 1]}
+      value: {_target_: dopatorch.nn.Preset, first: [1, 1, 1, 1, 1, 1, 10, 1]}
   features:
     lookup:
       rows:

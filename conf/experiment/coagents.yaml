@@ -20,7 +20,7 @@ tuned:
     gradient_actor_critic:
       alpha: 0.03
       beta: 0.01
-      actor: {_target_: dopatorch.nn.network.MLP, hidden: [32], activation: relu}
+      actor: {_target_: dopatorch.nn.MLP, hidden: [32], activation: relu}
 
 figures:
   - curves.learning:

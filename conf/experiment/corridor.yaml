@@ -14,7 +14,7 @@ tuned:
       alpha_v: 0.015625 # 2^-6
       gamma: 1.0
       actor: &mostly_left # Pr(right) starts at 0.05, and stays between 0.05 and 0.95
-        _target_: dopatorch.nn.restrained.Restrained
+        _target_: dopatorch.nn.Restrained
         first: [[1.4722195, -1.4722195]]
         bound: 1.4722195
     natural_gradient: {alpha: 0.01, alpha_v: 0.015625, gamma: 1.0, actor: *mostly_left}

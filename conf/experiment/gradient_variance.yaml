@@ -22,8 +22,8 @@ tuned:
       alpha: 1.0
       alpha_v: 0.0
       gamma: 1.0
-      actor: &even {_target_: dopatorch.nn.restrained.Restrained, frozen: true}
-      value: &exact {_target_: dopatorch.nn.preset.Preset, first: [-12.0, -10.0, -6.0, 0.0]}
+      actor: &even {_target_: dopatorch.nn.Restrained, frozen: true}
+      value: &exact {_target_: dopatorch.nn.Preset, first: [-12.0, -10.0, -6.0, 0.0]}
     gradient_actor_critic: {alpha: 0.0, beta: 1.0, gamma: 1.0, actor: *even, value: *exact}
 
 measures: [gradients.estimates]

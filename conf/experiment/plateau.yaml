@@ -20,7 +20,7 @@ tuned:
       alpha_theta: 0.0001
       gamma: 0.9
       actor: &start # Pr(stay) is 0.8 in i and 0.1 in j
-        _target_: dopatorch.nn.preset.Preset
+        _target_: dopatorch.nn.Preset
         first: [1.3862944, -2.1972246]
     gradient_actor_critic: {alpha: 0.1, beta: 0.0001, gamma: 0.9, actor: *start}
 

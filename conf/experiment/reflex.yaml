@@ -16,7 +16,7 @@ tuned:
     ico: &loop
       mu: 1.0
       reflex: 0.5
-      filter: {_target_: dopatorch.nn.filters.Cascade, rate: 0.2}
+      filter: {_target_: dopatorch.nn.Cascade, rate: 0.2}
     iso: *loop
     iso3: *loop
     hebb: *loop

@@ -1,2 +1,2 @@
-_target_: dopatorch.nn.bases.Lookup
+_target_: dopatorch.nn.Lookup
 rows: ??? # the features of each state

@@ -1,2 +1,2 @@
-_target_: dopatorch.nn.representations.Presence
+_target_: dopatorch.nn.Presence
 salience: 0.2

@@ -1,2 +1,2 @@
-_target_: dopatorch.nn.representations.SerialCompound
+_target_: dopatorch.nn.SerialCompound
 length: null # units per cue; null lasts a whole trial

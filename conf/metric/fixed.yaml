@@ -1,2 +1,2 @@
-_target_: dopatorch.nn.metrics.FixedMetric
+_target_: dopatorch.nn.FixedMetric
 rows: ??? # a symmetric, positive definite matrix

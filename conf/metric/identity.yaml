@@ -1,1 +1,1 @@
-_target_: dopatorch.nn.metrics.Identity
+_target_: dopatorch.nn.Identity

@@ -2,7 +2,7 @@ mu: 0.001
 reflex: 1.0 # the fixed weight of input 0
 initial: 0.0
 filter:
-  _target_: dopatorch.nn.filters.BandPass
+  _target_: dopatorch.nn.BandPass
   a: 0.3 # per step
   b: 0.33
   sigma: 0.03

@@ -1,4 +1,4 @@
-_target_: dopatorch.nn.instruments.Laser
+_target_: dopatorch.nn.Laser
 at: never # or cue, reward, omission, action, state
 which: null # a cue's name, or the number of the action or state
 stimulation: 0.0 # added to dopamine

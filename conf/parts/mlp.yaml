@@ -1,4 +1,4 @@
-_target_: dopatorch.nn.network.MLP
+_target_: dopatorch.nn.MLP
 hidden: [32]
 activation: tanh # or relu, sigmoid
 zero_output: false

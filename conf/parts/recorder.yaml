@@ -1,3 +1,3 @@
-_target_: dopatorch.nn.instruments.Recorder
+_target_: dopatorch.nn.Recorder
 threshold: 0.25 # of the conditioned response
 decay: 0.9

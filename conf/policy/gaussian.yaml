@@ -2,6 +2,6 @@ defaults:
   - /parts/schedule@schedule
   - _self_
 
-_target_: dopatorch.nn.distributions.Gaussian
+_target_: dopatorch.nn.Gaussian
 sigma: 0.5
 learn_sigma: false

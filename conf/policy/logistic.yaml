@@ -2,5 +2,5 @@ defaults:
   - /parts/schedule@schedule
   - _self_
 
-_target_: dopatorch.nn.distributions.Logistic
+_target_: dopatorch.nn.Logistic
 beta: 1.0 # inverse temperature

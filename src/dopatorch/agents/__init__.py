@@ -1,5 +1,19 @@
 """Modules and rules put together."""
 
-from dopatorch.agents.action_value import QLearning, Sarsa
+from dopatorch.agents.action_value import ActionValueAgent, DoubleQ, ExpectedSarsa, QLearning, Sarsa
 from dopatorch.agents.actor_critic import ActorCritic
+from dopatorch.agents.agency import Agency
+from dopatorch.agents.basal_ganglia import BasalGanglia
 from dopatorch.agents.base import Agent, PolicyAgent, Signals, Situation
+from dopatorch.agents.coagents import Coagents
+from dopatorch.agents.correlation import ICO, ISO, ISO3, Hebb
+from dopatorch.agents.least_squares import EpisodicNac, NacLSTD
+from dopatorch.agents.natural import NacTD
+from dopatorch.agents.neural_sarsa import NeuralSarsa
+from dopatorch.agents.novelty import Novelty
+from dopatorch.agents.pavlovian import NeuronalTD, Pavlovian
+from dopatorch.agents.policy_gradient import GradientActorCritic
+from dopatorch.agents.prediction import TD, MonteCarlo
+from dopatorch.agents.reinforce import NaturalPolicyGradient, Reinforce
+from dopatorch.agents.replay import DQN
+from dopatorch.agents.rescorla_wagner import AdaptiveGain, DistributionalTD, RescorlaWagner

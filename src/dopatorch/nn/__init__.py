@@ -1,7 +1,19 @@
 """Torch modules for populations: features, value functions, traces and policies."""
 
+from dopatorch.nn.adam import Adam
+from dopatorch.nn.bases import Coarse, Fourier, Lookup, RadialBasis, Tiles
+from dopatorch.nn.circuit import Cortex, DopamineCells, Pathway
+from dopatorch.nn.distributions import Gaussian, Logistic
 from dopatorch.nn.features import Code, Features, OneHot, Sparse
+from dopatorch.nn.filters import BandPass, Cascade
+from dopatorch.nn.instruments import Laser, Recorder
+from dopatorch.nn.metrics import Fisher, FixedMetric, Identity, Metric
+from dopatorch.nn.network import MLP, Network, NetworkFeatures
 from dopatorch.nn.place_cells import PlaceCells
 from dopatorch.nn.policies import EpsilonGreedy, Gibbs, Policy, Straightening
+from dopatorch.nn.preset import Preset
+from dopatorch.nn.raw import Raw
+from dopatorch.nn.representations import Microstimuli, Presence, SerialCompound
+from dopatorch.nn.restrained import Restrained
 from dopatorch.nn.schedules import Schedule
 from dopatorch.nn.values import Approximator, Linear

@@ -126,7 +126,6 @@ class Sessions:
         self.holders = [_holders(model, name, template) for name in model.free]
         room = max(1, POPULATION_BYTES // sum(x.nbytes for x in self.blank.values()))
         self.population = populate(template, range(min(room, copies * len(self.lengths))))
-        self.population.watched.fill_(True)  # so that the engine is ready to record
         self.engine = choose_engine(self.population, engine, threads)
         if isinstance(self.engine, Fused) and payoffs is None:
             self.engine.widen(copies * len(answered) * SEARCH_SECONDS)

@@ -22,9 +22,13 @@ BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do
 class Fused:
     def __init__(self, program: Program, recording: Recording, threads: int = 1) -> None:
         self.program, self.recording, self.threads = program, recording, threads
-        kinds: list[kernel.Kind] = ["plain", "watching"] if program.watched.any() else ["plain"]
-        self.kernels = {kind: native.load(recording, kind) for kind in kinds}
+        self.kernels: dict[kernel.Kind, native.Kernel] = {"plain": native.load(recording, "plain")}
+        self._load_watching()
         self.may_widen = len(program.phase) >= 4 * LANE.size * threads
+
+    def _load_watching(self) -> None:
+        if "watching" not in self.kernels and self.program.watched.any():
+            self.kernels["watching"] = native.load(self.recording, "watching")
 
     def widen(self, seconds_left: float = math.inf) -> None:
         """Step several learners at once from now on, if they are small and the run will repay compiling."""
@@ -34,6 +38,7 @@ class Fused:
                 self.kernels["lanes"] = native.load(self.recording, "lanes")
 
     def advance(self, steps: int, sink: Sink | None = None) -> None:
+        self._load_watching()
         program = self.program
         budget = torch.full_like(program.phase, steps)
         tensors = {schedule.BUDGET.name: budget, **learner_tensors(program), **shared_tensors(program)}
