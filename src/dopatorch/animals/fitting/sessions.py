@@ -15,7 +15,6 @@ from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import precision
 from dopatorch.engine.choose import EngineName, choose_engine
 from dopatorch.engine.fingerprint import structure
-from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Phase, Row, Rows
 from dopatorch.engine.simulation import Simulation
 from dopatorch.envs.base import Env, Outcome
@@ -23,7 +22,6 @@ from dopatorch.errors import SettingError
 from dopatorch.rules.tensors import per_learner, pick
 
 POPULATION_BYTES = 2**24  # more learners than fit in this take turns
-SEARCH_SECONDS = 3e-7  # roughly, for one trial of one copy over a whole search
 
 
 class ListedTrials(Env):
@@ -127,8 +125,6 @@ class Sessions:
         room = max(1, POPULATION_BYTES // sum(x.nbytes for x in self.blank.values()))
         self.population = populate(template, range(min(room, copies * len(self.lengths))))
         self.engine = choose_engine(self.population, engine, threads)
-        if isinstance(self.engine, Fused) and payoffs is None:
-            self.engine.widen(copies * len(answered) * SEARCH_SECONDS)
 
     def nll(self, subjects: np.ndarray, values: np.ndarray) -> np.ndarray:
         """−ln likelihood for each row of `subjects` and `values`; infinite where the agent overflows."""
