@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from dopatorch.core import Box, Positive, Real, Space, shared, state
-from dopatorch.errors import BadValue, SettingError
+from dopatorch.errors import BadValue
 from dopatorch.nn.features import Features
+from dopatorch.rules.tensors import one_hot
 
 
 class Raw(Features):
-    """φ(s) = (s − centre) / scale. A finite task gives its states' coordinates.
+    """φ(s) = (s − centre) / scale. A finite task gives its states' coordinates, or else a one-hot vector.
 
     Args:
         centre, scale: one number, or one for each dimension.
@@ -29,9 +30,7 @@ class Raw(Features):
         if isinstance(space, Box):
             self.coordinates, self.size = None, space.dimensions
         elif space.coordinates is None:
-            raise SettingError(
-                "Raw needs states that lie in space, and this task's do not; use features=table"
-            )
+            self.coordinates, self.size = None, space.size
         else:
             self.coordinates, self.size = shared(space.coordinates), space.coordinates.shape[1]
         for name in ("centre", "scale"):
@@ -39,4 +38,6 @@ class Raw(Features):
                 raise BadValue(f"features.{name}", f" has {count} numbers, and observations have {self.size}")
 
     def forward(self, state: Tensor) -> Tensor:
+        if self.coordinates is None and not state.is_floating_point():
+            state = one_hot(state, self.size).to(self.scale.dtype)
         return ((state if self.coordinates is None else self.coordinates[state]) - self.centre) / self.scale

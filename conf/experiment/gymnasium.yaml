@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /env: gymnasium
+  - override /agent: dqn
+  - override /features: raw
+
+description: A starting point for any Gymnasium environment with discrete actions, by env.id.
+seeds: 3
+episodes: 100
+
+tuned:
+  agent:
+    dqn:
+      alpha: 0.003
+      value: {hidden: [64], activation: relu}
