@@ -34,10 +34,12 @@ def speed(runs: list[Result]) -> float:
 
 
 def gap(ours: Result, theirs: Result) -> float:
-    """The larger relative gap in mean steps or mean return, over the episodes that both sides have."""
+    """The largest relative gap in the means of what both sides record, over the episodes that both have."""
     count = min(len(ours["curve"]), len(theirs["curve"]))
-    means = [(fmean(ours[key][:count]), fmean(theirs[key][:count])) for key in ("curve", "returns")]
-    return max(abs(a - b) / max(abs(a), abs(b), 1) for a, b in means)
+    pairs = [(ours[key], theirs[key]) for key in ("curve", "returns")]
+    pairs += [(ours["readings"][name], curve) for name, curve in theirs["readings"].items()]
+    means = [(fmean(a[:count]), fmean(b[:count])) for a, b in pairs]
+    return max(abs(a - b) / max(abs(a), abs(b), 0.1) for a, b in means)
 
 
 def measure(name: str, learners: int, options: argparse.Namespace, ours: subprocess.Popen) -> dict[str, list]:

@@ -10,10 +10,8 @@ import dopatorch
 for line in sys.stdin:
     results = dopatorch.experiment(*json.loads(line))
     summary = results.summary
-    curves = {
-        name: results.run.history.tables[name][:, :CURVE_EPISODES].mean(0).tolist()
-        for name in ("steps", "return")
-    }
+    tables = results.run.history.tables
+    curves = {name: table[:, :CURVE_EPISODES].mean(0, float).tolist() for name, table in tables.items()}
     result = {
         "steps": summary["steps"],
         "seconds": summary["setup_seconds"] + summary["train_seconds"],  # the peers initialise as they run
@@ -21,5 +19,6 @@ for line in sys.stdin:
         "peak_mb": peak_mb(),
         "curve": curves["steps"],
         "returns": curves["return"],
+        "readings": curves,
     }
     print(json.dumps(result), flush=True)

@@ -154,3 +154,18 @@ def test_q_learning_finds_the_optimal_policy_of_cliff_walking():
 def test_an_mlp_solves_cartpole():
     results = dopatorch.experiment("cartpole", "seeds=10")
     assert (results.table("return")[:, -100:].mean(1) >= 475).sum() >= 8
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["env.id=CartPole-v1"],
+        ["env.id=Blackjack-v1"],
+        ["env.id=Pendulum-v1", "agent=reinforce", "policy=gaussian"],
+    ],
+)
+def test_naming_an_environment_is_enough_on_the_command_line(overrides, command):
+    short = ["seeds=2", "episodes=1", "max_steps=10", "figures=[]", "hydra.run.dir=run"]
+    status, printed, errors = command("env=gymnasium", *overrides, *short)
+    assert status == 0, errors
+    assert "eager engine" in printed

@@ -23,6 +23,10 @@ FREE_ON_RESUME = ("episodes", "threads")
 
 
 def main(arguments: list[str]) -> None:
+    chosen = parse(arguments).config_name or "experiment" in map(key_of, arguments)
+    if "env=gymnasium" in arguments and not chosen:
+        place = arguments.index("env=gymnasium")  # the rat's place cells would fit none of its environments
+        arguments = [*arguments[:place], "experiment=gymnasium", *arguments[place:]]
     arguments = [re.sub(r"^\+?(?=grid\.)", "++", each) for each in arguments]  # whether or not it is there
     flags = parse(arguments)
     given = {key_of(each): each.partition("=")[2] for each in flags.overrides}
