@@ -17,7 +17,7 @@ tuned:
       gamma: 0.99
       value: {initial: 1.0} # optimism makes it try every action
   policy:
-    epsilon_greedy: {epsilon: 0.5}
+    epsilon_greedy: {epsilon: 0.3}
 
 figures:
   - curves.learning:
