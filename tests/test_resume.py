@@ -60,6 +60,7 @@ def at_chunk(monkeypatch, number, action):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_run_and_resume_completes_it(number, command, reference):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start ignoring it
     with pytest.MonkeyPatch.context() as patch:
         at_chunk(patch, 20, lambda: os.kill(os.getpid(), number))
         status, _, errors = command(*RUN, "episodes=40", "hydra.run.dir=run")

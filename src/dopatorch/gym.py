@@ -87,6 +87,7 @@ def make(option: str, **settings: Any) -> AsGymnasium:
     return AsGymnasium(instantiate(config | settings))
 
 
-TASKS = sorted(path.stem for path in CONF.glob("env/*.yaml") if path.stem != "gymnasium")
+_NOT_ALONE = ("gymnasium", "yoked_box")  # they wrap another environment, and another agent
+TASKS = sorted(path.stem for path in CONF.glob("env/*.yaml") if path.stem not in _NOT_ALONE)
 for task in TASKS:
     gymnasium.register(f"dopatorch/{task}-v0", "dopatorch.gym:make", kwargs={"option": task})

@@ -38,7 +38,8 @@ class Survey:
             isinstance(env, FiniteMDP)
             and isinstance(env.actions, Discrete)
             and isinstance(agent, PolicyAgent)
-            and type(agent).probabilities is PolicyAgent.probabilities  # or preferences tell too little
+            # With probabilities of its own making, an agent's preferences tell too little.
+            and (type(agent).probabilities is PolicyAgent.probabilities or isinstance(agent, Coagents))
             and hasattr(agent, "gamma")
         )
 
@@ -68,9 +69,11 @@ class Survey:
 
     def greedy(self) -> np.ndarray:
         """The policies that take the most preferred actions, (learners, states, actions)."""
-        preferences = self.ask(lambda _, situation: self.agent.preferences(situation.code))
-        if isinstance(self.agent.policy, Logistic):  # its one preference is for action 1 over action 0
-            preferences = preferences * np.arange(2)
+        preferences = self.policies() if isinstance(self.agent, Coagents) else None
+        if preferences is None:
+            preferences = self.ask(lambda _, situation: self.agent.preferences(situation.code))
+            if isinstance(self.agent.policy, Logistic):  # its one preference is for action 1 over action 0
+                preferences = preferences * np.arange(2)
         return np.stack([exact.greedy_policy(self.model, each) for each in np.nan_to_num(preferences)])
 
     def policies(self) -> np.ndarray | None:

@@ -87,6 +87,12 @@ class Replay(Env):
         return Outcome(Observation(self.positions[self.row]), reward, terminated, over)
 
 
+class _MeanWeight(Linear):
+    """Learns along φ and not φ/Σφ, so that a rate means the same for any number of cells."""
+
+    eligibility = Linear.active
+
+
 def place_cell_learner(
     interval: Positive,
     rate: NonNegative = 0.5,
@@ -101,7 +107,7 @@ def place_cell_learner(
     """
     return TD(
         PlaceCells(cells, sigma, amplitude=1.0, output="rates", layout="even"),
-        value=Linear(normalise=True),
+        value=_MeanWeight(normalise=True),
         alpha=rate * interval,
         gamma=math.exp(-interval / horizon),
         lam=math.exp(-interval / trace) if trace else 0.0,
