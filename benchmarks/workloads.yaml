@@ -20,7 +20,7 @@ maze:
   peers: [jax]
 rat:
   overrides: [rat]
-  episodes: {1: 36000, 64: 600, 1024: 5}
+  episodes: {1: 36000, 64: 600, 1024: 100} # in a second, 1,024 rats would not get to learn
   toolkit_episodes: 100
   peers: [jax, numba, ratinabox]
 rat5000:

@@ -15,5 +15,5 @@ grid:
 
 measures:
   - basic.performance: {column: w_1, last: 1}
-objective: {measure: final_w_1, direction: maximize}
+objective: {measure: final_w_1, direction: maximize, ranked: false}
 figures: [hebbian.window]

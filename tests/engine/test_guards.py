@@ -1,5 +1,6 @@
 """Code that would trace wrongly is never fused, and code that mixes learners is refused."""
 
+import cProfile
 import itertools
 import random
 
@@ -159,6 +160,21 @@ def test_honest_code_is_fused():
         self.x[rows, self.x.argmax(1)] *= self.x.view(-1)[rows * 4].mul(self.table[0])
 
     assert isinstance(choose_engine(populate(Probe(honest), range(3))), Fused)
+
+
+def test_state_that_an_episode_resets_is_not_taken_for_a_constant():
+    class Resets(Probe):
+        def begin_episode(self):
+            super().begin_episode()
+            self.x.fill_(2)
+
+    program = populate(Resets(lambda self: self.x[:, 0].add_(self.x[:, 0] * self.x[:, 1])), range(2))
+    choose_engine(program, "fused").advance(2)
+    assert program.x.tolist() == [[18, 2, 2, 2]] * 2
+
+
+def test_a_profiler_does_not_disturb_the_guards():
+    assert isinstance(cProfile.Profile().runcall(choose_engine, populate(Probe(lambda _: None), [0])), Fused)
 
 
 def test_large_matrix_products_go_to_blas(caplog):

@@ -47,16 +47,19 @@ class Neighbourhood(Part):
     def index(self, centres: Tensor) -> Tensor:
         """Fill the lists from centres (learners, 2, blocks, BLOCK). Returns the least distance left out."""
         edges = self.low[:, None, None] + self.bin[:, None, None] * torch.arange(BINS)[:, None]
-        left_out = []
-        pieces = max(1, 2**20 // (BINS * BINS * centres.shape[2]))  # of learners, to bound the memory
+        left_out, numbers = [], torch.arange(centres.shape[2], dtype=torch.int32)
+        low = 2 ** len(numbers).bit_length() - 1
+        pieces = max(1, 2**18 // (BINS * BINS * centres.shape[2]))  # of learners, to bound the memory
         for some, nearest in zip(centres.split(pieces), self.nearest.split(pieces)):
             first, last = some.amin(3)[:, :, None], some.amax(3)[:, :, None]
             gaps = torch.maximum(first - edges - self.bin[:, None, None], edges - last).clamp(min=0) ** 2
-            squared, order = (
-                (gaps[:, 0, :, None] + gaps[:, 1, None]).flatten(1, 2).topk(nearest.shape[2] + 1, 2, False)
-            )
-            nearest.copy_(order[..., :-1])
-            left_out.append(squared[..., -1].amin(1).sqrt())
+            # Floats that are not negative sort as their bits do. With the block's number in the low bits, one
+            # plain sort finds the nearest, ten times more quickly than topk.
+            squared = (gaps[:, 0, :, None] + gaps[:, 1, None]).flatten(1, 2).float()
+            keys = squared.view(torch.int32).bitwise_and_(~low).bitwise_or_(numbers)
+            keys.numpy().sort()
+            nearest.copy_(keys[..., : nearest.shape[2]] & low)
+            left_out.append((keys[..., nearest.shape[2]] & ~low).view(torch.float).amin(1).sqrt())
         return torch.cat(left_out)
 
     def forward(self, point: Tensor) -> Tensor:

@@ -43,7 +43,11 @@ class History:
             return self.tables[name]
 
     def add_episodes(self, rows: Rows) -> None:
-        places = rows["learner"] * self.shape[1] + rows["episode"]
+        learners, episodes, width = rows["learner"], rows["episode"], self.shape[1]
+        if len(learners) and (learners == learners[0]).all():  # one learner's episodes lie side by side
+            places: Any = slice(first := learners[0] * width + episodes[0], first + len(episodes))
+        else:
+            places = learners * width + episodes
         for name, column in scalar_columns(rows):
             if name not in ("learner", "episode"):
                 self._table(name, column.dtype).reshape(-1)[places] = column

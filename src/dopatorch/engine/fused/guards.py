@@ -77,9 +77,9 @@ def _outer_state_unchanged() -> Iterator[None]:
     watched: dict[tuple[CodeType, str], tuple[Any, Any]] = {}
     rebound: list[str] = []
 
-    def on_call(frame: FrameType, event: str, _: Any) -> None:
+    def on_call(frame: FrameType, *_: Any) -> None:
         code = frame.f_code
-        if event != "call" or not _is_users(code):
+        if not _is_users(code):
             return
         for instruction in dis.get_instructions(code):
             name = instruction.argval
@@ -95,13 +95,13 @@ def _outer_state_unchanged() -> Iterator[None]:
                 with DisableTorchFunction(), _disable_current_modes():
                     watched[code, name] = value, describe(value)
 
-    profiler, collecting = sys.getprofile(), gc.isenabled()
+    tracer, collecting = sys.gettrace(), gc.isenabled()
     gc.disable()  # its callbacks are not the program's doing
-    sys.setprofile(on_call)
+    sys.settrace(on_call)
     try:
         yield
     finally:
-        sys.setprofile(profiler)
+        sys.settrace(tracer)
         if collecting:
             gc.enable()
     for reason in rebound:

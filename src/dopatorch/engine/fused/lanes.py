@@ -103,11 +103,8 @@ def many_learners(recording: Recording) -> list[Statement]:
     body = bodies(recording, watching=False)
     everything = [statement for each in body.values() for statement in each]
     state, first, spare = _types(everything, ("learner",)), affine(), 2 * LANE.size
-    if (
-        sum(each.size for each in state) > MOST_STATE
-        or tape_rows(recording.functions["end_episode"].row) < 2 * spare
-    ):
-        raise Unfusable("its learners are too large for lanes")
+    if tape_rows(recording.functions["end_episode"].row) < 2 * spare:
+        raise Unfusable("its rows are too large for lanes")
     slot, taken, draining, going = (
         _variable("slot"),
         _variable("taken"),

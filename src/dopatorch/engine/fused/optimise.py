@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from dopatorch.engine.fused.ir import (
+    SIZES,
     Block,
     Node,
     Statement,
@@ -138,3 +139,24 @@ def _overwrites(user: Store, value: Node) -> bool:
         return False
     once_each = all(stride(user.address, along) for along in user.axes)
     return any(load.data == user.buffer and not (once_each and load is user.target) for load in value.loads)
+
+
+def carry_constants(first: list[Statement], later: list[list[Statement]]) -> None:
+    """Where `first` fills a buffer with a constant that nothing changes, `later` need not read it.
+
+    One-hot features are such: the activity that an agent holds from step to step is always 1.
+    """
+    stores = [each for body in (first, *later) for each in walk(body) if isinstance(each, Store)]
+    constants = {
+        fill.buffer: fill.value
+        for fill in first
+        if isinstance(fill, Store) and fill.value.op == "const" and not fill.reduction
+        if not fill.address.loads and fill.work * SIZES[fill.value.dtype] == fill.buffer.size
+        if all(
+            each.value is fill.value and not each.reduction for each in stores if each.buffer == fill.buffer
+        )
+    }
+    for store in (each for body in later for each in walk(body) if isinstance(each, Store)):
+        known = {x: value for x in store.loads if (value := constants.get(x.data)) and value.dtype == x.dtype}
+        unchecked = {load: value for load, value in known.items() if not load.args[0].loads}
+        store.value = rewrite(store.value, unchecked)

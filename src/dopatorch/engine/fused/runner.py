@@ -9,9 +9,8 @@ import numpy as np
 import torch
 
 from dopatorch.core.part import learner_tensors, shared_tensors
-from dopatorch.engine.fused import kernel, native, schedule
+from dopatorch.engine.fused import kernel, lanes, native, schedule
 from dopatorch.engine.fused.ir import LANE
-from dopatorch.engine.fused.lanes import QUEUE
 from dopatorch.engine.fused.recording import Recording, Unfusable
 from dopatorch.engine.program import Phase, Program, Rows, Sink
 
@@ -24,7 +23,8 @@ class Fused:
         self.program, self.recording, self.threads = program, recording, threads
         self.kernels: dict[kernel.Kind, native.Kernel] = {"plain": native.load(recording, "plain")}
         self._load_watching()
-        self.may_widen = len(program.phase) >= 4 * LANE.size * threads
+        small = sum(each.size for each in recording.buffers if each.kind == "learner") <= lanes.MOST_STATE
+        self.may_widen = small and len(program.phase) >= 4 * LANE.size * threads
 
     def _load_watching(self) -> None:
         if "watching" not in self.kernels and self.program.watched.any():
@@ -79,7 +79,7 @@ class Fused:
             wide = "lanes" in self.kernels and len(learners) >= LANE.size
             kind: kernel.Kind = "watching" if watching else "lanes" if wide else "plain"
             queue = np.append(len(learners), learners)
-            addresses[QUEUE.name] = queue.ctypes.data
+            addresses[lanes.QUEUE.name] = queue.ctypes.data
             table = np.array([addresses[name] for name in kernel.arguments(self.recording, kind)], np.uintp)
             status = self.kernels[kind](
                 table.ctypes.data, learners.ctypes.data, 1 if kind == "lanes" else len(learners)

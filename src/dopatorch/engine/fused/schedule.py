@@ -6,7 +6,7 @@ import torch
 
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine
 from dopatorch.engine.fused.lower import dense, element, lower, store
-from dopatorch.engine.fused.optimise import optimise
+from dopatorch.engine.fused.optimise import carry_constants, optimise
 from dopatorch.engine.fused.recording import Buffer, Recording, View
 from dopatorch.engine.fused.reuse import without_repeats
 from dopatorch.engine.program import Phase
@@ -52,6 +52,7 @@ def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
         body = lower(function.body, recording.lines)
         body += _append(name, function.row) if name in taped(watching) else []
         result[name] = optimise(body + [Store(budget, budget - 1)] * (name == "step"))
+    carry_constants(result["begin_episode"], [result["step"], result["end_episode"]])
     return result
 
 
