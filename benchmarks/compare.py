@@ -94,21 +94,14 @@ def main() -> int:
                 for side, each in runs.items():
                     first, ratio, differs = each[0], "", ""
                     if side != "dopatorch":
-                        ratio = f"{speed(runs['dopatorch']) / speed(each):.3g}×"
+                        ratio = f"{speed(runs['dopatorch']) / speed(each):,.2f}×"
                     if side != "dopatorch" and learners * len(first["curve"]) >= ENOUGH:
                         apart = gap(runs["dopatorch"][0], first)
                         differs = f"{apart:.1%}" + " (NOT THE SAME)" * (apart > SAME)
                         disagreements += apart > SAME
                     cells = [name, learners, side, f"{speed(each):.3g}", ratio, differs]
-                    print(
-                        "",
-                        *cells,
-                        f"{first['compile_seconds']:.1f}",
-                        round(first["peak_mb"]),
-                        "",
-                        sep=" | ",
-                        flush=True,
-                    )
+                    cells += [f"{first['compile_seconds']:.1f}", round(first["peak_mb"])]
+                    print("|", " | ".join(map(str, cells)), "|", flush=True)
     return int(disagreements > 0)
 
 
