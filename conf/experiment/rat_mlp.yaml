@@ -9,13 +9,13 @@ seeds: 20
 episodes: 200
 
 conditions:
-  Linear, online: [agent=q_learning, agent.alpha=0.1]
+  Linear, online: [agent=q_learning]
   MLP, online: [agent=dqn, agent.batch=1, agent.refresh=1]
   MLP with replay: [agent=dqn]
 
 tuned:
   agent:
-    q_learning: {gamma: 0.9, value: {normalise: true}}
+    q_learning: {alpha: 0.5, gamma: 0.9, value: {normalise: true}}
     dqn:
       alpha: 0.002
       gamma: 0.9
