@@ -10,7 +10,7 @@ import torch
 import yaml
 
 import dopatorch
-from dopatorch.agents import QLearning, Sarsa
+from dopatorch.agents import MonteCarlo, QLearning, Sarsa
 from dopatorch.cli.hydra_app import composer
 from dopatorch.cli.resolve import resolve
 from dopatorch.envs import Cliff
@@ -56,6 +56,7 @@ MISTAKES = {
     "agent.alpah=0.1": "did you mean 'agent.alpha'",
     "+agent.alpah=0.1": "did you mean 'agent.alpha'",
     "+agent.value.intial=1": "did you mean 'agent.value.initial'",
+    "+policy.epsilom=0.1": "did you mean 'policy.epsilon'",
     "+sedes=3": "did you mean 'seeds'",
     "+record.learner=[1]": "did you mean 'record.learners'",
     "+grid.policy.epsilom=[0.1]": "did you mean 'policy.epsilon'",
@@ -95,6 +96,11 @@ def test_cuda_without_a_gpu(command):
     status, _, errors = command(*SMALL, "device=cuda")
     assert status == 2
     assert "needs a GPU" in errors
+
+
+def test_a_learner_too_large_for_memory_is_refused_before_it_is_made():
+    with pytest.raises(SettingError, match="GB of memory"):
+        dopatorch.train(MonteCarlo(), Cliff(), max_steps=10**12)
 
 
 def test_python_gets_the_same_checks():

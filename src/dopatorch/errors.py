@@ -35,11 +35,16 @@ class Unknown(SettingError):
 @contextlib.contextmanager
 def within(path: str) -> Iterator[None]:
     """Put `path` before the names of the settings that errors speak of."""
+
+    def full(name: str) -> str:
+        own_group = path == "agent" and name.startswith(("features.", "policy."))
+        return name if own_group else f"{path}.{name}"
+
     try:
         yield
     except BadValue as error:
-        raise BadValue(f"{path}.{error.name}", error.complaint) from None
+        raise BadValue(full(error.name), error.complaint) from None
     except Unknown as error:
         if error.kind != "setting":
             raise
-        raise Unknown("setting", f"{path}.{error.name}", [f"{path}.{name}" for name in error.valid]) from None
+        raise Unknown("setting", full(error.name), map(full, error.valid)) from None

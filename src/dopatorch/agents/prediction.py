@@ -238,7 +238,7 @@ class MonteCarlo(Predictor):
             raise SettingError("visits=first needs a finite task, in which a state can be recognised again")
 
         def tape(example: Tensor) -> Tensor:
-            return state(example.new_zeros(task.max_steps, *example.shape[1:]), finite=False)
+            return state(example.new_zeros(()).expand(task.max_steps, *example.shape[1:]), finite=False)
 
         blank = self.features.blank()
         self.indices = tape(blank.indices) if isinstance(blank, Sparse) else None

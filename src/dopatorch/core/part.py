@@ -12,6 +12,7 @@ from dopatorch.checks import validate
 from dopatorch.errors import SettingError, Unknown, within
 
 Data = Any  # whatever torch.as_tensor takes
+MOST_BYTES = 2 * 10**9
 
 
 def state(initial: Data, *, finite: bool = True) -> Tensor:
@@ -41,7 +42,13 @@ def shared(table: Data) -> Tensor:
 
 
 def _own_copy(data: Data) -> Tensor:
-    return torch.as_tensor(data).detach().clone(memory_format=torch.contiguous_format)
+    tensor = torch.as_tensor(data).detach()
+    if tensor.nbytes > MOST_BYTES:
+        raise SettingError(
+            f"one learner would need a tensor of {tensor.nbytes / 1e9:,.1f} GB of memory, and the limit is "
+            f"{MOST_BYTES / 1e9:.0f} GB; use fewer features, states or max_steps"
+        )
+    return tensor.clone(memory_format=torch.contiguous_format)
 
 
 def _tagged(tensor: Tensor, **tags: bool) -> Tensor:

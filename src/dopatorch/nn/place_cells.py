@@ -35,7 +35,7 @@ class PlaceCells(Spatial):
 
     def __init__(
         self,
-        cells: Count = 500,
+        cells: Annotated[Count, Field(le=10**6)] = 500,
         sigma: Positive = 6.0,
         amplitude: NonNegative = 2.5,
         spread: Annotated[Fraction, Field(lt=1)] = 0.0,
