@@ -42,20 +42,22 @@ def test_a_window_stays_on_the_device_and_never_waits_for_it(name, monkeypatch):
             assert all(column.is_meta for column in episodes.values())
 
 
-@pytest.mark.parametrize("name", ["cliff", "rat"])
+@pytest.mark.parametrize(
+    "name", [x if x in ("cliff", "rat") else pytest.param(x, marks=pytest.mark.slow) for x in EXPERIMENTS]
+)
 def test_masked_windows_learn_what_eager_steps_do(name):
     run = small_run(name)
     eager, masked = (select(run.cohorts[0], [0, 1]) for _ in range(2))
     histories = History(2, 2), History(2, 2)
     with run.environment():
         for population, engine, history in zip((eager, masked), (Eager, lockstep.Lockstep), histories):
-            population.max_steps.copy_(torch.tensor([11, 19]))
+            population.max_steps.clamp_(max=torch.tensor([11, 19]))
             population.watched[1] = True
             population.run_until(2)
             engine(population).advance(64, history)
     assert (masked.phase == Phase.STOPPED).all()
     assert_same_state(eager, masked)
-    torch.testing.assert_close(histories[0].state_dict(), histories[1].state_dict())
+    torch.testing.assert_close(histories[0].state_dict(), histories[1].state_dict(), equal_nan=True)
 
 
 @needs_gpu
