@@ -43,6 +43,7 @@ def assert_lanes_change_nothing(simulation, steps):
     widened = Fused(wide, engine.recording)
     widened.widen()
     for population, each, history in zip((plain, wide), (engine, widened), histories):
+        population.learner.copy_(torch.arange(35))
         population.run_until(1000)
         population.episodes[::5] = 2  # some stop early
         each.advance(steps, history)
