@@ -53,7 +53,7 @@ class Neuron(Part):
         ages = timing.opening + timing.period * np.arange(humps)
         self.mu, self.rate = hyper(mu), hyper(-math.expm1(-1 / timing.theta))
         self.duration, self.length = state(timing.duration), state(timing.length)
-        self.most_ticks = 16 * math.ceil(timing.length / 16)  # nearby gates form one population
+        self.most_ticks = 64 * math.ceil(timing.length / 64)  # nearby gates form one population
         # While the gate is shut only the filters run, so their state at its opening is known in advance.
         self.ages, self.heights = state(ages), state(timing.hump(ages).tolist())
         self.gated = state([float(timing.gate == "global" or back == 1) for back in range(humps)])
