@@ -60,6 +60,8 @@ MISTAKES = {
     "+sedes=3": "did you mean 'seeds'",
     "+record.learner=[1]": "did you mean 'record.learners'",
     "+grid.policy.epsilom=[0.1]": "did you mean 'policy.epsilon'",
+    "+agent.policy.epsilon=0.5": "is set as policy.KEY=VALUE",
+    "+grid={policy:{epsilon:[0]},agent:{policy:{epsilon:[1]}}}": "name the same setting",
     "agent=sarza": "did you mean 'sarsa'",
     "agent.gamma=1.5": "agent.gamma=1.5 is not valid",
     "agent.alpha=nan": "agent.alpha=nan is not valid",
@@ -216,9 +218,17 @@ def test_help_lists_the_experiments_without_importing_torch():
     assert said.endswith("False\n")
 
 
-def test_an_interpolation_follows_the_grid():
+@pytest.mark.parametrize(
+    "link",
+    [
+        "policy.epsilon=${agent.alpha}",
+        "policy.epsilon=${oc.select:agent.alpha}",
+        "+tuned.policy.epsilon_greedy.epsilon=${agent.alpha}",
+    ],
+)
+def test_an_interpolation_follows_the_grid(link):
     grid = "+grid.agent.alpha={linear:[0.25,0.5],n:2}"
-    results = dopatorch.experiment("cliff", "seeds=1", "episodes=1", "policy.epsilon=${agent.alpha}", grid)
+    results = dopatorch.experiment("cliff", "seeds=1", "episodes=1", link, grid)
     agents = [results.learner(k).agent for k in range(2)]
     assert [(each.alpha.item(), each.policy.epsilon.item()) for each in agents] == [(0.25, 0.25), (0.5, 0.5)]
 

@@ -70,7 +70,7 @@ def test_a_users_own_model_and_text(command, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
-        ("data=null", "name the table of trials"),
+        ("data=null", "name the trials"),
         ("data=absent.csv", "cannot read absent.csv"),
         ("model=q_lerning", "did you mean 'q_learning'"),
         ("restart=3", "did you mean 'restarts'"),

@@ -119,6 +119,7 @@ def test_a_finished_run_can_be_extended_or_resumed_to_no_effect(command, referen
         step for folder, tag, step, _ in events("run") if folder.startswith("0") and tag == "episode/return"
     ]
     assert curve == list(range(40))
+    assert dopatorch.load(".").ranking.seeds.tolist() == [3, 3]  # both runs now have 40 episodes
     assert command("resume=reference")[0] == 0
     assert_same_files("run", reference, board=False)
     assert len([x for x in events(reference) if x[1] == "result/mean_return"]) == 2
@@ -154,6 +155,8 @@ def test_what_resume_refuses(command, reference):
     assert "trust=true" in refusal()
     config.write_text(text.replace("lam: 0.0", "lam: 0.5"))
     assert "does not fit" in refusal()
+    config.write_text(text.replace("epsilon: 0.1", "epsilon: 0.3"))
+    assert "has been edited" in refusal()
     config.unlink()
     assert "holds no run" in refusal()
 

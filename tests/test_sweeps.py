@@ -41,6 +41,21 @@ def test_jobs_that_differ_in_seeds_are_one_setting_and_count_each_seed_once(comm
     assert dopatorch.load("sweep").ranking.seeds.tolist() == [6]
 
 
+def test_runs_of_an_edited_experiment_stay_apart_and_other_commands_folders_are_passed_over(command):
+    Path("my/experiment").mkdir(parents=True)
+    for name, alpha in (("before", 0.1), ("after", 0.5)):
+        config = {"tuned": {"agent": {"sarsa": {"alpha": alpha}}}, "figures": [], "seeds": 2, "episodes": 3}
+        Path("my/experiment/mine.yaml").write_text("# @package _global_\n" + yaml.safe_dump(config))
+        assert command("--config-dir", "my", "experiment=mine", f"hydra.run.dir=all/{name}")[0] == 0
+    Path("all/fitted").mkdir()
+    Path("all/fitted/config.yaml").write_text("data: sample")
+    Path("all/fitted/fits.parquet").touch()
+    runs = dopatorch.load("all")
+    assert (sorted(runs.ranking.config), runs.unfinished) == (["after", "before"], [])
+    for arguments in (["report", "all/fitted"], ["resume=all/fitted"]):
+        assert "results of `dopatorch fit`" in command(*arguments)[2]
+
+
 def test_several_experiments_make_a_gallery(command):
     assert (
         command("-m", "experiment=glob([cliff,rat])", "seeds=2", "episodes=2", "hydra.sweep.dir=sweep")[0]

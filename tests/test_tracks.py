@@ -186,6 +186,8 @@ def test_the_order_of_training(labels, order):
         (Escape((20, 0, 5)), 5, False),  # an interpolated position is no arrival
         (Escape((90, 0, 5), 60), 5, True),
         (Escape(None, 5.5), 5, False),
+        (Escape((30, 0, 5), 2), 2, False),  # led there after the time limit
+        (Escape((30, 0, 5), 3), 3, True),
     ],
 )
 def test_latency(tmp_path, escape, latency, reached):

@@ -5,6 +5,10 @@ import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @contextlib.contextmanager
@@ -18,3 +22,15 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_tables(directory: Path, **tables: "pd.DataFrame") -> None:
+    """Each as `NAME.parquet`."""
+    for name, table in tables.items():
+        with replacing(directory / f"{name}.parquet") as draft:
+            table.to_parquet(draft, index=False)

@@ -15,8 +15,6 @@ from dopatorch.core.part import parts
 from dopatorch.envs import Env
 from dopatorch.training.assemble import instantiate
 
-EXPERIMENTS = {"yoked_box": "agency"}
-
 
 def _their_space(space: Space) -> spaces.Space:
     if isinstance(space, Discrete):
@@ -81,9 +79,7 @@ class AsGymnasium(gymnasium.Env):
 
 def make(option: str, **settings: Any) -> AsGymnasium:
     """The task that `env=option` names, with some of its settings changed."""
-    # A task may follow the agent's settings, as a yoked partner does. Those are then its experiment's.
-    chosen = [f"experiment={EXPERIMENTS[option]}"] if option in EXPERIMENTS else []
-    config: Any = OmegaConf.to_container(composer("config")([*chosen, f"env={option}"]).env, resolve=True)
+    config: Any = OmegaConf.to_container(composer("config")([f"env={option}"]).env, resolve=True)
     return AsGymnasium(instantiate(config | settings))
 
 

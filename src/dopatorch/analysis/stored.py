@@ -1,17 +1,20 @@
 """Reads a run, or merges the jobs of a multirun, from their files."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.comparison import Comparison, Objective
 from dopatorch.errors import SettingError
-from dopatorch.training.blueprint import CONFIG, Blueprint
+from dopatorch.training.blueprint import CONFIG, Blueprint, other_command
+
+if TYPE_CHECKING:
+    from dopatorch.training.results import Results
 
 SUMMARY = "summary.json"
 NOT_SETTINGS = ("seed", "seeds", "threads")
@@ -22,10 +25,18 @@ NOT_SETTINGS = ("seed", "seeds", "threads")
 class StoredRun:
     directory: Path
     blueprint: Blueprint
+    restored: "Results | None" = field(default=None, repr=False)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         return json.loads((self.directory / SUMMARY).read_bytes())
+
+    def results(self, trust: bool) -> "Results":
+        """The trained learners, which are read from the checkpoint once."""
+        from dopatorch.training.job import Job  # which imports this module's neighbours
+
+        self.restored = self.restored or Job(self.blueprint, self.directory, trust).load()
+        return self.restored
 
     def read(self, table: str, **options: Any) -> pd.DataFrame:
         return pd.read_parquet(self.directory / f"{table}.parquet", **options)
@@ -40,25 +51,31 @@ class Runs:
         given = given.astype({key: str for key in given if given[key].dtype == object})
         varied = [key for key in given if given[key].nunique(dropna=False) > 1 and key not in NOT_SETTINGS]
         self.varied = given[varied].rename(columns={"episodes": "run_episodes"})
+        # The same command line means something else once a config file has been edited.
+        blueprints = pd.Series({name: job.blueprint for name, job in jobs.items()})
+        meanings = blueprints.map(lambda each: each.definition("episodes") + repr(each.measures))
+        alike = self.varied.assign(config="").duplicated()
+        if (alike != self.varied.assign(config=meanings).duplicated()).any():
+            self.varied["config"] = meanings.index.to_series().groupby(meanings).transform("first")
 
     @classmethod
     def find(cls, directory: Path) -> "Runs":
         if not directory.is_dir():
             raise SettingError(f"{directory} is not a directory")
-        folders = (
-            [directory]
-            if (directory / CONFIG).exists()
-            else sorted({x.parent for x in directory.rglob(CONFIG)}, key=lambda x: (len(str(x)), x))
-        )
+        if (directory / CONFIG).exists():
+            Blueprint.read(directory)  # which refuses what is not a run
+            folders = [directory]
+        else:
+            found = (path.parent for path in directory.rglob(CONFIG) if not other_command(path.parent))
+            folders = sorted(found, key=lambda x: (len(str(x)), x))
         names = {folder: str(folder.relative_to(directory)) for folder in folders}
         jobs = {name: StoredRun(x, Blueprint.read(x)) for x, name in names.items() if (x / SUMMARY).exists()}
         if not jobs:
             raise SettingError(
                 f"{directory} holds no finished run" + "; continue it with resume=" * bool(folders)
             )
-        numbered = [
-            int(name) for name in names.values() if name.isdigit()
-        ]  # a job that was refused leaves a gap
+        # A job that was refused leaves a gap in the numbers.
+        numbered = [int(x) for x in names.values() if x.isdigit() and (directory / "multirun.yaml").exists()]
         expected = {*names.values(), *map(str, range(max(numbered, default=0)))}
         return cls(jobs, sorted(expected - jobs.keys()))
 
@@ -119,10 +136,7 @@ class Runs:
 
     def learner(self, number: int, job: str | int | None = None, trust: bool = False) -> Any:
         """One trained learner, with its `agent` and `env`. `trust` lets the user's classes be imported."""
-        from dopatorch.training.job import Job  # which imports this module's neighbours
-
-        if (
-            name := next(iter(self.jobs)) if job is None and len(self.jobs) == 1 else str(job)
-        ) not in self.jobs:
+        name = next(iter(self.jobs)) if job is None and len(self.jobs) == 1 else str(job)
+        if name not in self.jobs:
             raise SettingError(f"job must be one of {', '.join(self.jobs)}")
-        return Job(self.jobs[name].blueprint, self.jobs[name].directory, trust).load().results.learner(number)
+        return self.jobs[name].results(trust).learner(number)

@@ -1,6 +1,5 @@
 """Asks learners about every state of a finite task, so that their answers can be set beside the truth."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,12 +12,12 @@ from dopatorch.agents.coagents import Coagents
 from dopatorch.agents.prediction import Predictor
 from dopatorch.analysis import exact
 from dopatorch.analysis.conjugate import TooManyPatterns, network_policy
+from dopatorch.analysis.gradients import seen_states
 from dopatorch.core import Discrete, select
 from dopatorch.envs.mdp import FiniteMDP, Model
 from dopatorch.nn.distributions import Logistic
-from dopatorch.training.results import Results
+from dopatorch.training.results import Results, repetition
 from dopatorch.training.run import Run
-from dopatorch.training.settings import Record
 
 MOST_AT_ONCE = 100_000  # pairs of learner and state
 
@@ -51,8 +50,7 @@ class Survey:
             place, legal = place.expand(self.count), legal.expand(self.count, -1)
             return question(place, Situation(self.agent.features.expected(place), legal))
 
-        places = np.arange(len(model.start)) if model.percepts is None else model.percepts
-        rows = torch.as_tensor(places), torch.as_tensor(model.used | model.terminal[:, None])
+        rows = seen_states(model), torch.as_tensor(model.used | model.terminal[:, None])
         chunk = max(1, 2**24 // self.count // self.agent.features.size)
         try:
             answers = torch.vmap(at, out_dims=1, chunk_size=chunk)(*rows)
@@ -148,9 +146,8 @@ def per_learner(run: Run, measure: Callable[[Survey], np.ndarray]) -> np.ndarray
 
 def retrace(results: Results, point: int, episodes: Sequence[int], seeds: int) -> Iterator[Run]:
     """Repeats the training of a grid point's first seeds, and pauses after each of these episodes."""
-    settings = dataclasses.replace(results.settings, seeds=seeds, grid=None, record=Record())
-    run = Run(lambda _: results.run.build(results.run.points[point]), settings)
-    run.stages = sorted({*episodes, settings.episodes})
+    run = repetition(results.run, point, seeds=seeds)
+    run.stages = sorted({*episodes, run.settings.episodes})
     for episode in episodes:
         while run.reached < episode:
             run.advance()

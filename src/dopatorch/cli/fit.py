@@ -8,17 +8,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import yaml
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from pydantic import Field
 
 from dopatorch.checks import Count, Index, Real, validate
 from dopatorch.cli import CONF
-from dopatorch.cli.directory import fresh_run
+from dopatorch.cli.data import data_job
 from dopatorch.cli.hydra_app import launch
 from dopatorch.errors import SettingError, Unknown, within
-from dopatorch.files import replacing
+from dopatorch.files import write_text
 
 if TYPE_CHECKING:
     from dopatorch.animals.fitting.models import Model
@@ -70,23 +68,14 @@ def main(arguments: list[str]) -> None:
 
 
 def job(config: DictConfig) -> None:
-    directory = Path(HydraConfig.get().runtime.output_dir).resolve()
-    with fresh_run(directory):
-        given: Any = OmegaConf.to_container(config, resolve=True)
-        if given["data"] is None:
-            raise SettingError(
-                "name the table of trials, as in: dopatorch fit data=trials.csv (or data=sample)"
-            )
-        _run(Settings(**validate(Settings, **given)), yaml.safe_dump(given, sort_keys=False), directory)
+    with data_job(config, Settings, SAMPLE, "the trials, as in: dopatorch fit data=trials.csv") as given:
+        _run(*given)
 
 
-def _run(settings: Settings, config: str, directory: Path) -> None:
+def _run(settings: Settings, config: str, path: Path, directory: Path) -> None:
     from dopatorch.animals.fitting.choices import read_choices
 
-    path = SAMPLE if settings.data == "sample" and not os.path.isfile("sample") else Path(settings.data)
-    choices = read_choices(
-        path.expanduser(), settings.columns, settings.arms, settings.missed, settings.rewards
-    )
+    choices = read_choices(path, settings.columns, settings.arms, settings.missed, settings.rewards)
     print(*choices.notes, sep="\n", flush=True)
 
     from dopatorch.animals.fitting import report  # a faulty table is refused before these slow imports
@@ -99,9 +88,8 @@ def _run(settings: Settings, config: str, directory: Path) -> None:
     fits = [
         fit(model, choices, **options) for model in models(settings.model, settings.bounds, settings.priors)
     ]
-    with replacing(directory / "config.yaml") as draft:
-        draft.write_text(config, encoding="utf-8")
     trials = report.write_tables(fits, directory)
+    write_text(directory / "config.yaml", config)
     checked = fits if settings.simulations else []
     checks = {each.model.name: check(each, settings.simulations, **options) for each in checked}
     title = f"Fits to {path.name}"

@@ -22,7 +22,8 @@ def main(arguments: list[str]) -> None:
 
     runs = Runs.find(directory := Path(paths[0]).resolve())
     if "." in runs.jobs:
-        evaluation = Job(runs.jobs["."].blueprint, directory, "trust=true" in arguments).load()
+        job = Job(runs.jobs["."].blueprint, directory, "trust=true" in arguments)
+        evaluation = job.analysis.evaluate(job.load())
         write_report(evaluation, directory)
         closing_summary(evaluation, directory)
     else:

@@ -1,5 +1,6 @@
 """From Hydra's overrides to a blueprint: tuned values, conditions and the grid, each in its place."""
 
+import dataclasses
 import itertools
 import json
 import logging
@@ -17,32 +18,12 @@ from dopatorch.cli.hydra_app import Composer
 from dopatorch.errors import SettingError, Unknown
 from dopatorch.training.blueprint import Blueprint, Variant
 from dopatorch.training.grid import axes, points
+from dopatorch.training.settings import Settings
 
 log = logging.getLogger(__name__)
-SETTINGS = (
-    "seed",
-    "seeds",
-    "episodes",
-    "max_steps",
-    "grid",
-    "record",
-    "dtype",
-    "device",
-    "engine",
-    "threads",
-)
-TOP_LEVEL = (
-    *SETTINGS,
-    *GROUPS,
-    "description",
-    "conditions",
-    "tuned",
-    "measures",
-    "figures",
-    "objective",
-    "resume",
-    "trust",
-)
+SETTINGS = [each.name for each in dataclasses.fields(Settings)]
+ANALYSIS = ("description", "measures", "figures", "objective")
+TOP_LEVEL = (*SETTINGS, *GROUPS, *ANALYSIS, "conditions", "tuned", "resume", "trust")
 
 
 def key_of(override: str) -> str:
@@ -147,9 +128,9 @@ def _referred_to(
         return []
     choices = [[f"{group}={option}"] for group in GROUPS for option in grid.get(group, ())]
     configs = (compose([*extra, *overrides]) for extra in [*(conditions.values() or [[]]), *choices])
-    text = "".join(str({group: config.get(group) for group in GROUPS}) for config in configs)
-    targets = re.findall(r"\$\{([\w.]+)\}", text)
-    return [key for key in dotted if any(f"{key}.".startswith(f"{target}.") for target in targets)]
+    text = "".join(str([config.get(key) for key in (*GROUPS, "tuned")]) for config in configs)
+    targets = re.findall(r"\$\{(?:[\w.]+:)?\s*\.*([\w.]+)", text)  # a relative one names only a key's end
+    return [key for key in dotted if any(f".{target}." in f".{key}." for target in targets)]
 
 
 def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
@@ -177,6 +158,8 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
         for key in (key for key in SETTINGS if own[key] != config[key]):
             raise SettingError(f"a condition sets {key}, which must be the same throughout a run")
         inner = {group: own[group] for group in ("features", "policy") if own.get(group)}
+        for group in (group for group in inner if own["agent"].get(group)):
+            raise SettingError(f"agent.{group} would be ignored; it is set as {group}.KEY=VALUE")
         picked = {group: picked[group] for group in GROUPS if group in picked}
         variants.append(Variant(when, picked, own["agent"] | inner, own["env"]))
     return Blueprint(
@@ -185,5 +168,5 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
         variants=variants,
         overrides=overrides,
         origin=os.getcwd(),
-        **{key: config[key] for key in ("description", "measures", "figures", "objective")},
+        **{key: config[key] for key in ANALYSIS},
     )

@@ -1,18 +1,12 @@
 """`dopatorch tracks`: measures recorded paths, sets them beside the models, and replays them."""
 
-import os
 from pathlib import Path
-from typing import Any
 
-import yaml
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from dopatorch.animals.tracking.settings import Settings
-from dopatorch.checks import validate
-from dopatorch.cli.directory import fresh_run
+from dopatorch.cli.data import data_job
 from dopatorch.cli.hydra_app import launch
-from dopatorch.errors import SettingError
 
 SAMPLE = Path(__file__).parents[1] / "animals" / "tracking" / "sample.csv"
 USAGE = """\
@@ -35,18 +29,13 @@ def main(arguments: list[str]) -> None:
 def job(config: DictConfig) -> None:
     from dopatorch.animals.tracking.read import read_tracks
 
-    directory = Path(HydraConfig.get().runtime.output_dir).resolve()
-    with fresh_run(directory):
-        given: Any = OmegaConf.to_container(config, resolve=True)
-        if given["data"] is None:
-            raise SettingError("name the tracks, as in: dopatorch tracks data=FILE_OR_DIR (or data=sample)")
-        settings = Settings(**validate(Settings, **given))
-        path = SAMPLE if settings.data == "sample" and not os.path.exists("sample") else settings.data
+    with data_job(config, Settings, SAMPLE, "the tracks, as in: dopatorch tracks data=FILE_OR_DIR") as given:
+        settings, text, path, directory = given
         reading = read_tracks(path, settings.columns, settings.unit, settings.time_unit)
 
         from dopatorch.animals.tracking.study import Study  # a faulty file is refused before torch loads
         from dopatorch.cli.summary import show
 
         study = Study(reading, settings)
-        study.write(directory, yaml.safe_dump(given, sort_keys=False, allow_unicode=True))
+        study.write(directory, text)
         show(study.extent, study.comparison(), [*study.warnings, *study.advice(directory)], directory)

@@ -1,6 +1,5 @@
 """The default command: train, alone or as one job of a multirun, or resume."""
 
-import dataclasses
 import os
 import re
 import shlex
@@ -12,31 +11,37 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from dopatorch.cli import CONF
 from dopatorch.cli.directory import claim, fresh_run
 from dopatorch.cli.hydra_app import composer, launch, parse, running_composer
 from dopatorch.cli.resolve import key_of, resolve, tuned_config
 from dopatorch.errors import SettingError
-from dopatorch.files import replacing
+from dopatorch.files import write_text
 from dopatorch.training.blueprint import CONFIG, Blueprint
 
 FREE_ON_RESUME = ("episodes", "threads")
 
 
+def _with_implied_experiment(arguments: list[str]) -> list[str]:
+    if parse(arguments).config_name or "experiment" in map(key_of, arguments):
+        return arguments
+    implied = yaml.safe_load((CONF / "implied.yaml").read_bytes())
+    return [f"experiment={implied[each]}" for each in arguments if each in implied][:1] + arguments
+
+
+def _values(overrides: list[str]) -> dict[str, str]:
+    return {key_of(each): each.partition("=")[2] for each in overrides}
+
+
 def main(arguments: list[str]) -> None:
-    chosen = parse(arguments).config_name or "experiment" in map(key_of, arguments)
-    if "env=gymnasium" in arguments and not chosen:
-        place = arguments.index("env=gymnasium")  # the rat's place cells would fit none of its environments
-        arguments = [*arguments[:place], "experiment=gymnasium", *arguments[place:]]
-    arguments = [re.sub(r"^\+?(?=grid\.)", "++", each) for each in arguments]  # whether or not it is there
+    # A grid key may be set whether or not the experiment has it.
+    arguments = [re.sub(r"^\+?(?=grid\.)", "++", each) for each in _with_implied_experiment(arguments)]
     flags = parse(arguments)
-    given = {key_of(each): each.partition("=")[2] for each in flags.overrides}
+    given = _values(flags.overrides)
     if flags.cfg == "job" and not flags.multirun:
         config, _ = tuned_config(composer(flags.config_name or "config", flags.directories), flags.overrides)
-        print(
-            yaml.safe_dump(
-                {k: x for k, x in config.items() if k != "tuned"}, sort_keys=False, allow_unicode=True
-            )
-        )
+        config.pop("tuned", None)
+        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     elif given.get("resume", "auto") not in ("auto", "null"):
         resume(given)
     else:
@@ -71,33 +76,25 @@ def _threads_per_worker(launcher: DictConfig) -> int | None:
 def resume(given: dict[str, str]) -> None:
     directory = Path(given.pop("resume").strip("'\"")).resolve()
     stored, trusted = Blueprint.read(directory), given.pop("trust", "").lower() == "true"
-    before = {key_of(each): each.partition("=")[2] for each in stored.overrides}
-    same = (
-        before
-        | {key: str(value) for key, value in stored.settings.items()}
-        | {"experiment": stored.experiment}
-    )
+    settings = {key: str(value) for key, value in stored.settings.items()}
+    same = _values(stored.overrides) | settings | {"experiment": stored.experiment}
     for key, value in given.items():
         if key not in FREE_ON_RESUME and same.get(key) != value:
             raise SettingError(
                 f"{key}={value} conflicts with the run's own settings; "
                 "resume can change only episodes and threads"
             )
-    changes = {key: yaml.safe_load(given[key]) for key in FREE_ON_RESUME if key in given}
+    stored.settings |= {key: yaml.safe_load(given[key]) for key in FREE_ON_RESUME if key in given}
+    if "episodes" in given:  # a merged report tells runs apart by their overrides
+        others = [each for each in stored.overrides if key_of(each) != "episodes"]
+        stored.overrides = [*others, f"episodes={given['episodes']}"]
     with claim(directory):
-        _run(dataclasses.replace(stored, settings=stored.settings | changes), directory, trusted, new=False)
-
-
-def _write_config(blueprint: Blueprint, directory: Path) -> None:
-    with replacing(directory / CONFIG) as draft:
-        draft.write_text(blueprint.text(), encoding="utf-8")
+        _run(stored, directory, trusted, new=False)
 
 
 def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool) -> float:
-    if new:
-        _write_config(
-            blueprint, directory
-        )  # before the slow imports, so that even an early kill can be resumed
+    if new:  # before the slow imports, so that even an early kill can be resumed
+        write_text(directory / CONFIG, blueprint.text())
     try:
         from dopatorch.cli.summary import closing_summary
         from dopatorch.training.job import Job
@@ -108,7 +105,7 @@ def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool) -> flo
         if new:
             (directory / CONFIG).unlink()
         raise
-    _write_config(blueprint, directory)
+    write_text(directory / CONFIG, blueprint.text())
     try:
         evaluation = work.complete()
     except (SystemExit, KeyboardInterrupt):

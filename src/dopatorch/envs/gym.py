@@ -93,6 +93,11 @@ class Gymnasium(Env):
         # The eager engine narrows tensors to some learners, so each learner's own slot says which is its.
         self.pool, self.slot, self.random = _Pool(), state(-1), Stream()
 
+    @staticmethod
+    def imports(id: Any = "", *_: Any, **__: Any) -> str | None:
+        """The module that making this environment would import."""
+        return str(id) if ":" in str(id) else None
+
     def _make(self, **registry_options: Any) -> gymnasium.Env:
         if callable(self.id):
             return self.id(**self.options)

@@ -39,7 +39,10 @@ def locate(name: str, trusted: bool = True) -> Any:
 
 
 def instantiate(config: Any, trusted: bool = True) -> Any:
-    """Each mapping with a `_target_` becomes that torch module. `_args_` are its positional arguments."""
+    """Each mapping with a `_target_` becomes that torch module. `_args_` are its positional arguments.
+
+    A class whose settings can name code says which, by a static method `imports` that takes them.
+    """
     if isinstance(config, list):
         return [instantiate(each, trusted) for each in config]
     if not isinstance(config, dict):
@@ -54,8 +57,8 @@ def instantiate(config: Any, trusted: bool = True) -> Any:
     if not (inspect.isclass(target) and issubclass(target, nn.Module)):
         raise SettingError(f"_target_={name} is not a torch module")
     arguments = settings.pop("_args_", ())
-    if target.__name__ == "Gymnasium" and ":" in str([*arguments, settings.get("id")]) and not trusted:
-        raise SettingError("this run's env.id names a module to import; add trust=true to import it")
+    if not trusted and hasattr(target, "imports") and (code := target.imports(*arguments, **settings)):
+        raise SettingError(f"this run names {code}, which holds code; add trust=true to import it")
     if issubclass(target, Part):  # a part checks its own settings
         return target(*arguments, **settings)
     try:

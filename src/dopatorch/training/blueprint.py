@@ -10,6 +10,7 @@ from dopatorch.errors import SettingError
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"
+OTHER_TABLES = {"fit": "fits.parquet", "tracks": "tracks.parquet"}
 
 
 @dataclass
@@ -42,6 +43,10 @@ class Blueprint:
         pairs = (each.lstrip("+").partition("=") for each in self.overrides)
         return {key: _scalar(text) for key, _, text in pairs if not key.startswith(("grid.", "~", "resume"))}
 
+    def definition(self, *settings: str) -> str:
+        """Equal for runs with the same agents, the same tasks and the same values of these settings."""
+        return repr((self.variants, [self.settings[key] for key in ("max_steps", "dtype", *settings)]))
+
     def text(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)
 
@@ -50,6 +55,8 @@ class Blueprint:
         path = directory / CONFIG
         if not path.is_file():
             raise SettingError(f"{directory} holds no run: it has no {CONFIG}")
+        if command := other_command(directory):
+            raise SettingError(f"{directory} holds the results of `dopatorch {command}`, not a training run")
         try:
             content = yaml.safe_load(path.read_bytes())
             if (version := content["format_version"]) != FORMAT_VERSION:
@@ -59,6 +66,11 @@ class Blueprint:
             return cls(**content | {"variants": [Variant(**each) for each in content["variants"]]})
         except (yaml.YAMLError, KeyError, TypeError):
             raise SettingError(f"{path} is damaged, or is not a run's config") from None
+
+
+def other_command(directory: Path) -> str | None:
+    """The command that wrote this directory, if it was not training."""
+    return next((name for name, table in OTHER_TABLES.items() if (directory / table).exists()), None)
 
 
 def _scalar(text: str) -> float | str:

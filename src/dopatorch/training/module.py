@@ -7,8 +7,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import lightning
@@ -16,7 +15,6 @@ from lightning.fabric.plugins.environments import LightningEnvironment
 from rich.console import Console
 from rich.progress import Progress
 
-from dopatorch.training import checkpoint
 from dopatorch.training.board import Board
 from dopatorch.training.run import Run
 
@@ -62,8 +60,8 @@ class _Pace:
 class Keeper(lightning.Callback):
     """Logs and checkpoints between chunks, which is also where a signal stops the run."""
 
-    def __init__(self, run: Run, board: Board, path: Path) -> None:
-        self.run, self.board, self.path = run, board, path
+    def __init__(self, run: Run, board: Board, save: Callable[[], None]) -> None:
+        self.run, self.board, self.save = run, board, save
         self.logging, self.saving = _Pace(LOG_SECONDS), _Pace(CHECKPOINT_SECONDS)
         self.reached, self.signal = run.reached, 0
 
@@ -77,7 +75,7 @@ class Keeper(lightning.Callback):
                 self.board.curves()
         if run.finished or self.signal or self.saving.due:
             with self.saving.doing():
-                checkpoint.save(self.path, run, self.board.state_dict())
+                self.save()
         self.stop_if_asked()
 
     def stop_if_asked(self) -> None:
@@ -114,17 +112,17 @@ class ProgressBar(lightning.Callback):
         self.bar.update(self.task, completed=self.run.column("episode").mean())
 
 
-def fit(run: Run, board: Board, checkpoint_path: Path, callbacks: Sequence[lightning.Callback] = ()) -> None:
+def fit(run: Run, board: Board, save: Callable[[], None]) -> None:
     """Train to the end, or to a signal."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    keeper, progress = Keeper(run, board, checkpoint_path), ProgressBar(run)
+    keeper, progress = Keeper(run, board, save), ProgressBar(run)
     with warnings.catch_warnings(), progress.bar, keeper.deferring_signals():
         warnings.filterwarnings("ignore", module="lightning")
         trainer = lightning.Trainer(
             accelerator="cpu",  # the run places its own tensors
             plugins=[LightningEnvironment()],  # under Slurm too, this is one process
-            callbacks=[keeper, progress, *callbacks],
+            callbacks=[keeper, progress],
             max_epochs=1,
             logger=False,
             enable_checkpointing=False,

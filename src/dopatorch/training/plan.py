@@ -43,13 +43,14 @@ def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> Recipe:
     def build(point: Point) -> Simulation:
         for key in point.keys() - valid:
             raise Unknown("grid key", key, valid)
+        own = {names[key]: value for key, value in point.items() if key in names}
+        if len(own) < len(keys := [key for key in point if key in names]):
+            raise SettingError(f"two of the grid keys {', '.join(keys)} name the same setting")
         changes = {key.removeprefix("env."): value for key, value in point.items() if key.startswith("env.")}
         if repr(changes) not in latest:
             latest.clear()
             latest[repr(changes)] = _changed("env", env, changes)
-        learner = _changed(
-            "agent", agent, {names[key]: value for key, value in point.items() if key in names}
-        )
+        learner = _changed("agent", agent, own)
         return Simulation(learner, latest[repr(changes)], point.get("max_steps", max_steps))
 
     return build

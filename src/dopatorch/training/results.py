@@ -17,7 +17,7 @@ from dopatorch.errors import Unknown
 from dopatorch.training.blueprint import FORMAT_VERSION
 from dopatorch.training.grid import point_label
 from dopatorch.training.run import Run
-from dopatorch.training.settings import Record
+from dopatorch.training.settings import Record, Settings
 
 
 def _cell(value: Any) -> Any:
@@ -30,6 +30,12 @@ def grid_table(points: list[dict[str, Any]]) -> pd.DataFrame:
         [{key: _cell(value) for key, value in point.items()} for point in points], range(len(points))
     )
     return table.astype({key: str for key in table if table[key].dtype == object})
+
+
+def repetition(run: Run, point: int, record: Record = Settings.record, **changes: Any) -> Run:
+    """A new run of one grid point, whose learners do what those of the same seeds did in `run`."""
+    settings = dataclasses.replace(run.settings, grid=None, record=record, **changes)
+    return Run(lambda _: run.build(run.points[point]), settings)
 
 
 class Results:
@@ -104,15 +110,13 @@ class Results:
 
     def steps(self, number: int, episodes: Sequence[int]) -> pd.DataFrame:
         """One learner's steps in some episodes. If they were not recorded, it is trained again, alone."""
-        recorded = self.trace[(self.trace.learner == number) & self.trace.episode.isin(episodes)]
-        if set(recorded.episode) == set(episodes):
+        wanted = sorted(Record(episodes=episodes).numbers(self.settings.episodes) or ())
+        recorded = self.trace[(self.trace.learner == number) & self.trace.episode.isin(wanted)]
+        if recorded.episode.nunique() == len(wanted):
             return recorded
         point, offset = divmod(number, self.settings.seeds)
-        record = Record(seeds=1, episodes=episodes)
-        alone = dataclasses.replace(
-            self.settings, seed=self.settings.seed + offset, seeds=1, grid=None, record=record
-        )
-        run = Run(lambda _: self.run.build(self.run.points[point]), alone)
+        seed, record = self.settings.seed + offset, Record(seeds=1, episodes=wanted)
+        run = repetition(self.run, point, seed=seed, seeds=1, episodes=wanted[-1] + 1, record=record)
         run.finish()
         return Results(run).trace.assign(learner=number)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dopatorch import files
 from dopatorch.analysis.page import Drawing, Section, draw, write_page
 from dopatorch.animals.fitting import figures
 from dopatorch.animals.fitting.fit import Check, Fit
-from dopatorch.files import replacing
 
 LISTED = 200  # rows of estimates in the page
 SCHEDULED = "Simulated agents are rewarded with the probabilities that the table gives for each trial."
@@ -52,9 +52,7 @@ def write_tables(fits: Sequence[Fit], directory: Path) -> pd.DataFrame:
     estimates = pd.concat([fit.table for fit in fits], ignore_index=True)
     estimates = estimates[list(dict.fromkeys(["subject", "model", *parameters, *estimates]))]
     trials = pd.concat([fit.regressors() for fit in fits], ignore_index=True)
-    for name, table in (("fits", estimates), ("trials", trials)):
-        with replacing(directory / f"{name}.parquet") as draft:
-            table.to_parquet(draft, index=False)
+    files.write_tables(directory, fits=estimates, trials=trials)
     return trials
 
 

@@ -10,9 +10,9 @@ from torch import Tensor
 from dopatorch.agents.base import Agent, PolicyAgent
 from dopatorch.animals.fitting.choices import MISSED, Choices
 from dopatorch.animals.fitting.models import Model
-from dopatorch.core import Discrete, Observation, Stream, populate, shared, state
+from dopatorch.core import Discrete, Observation, populate, shared, state
 from dopatorch.core.part import learner_tensors, parts
-from dopatorch.core.population import precision
+from dopatorch.core.population import precision, reseed
 from dopatorch.engine.choose import EngineName, choose_engine
 from dopatorch.engine.fingerprint import structure
 from dopatorch.engine.program import Phase, Row, Rows
@@ -184,9 +184,7 @@ class Sessions:
 
 
 def _initialise(population: Scored, seeds: Tensor) -> None:
-    for purpose, module in population.named_modules():
-        if isinstance(module, Stream):
-            module.seed(seeds, purpose)
+    reseed(population, seeds)
     for part in parts(population):
         part.initialise()
 

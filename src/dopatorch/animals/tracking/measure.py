@@ -92,10 +92,12 @@ def mean(values: np.ndarray) -> float:
 
 def _row(track: Track, gait: Gait, escape: Escape) -> dict[str, object]:
     arrival, length = escape.arrival(track), np.hypot(*np.diff(track.position, axis=0).T).sum()
+    latency = track.time[-1 if arrival is None else arrival] - track.time[0]
+    limit = escape.time_limit or math.inf
     return {
         **{key: getattr(track, key) for key in ("file", "subject", "day", "trial", "duration")},
-        "latency": track.time[-1 if arrival is None else arrival] - track.time[0],
-        "reached": arrival is not None if escape.known else None,
+        "latency": min(latency, limit),  # an animal that is led to the platform afterwards has failed
+        "reached": arrival is not None and round(latency, 9) <= limit if escape.known else None,
         "path_length": length,
         "speed": length / np.ptp(track.time[track.seen]),
         "samples": len(track.time) + track.untimed,

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dopatorch.analysis.evaluation import number
 from dopatorch.analysis.page import Drawing, Section, draw, write_page
+from dopatorch.analysis.statistics import number
 from dopatorch.animals.tracking import figures, models
 from dopatorch.animals.tracking.measure import TURNS, Escape, Gait, gait, mean, track_table
 from dopatorch.animals.tracking.read import Reading
@@ -20,7 +20,7 @@ from dopatorch.animals.tracking.settings import Settings
 from dopatorch.animals.tracking.track import repeated
 from dopatorch.checks import validate
 from dopatorch.errors import BadValue, within
-from dopatorch.files import replacing
+from dopatorch.files import write_tables, write_text
 
 ESTIMATE = "conf/measured/rat.yaml"
 LISTED = 300  # tracks in the report's table
@@ -146,15 +146,13 @@ class Study:
         return pd.DataFrame({"track": names, **numbers, "missing": some.missing, "gaps": some.gaps})
 
     def write(self, directory: Path, config: str) -> None:
-        for name, table in (("tracks", self.table), ("replay", self.replayed)):
-            if table is not None:
-                with replacing(directory / f"{name}.parquet") as draft:
-                    table.to_parquet(draft, index=False)
-        for name, text in (("config.yaml", config), (ESTIMATE, self.estimate and self.estimate.config())):
-            if text:
-                (directory / name).parent.mkdir(parents=True, exist_ok=True)
-                with replacing(directory / name) as draft:
-                    draft.write_text(text, encoding="utf-8")
+        write_tables(directory, tracks=self.table)
+        write_text(directory / "config.yaml", config)
+        if self.replayed is not None:
+            write_tables(directory, replay=self.replayed)
+        if self.estimate:
+            (directory / ESTIMATE).parent.mkdir(parents=True, exist_ok=True)
+            write_text(directory / ESTIMATE, self.estimate.config())
         summary = Section(
             f"Tracks in {Path(self.settings.data).resolve().name}",
             " ".join([self.extent, *self.advice(directory)]),
