@@ -1,5 +1,7 @@
 """Picks the subcommand, and turns the user's mistakes into one line and an exit status."""
 
+import atexit
+import gc
 import importlib
 import logging
 import sys
@@ -50,8 +52,16 @@ def complain(error: Exception, who: str = "dopatorch") -> int:
     return 2 if isinstance(error, SettingError) else 1
 
 
+def _collect_garbage_less() -> None:
+    """The libraries' objects never die, and looking them over would take a third of a short run."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _collect_garbage_less()
     module = COMMANDS.get(arguments[0]) if arguments else None
     if {"-h", "--help"} & set(arguments):
         print(importlib.import_module(module).USAGE if module else help_text())

@@ -1,6 +1,7 @@
 """From Hydra's overrides to a blueprint: tuned values, conditions and the grid, each in its place."""
 
 import dataclasses
+import functools
 import itertools
 import json
 import logging
@@ -133,8 +134,15 @@ def _referred_to(
     return [key for key in dotted if any(f".{target}." in f".{key}." for target in targets)]
 
 
+def _remembering(compose: Composer) -> Composer:
+    """Composing takes Hydra a tenth of a second, and each condition is needed twice."""
+    cached = functools.lru_cache(compose)
+    return lambda overrides: cached(tuple(overrides))
+
+
 def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
     overrides = [each for each in overrides if not key_of(each).startswith("hydra")]
+    compose = _remembering(compose)
     base = config, choices = tuned_config(compose, overrides)
     given = _set_keys(overrides)
     grid = _grid(config, given)

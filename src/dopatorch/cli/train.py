@@ -1,5 +1,6 @@
 """The default command: train, alone or as one job of a multirun, or resume."""
 
+import gc
 import os
 import re
 import shlex
@@ -51,6 +52,8 @@ def main(arguments: list[str]) -> None:
 def job(config: DictConfig) -> float:
     """Returns the objective, for Hydra's sweepers."""
     hydra = HydraConfig.get()
+    if hydra.mode == RunMode.MULTIRUN:
+        gc.collect()  # cycles of references keep the last job's learners in memory
     directory = Path(hydra.runtime.output_dir).resolve()
     requeued = "submitit_folder" in hydra.launcher and hydra.mode == RunMode.MULTIRUN
     again = (requeued or config.get("resume") == "auto") and (directory / CONFIG).exists()
