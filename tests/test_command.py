@@ -101,7 +101,7 @@ def test_cuda_without_a_gpu(command):
 
 
 def test_a_learner_too_large_for_memory_is_refused_before_it_is_made():
-    with pytest.raises(SettingError, match="GB of memory"):
+    with pytest.raises(SettingError, match="GB for each learner"):
         dopatorch.train(MonteCarlo(), Cliff(), max_steps=10**12)
 
 

@@ -47,6 +47,11 @@ def validate(function: Callable, *args: Any, **kwargs: Any) -> dict[str, Any]:
     }
 
 
+def complaint(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, as the end of a sentence."""
+    return problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+
+
 def _checked(name: str, value: Any, validator: TypeAdapter) -> Any:
     try:
         return validator.validate_python((value.item() if isinstance(value, np.generic) else value,))[0]
@@ -54,7 +59,6 @@ def _checked(name: str, value: Any, validator: TypeAdapter) -> Any:
         # Of a union's branches, the one that got furthest into the value knows best what is wrong.
         problem: Mapping[str, Any] = max(error.errors(), key=lambda each: len(each["loc"]))
         shown = type(value).__name__ if "\n" in repr(value) else repr(value)[:80]
-        message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         inner = [str(key) for key in problem["loc"][1:] if isinstance(key, int) or key.isidentifier()]
         place = f" at {'.'.join(inner)}" if inner and isinstance(value, Mapping | list | tuple) else ""
-        raise BadValue(name, f"={shown} is not valid{place}: {message}") from None
+        raise BadValue(name, f"={shown} is not valid{place}: {complaint(problem)}") from None

@@ -12,7 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import dopatorch
 from dopatorch.agents import ActorCritic, QLearning, Sarsa
 from dopatorch.agents.action_value import DoubleQ, ExpectedSarsa
-from dopatorch.agents.prediction import TD, MonteCarlo
+from dopatorch.agents.monte_carlo import MonteCarlo
+from dopatorch.agents.prediction import TD
 from dopatorch.analysis import exact
 from dopatorch.analysis.survey import Survey
 from dopatorch.core import populate

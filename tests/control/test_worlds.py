@@ -238,3 +238,8 @@ ALIKE = [Windy(), Gridworld5x5(), Gridworld687(), FourRooms(), RandomWalk(), Ran
 )
 def test_a_task_fuses(env):
     assert_fused_equals_eager(QLearning(), env)
+
+
+def test_a_bandit_refuses_a_number_of_arms_that_it_would_ignore():
+    with pytest.raises(SettingError, match="arms=3 does not agree"):
+        Bandit(3, means=[0, 1])

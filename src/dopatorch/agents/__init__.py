@@ -8,12 +8,13 @@ from dopatorch.agents.base import Agent, PolicyAgent, Signals, Situation
 from dopatorch.agents.coagents import Coagents
 from dopatorch.agents.correlation import ICO, ISO, ISO3, Hebb
 from dopatorch.agents.least_squares import EpisodicNac, NacLSTD
+from dopatorch.agents.monte_carlo import MonteCarlo
 from dopatorch.agents.natural import NacTD
 from dopatorch.agents.neural_sarsa import NeuralSarsa
 from dopatorch.agents.novelty import Novelty
 from dopatorch.agents.pavlovian import NeuronalTD, Pavlovian
 from dopatorch.agents.policy_gradient import GradientActorCritic
-from dopatorch.agents.prediction import TD, MonteCarlo
+from dopatorch.agents.prediction import TD
 from dopatorch.agents.reinforce import NaturalPolicyGradient, Reinforce
 from dopatorch.agents.replay import DQN
 from dopatorch.agents.rescorla_wagner import AdaptiveGain, DistributionalTD, RescorlaWagner

@@ -1,7 +1,6 @@
-"""Prediction: agents that follow a fixed policy, and learn its state values V."""
+"""Prediction: following a fixed policy, and learning its state values V by temporal differences."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 import torch
@@ -11,24 +10,22 @@ from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.agents.requirements import require_preference_per_action
 from dopatorch.core import (
     Discrete,
-    Episode,
     Fraction,
     NonNegative,
     Observation,
     Task,
     Transition,
     hyper,
-    repeat,
     shared,
     state,
 )
-from dopatorch.errors import BadValue, SettingError
-from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy, Schedule, Sparse
+from dopatorch.errors import BadValue
+from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy, Schedule
 from dopatorch.nn.traces import DenseTrace, TraceKind, make_trace
 from dopatorch.nn.visits import Visits
 from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.td import td_error
-from dopatorch.rules.tensors import per_learner, pick, share
+from dopatorch.rules.tensors import pick, share
 
 Odds = Sequence[NonNegative] | Sequence[Sequence[NonNegative]] | np.ndarray
 NEVER = -1e4  # ln 0, kept finite so that every policy can take it
@@ -195,87 +192,3 @@ class TD(Predictor):
                 self.trace.values *= rho[:, None]
         self._move(visit, self.trace(visit), signals["delta"])
         return signals
-
-
-def _read(tape: Tensor, t: Tensor) -> Tensor:
-    return tape.take_along_dim(per_learner(t, tape), 1)[:, 0]
-
-
-def _write(tape: Tensor, t: Tensor, value: Tensor) -> None:
-    tape.scatter_(1, per_learner(t, tape).expand_as(value[:, None]), value[:, None])
-
-
-class MonteCarlo(Predictor):
-    """When an episode is over, θ += α·(G_t − V(s_t))·∇V for each of its steps in turn.
-
-    The return G of an episode that was cut short includes the value of its last state.
-
-    Args:
-        visits: learn from `every` visit to a state, or only from the `first` in each episode.
-        odds: of the actions, in all states or with a row for each. By default they are equal.
-        schedule: anneals α.
-        visit_power: p. Each weight learns at the rate α/nᵖ, where n counts its visits.
-    """
-
-    def __init__(
-        self,
-        features: Features | None = None,
-        policy: Policy | None = None,
-        value: Approximator | None = None,
-        alpha: NonNegative = 0.01,
-        gamma: Fraction = 0.95,
-        visits: Literal["every", "first"] = "every",
-        odds: Odds | None = None,
-        schedule: Schedule | None = None,
-        visit_power: Fraction = 0.0,
-    ) -> None:
-        super().__init__(features, policy, value, alpha, gamma, odds, schedule, visit_power)
-        self.first_only = visits == "first"
-
-    def build(self, task: Task) -> None:
-        super().build(task)
-        if self.first_only and not self.finite:
-            raise SettingError("visits=first needs a finite task, in which a state can be recognised again")
-
-        def tape(example: Tensor) -> Tensor:
-            return state(example.new_zeros(()).expand(task.max_steps, *example.shape[1:]), finite=False)
-
-        blank = self.features.blank()
-        self.indices = tape(blank.indices) if isinstance(blank, Sparse) else None
-        self.activity = tape(blank.values if isinstance(blank, Sparse) else blank)
-        self.returns, self.counted = tape(torch.zeros(1)), tape(torch.tensor([True]))
-        self.t, self.number = state(0), state(1)
-        # The number of the episode that last visited each state, so that nothing needs clearing.
-        self.seen = state(torch.zeros(task.observations.size, dtype=torch.int64)) if self.first_only else None  # type: ignore[union-attr]
-
-    def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        if self.indices is not None:
-            _write(self.indices, self.t, here.code[0])
-        _write(self.activity, self.t, here.code if self.indices is None else here.code[1])  # type: ignore[arg-type]
-        _write(self.returns, self.t, transition.reward)
-        if self.seen is not None:
-            _write(self.counted, self.t, pick(self.seen, self.place) != self.number)
-            _write(self.seen, self.place, self.number)
-        self.t += 1
-        return self._error(here, transition, there)
-
-    def end_episode(self, episode: Episode) -> Signals:
-        later = torch.where(episode.terminated, 0, self.state_value(self.here.get()))
-
-        def add_up(k: Tensor) -> None:
-            t = (self.t - 1 - k).clamp(min=0)
-            later.copy_(torch.where(k < self.t, pick(self.returns, t) + self.gamma * later, later))
-            _write(self.returns, t, later)
-
-        def learn(t: Tensor) -> None:
-            activity = _read(self.activity, t)
-            code = activity if self.indices is None else Sparse(_read(self.indices, t), activity)
-            counts = t < self.t if self.seen is None else (t < self.t) & pick(self.counted, t)
-            visit = self.value.eligibility(code).times(counts)
-            self._move(visit, visit, torch.where(counts, pick(self.returns, t) - self.value.at(code), 0))
-
-        repeat(self.t, add_up, self.returns.shape[1])
-        repeat(self.t, learn, self.returns.shape[1])
-        self.t.zero_()
-        self.number += 1
-        return {}

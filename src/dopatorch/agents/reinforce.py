@@ -8,6 +8,7 @@ from torch import Tensor
 
 from dopatorch.agents.base import Signals, Situation
 from dopatorch.agents.policy_gradient import ActorAndCritic, preference_score
+from dopatorch.agents.returns import sum_returns
 from dopatorch.core import (
     Count,
     Episode,
@@ -17,7 +18,6 @@ from dopatorch.core import (
     Task,
     Transition,
     hyper,
-    repeat,
     state,
 )
 from dopatorch.nn import Approximator, Code, Features, Linear, Policy
@@ -26,7 +26,6 @@ from dopatorch.nn.memory import Memory
 from dopatorch.nn.metrics import Fisher, Metric
 from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.natural import limited_step
-from dopatorch.rules.tensors import pick
 
 
 class Step(NamedTuple):
@@ -87,22 +86,11 @@ class Reinforce(ActorAndCritic):
         return {"value": self._baseline(here.code)}
 
     def end_episode(self, episode: Episode) -> Signals:
-        self._sum_returns(episode)
+        gains, last_value = self.memory.slots.get().gain, self._baseline(self.here.get().code)
+        sum_returns(gains, self.memory.count, episode, self.gamma, last_value)
         self.ascend()
         self.memory.clear(self.batches.ending)
         return {}
-
-    def _sum_returns(self, episode: Episode) -> None:
-        """G_t = r_t + γ·G_{t+1}, from the last step back."""
-        gains = self.memory.slots.get().gain
-        later = torch.where(episode.terminated, 0, self._baseline(self.here.get().code))
-
-        def go_back(k: Tensor) -> None:
-            real, t = k < episode.steps, (self.memory.count - 1 - k).clamp(min=0)
-            later.copy_(pick(gains, t) + torch.where(real, self.gamma * later, 0))
-            gains.scatter_(1, t[:, None], later[:, None])
-
-        repeat(episode.steps, go_back, self.memory.capacity)
 
     def credit(self, take: Callable[[Gradient], object]) -> None:
         """Hand each step's share of the gradient to `take`, and teach the baseline."""
@@ -123,9 +111,8 @@ class Reinforce(ActorAndCritic):
         return total
 
     def ascend(self) -> None:
-        if isinstance(
-            self.actor, Linear
-        ):  # its ψ does not depend on θ, so no sum of the table's size is needed
+        # A linear actor's ψ does not depend on θ, so it needs no sum of the table's size.
+        if isinstance(self.actor, Linear):
             self.credit(lambda part: self.actor.learn(part.times(self.alpha), self.alpha))
         else:
             self.actor.learn(Gradient.dense(self.gradient()).times(self.alpha), self.alpha)

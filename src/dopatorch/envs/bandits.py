@@ -12,6 +12,7 @@ from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import BadValue
 from dopatorch.rules.tensors import pick
 
+ARMS = 10
 Probabilities = Annotated[Sequence[Fraction], Field(min_length=1)]
 
 
@@ -32,7 +33,7 @@ class Bandit(Env):
 
     def __init__(
         self,
-        arms: Count = 10,
+        arms: Count = ARMS,
         probabilities: Probabilities | None = None,
         means: Annotated[Sequence[Real], Field(min_length=1)] | None = None,
         noise: NonNegative = 1.0,
@@ -43,6 +44,8 @@ class Bandit(Env):
         if probabilities and means:
             raise BadValue("means", " and probabilities cannot both be given")
         given = probabilities or means
+        if given and arms not in (ARMS, len(given)):
+            raise BadValue("arms", f"={arms} does not agree with the {len(given)} arms that are listed")
         self.bernoulli, self.drawn = probabilities is not None, given is None
         self.means = state([float(x) for x in given] if given else torch.zeros(arms))
         self.observations, self.actions = Discrete(1), Discrete(self.means.shape[1])

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 from pydantic import ValidationError
 
+from dopatorch.checks import complaint
 from dopatorch.envs.design import Cue, Design, Entry, Phase, Reward, Trial
 from dopatorch.errors import BadValue
 
@@ -28,8 +29,8 @@ def refuse(place: str, reason: str) -> NoReturn:
 
 def _first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
-    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return ": ".join(filter(None, (".".join(key for key in problem["loc"] if isinstance(key, str)), message)))
+    place = ".".join(key for key in problem["loc"] if isinstance(key, str))
+    return ": ".join(filter(None, (place, complaint(problem))))
 
 
 class _Reader:
