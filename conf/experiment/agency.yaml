@@ -16,6 +16,6 @@ measures: [conditioning.agency]
 objective: {measure: early_presses}
 figures:
   - curves.learning:
-      x: Block of steps
+      x: Block of ten steps
       columns: {presses: Share of action 0, contingency: Contingency learnt}
       see: An animal repeats the action while the light surprises it. A yoked one sees lights that it does not cause.

@@ -21,6 +21,7 @@ measures:
 figures:
   - curves.learning:
       x: Pull
+      blocks: 200
       columns: {return: Reward, optimal: Share of optimal pulls}
       see: Without exploration a learner keeps the first arm that pays. With a fixed ε it never stops paying to look.
   - finite.beside_optimal

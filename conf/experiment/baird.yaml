@@ -34,4 +34,5 @@ objective: {measure: value_error, direction: minimize}
 figures:
   - weights.course:
       see: Every true value is 0. Features, bootstrapping and off-policy learning together can lead away from it.
-  - finite.value_error
+  - finite.value_error:
+      see: Off-policy it grows without bound, and on-policy it falls.

@@ -23,4 +23,5 @@ objective: {measure: final_steps, direction: minimize}
 figures:
   - curves.learning:
       columns: {steps: Steps, terminated: Share that reach the goal}
+      blocks: 60
       see: The actor learns only from the dopamine cells, so a fault in the critic shows in the path.

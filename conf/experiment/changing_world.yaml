@@ -30,4 +30,5 @@ figures:
       columns: {steps: Steps to the goal}
       scale: log
       see: What was learnt must be unlearnt, and the falling step size that convergence needs is slow to do it.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: The goal was at the top right. The falling step size leaves stale values, which hide the new one.

@@ -18,5 +18,7 @@ figures:
   - curves.learning:
       columns: {return: Return}
       floor: -100
+      blocks: 100
       see: The best path returns −13. Exploration costs the rest, most of it in falls.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: The optimal path runs along the edge, where an exploring step can be a fall.

@@ -26,4 +26,5 @@ figures:
   - curves.learning:
       columns: {return: Share of correct choices}
       x: Trial
+      blocks: 150
       see: On XOR, guessing gets half right and a linear policy at most three quarters. More takes hidden units.

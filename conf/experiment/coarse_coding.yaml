@@ -44,4 +44,5 @@ figures:
       columns: {steps: Steps to the goal}
       scale: log
       see: A wide feature carries what one step teaches to many states at once.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: The table knows only the cells that it has walked, and the features cover the whole floor.

@@ -23,5 +23,7 @@ tuned:
 measures: [conditioning.expectation]
 objective: {measure: prediction, ranked: false}
 figures:
-  - conditioning.probes
-  - conditioning.courses
+  - conditioning.probes:
+      see: A blocked cue learns next to nothing, an overshadowed one half, and an inhibitor is below 0.
+  - conditioning.courses:
+      see: A dot that lies off its curve shows what B has learnt within the compound.

@@ -23,5 +23,6 @@ tuned:
 figures:
   - curves.learning:
       columns: {return: Return}
+      blocks: 200
       see: While the states look alike, the best policy returns −11.66 on average.
   - gradients.corridor

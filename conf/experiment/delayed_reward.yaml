@@ -25,4 +25,5 @@ figures:
       columns: {steps: Steps to the goal}
       scale: log
       see: Without a trace, news of the reward travels back one state per episode.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: Without a trace the far states stay undervalued long after the policy is right.

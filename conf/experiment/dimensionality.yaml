@@ -22,4 +22,5 @@ figures:
       columns: {steps: Steps to the goal}
       scale: log
       see: Each dimension adds the same few steps to the best path, but multiplies the states to learn about.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: In many dimensions most states keep the value 0 that they started with.

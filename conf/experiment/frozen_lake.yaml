@@ -22,4 +22,5 @@ tuned:
 figures:
   - curves.learning:
       columns: {return: Share of crossings that succeed}
+      blocks: 60
       see: Exploration keeps this low. Q-learning learns the best policy without following it.

@@ -13,3 +13,7 @@ tuned:
     dqn:
       alpha: 0.003
       value: {hidden: [64], activation: relu}
+
+figures:
+  - curves.learning:
+      see: The return rises if these untuned settings suit the task.

@@ -23,5 +23,6 @@ objective: {measure: exact_value, direction: maximize}
 figures:
   - curves.learning:
       columns: {return: Return}
+      blocks: 200
       see: The shortest way returns −3. With a bit that says nothing of the state, the best is −11.66.
   - policies.hidden_units

@@ -23,4 +23,5 @@ figures:
   - curves.learning:
       columns: {left: Share that goes left}
       see: Left leads to many noisy arms, and the highest of many noisy estimates is too high.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: One learner's value of the noisy arms, in state 1, is itself noisy. The bias shows in the mean above.

@@ -24,4 +24,4 @@ figures:
   - curves.learning:
       columns: {steps: Steps to the goal}
       scale: log
-      see: The car must learn to back away from the goal first.
+      see: The steps fall as the car learns to back away from the goal first, and so gain speed.

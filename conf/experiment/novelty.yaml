@@ -25,4 +25,5 @@ objective: {measure: mean_steps, direction: minimize}
 figures:
   - curves.learning:
       columns: {steps: Steps to the goal, bonus: Bonus per episode}
+      scale: symlog
       see: A novelty bonus is a reward, for which the agent may linger. A shaping bonus takes back on leaving what it gave on arrival.

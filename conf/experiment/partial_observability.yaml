@@ -25,4 +25,5 @@ figures:
       columns: {steps: Steps to the goal}
       scale: log
       see: Corridors that feel alike get one action, even where they need opposite ones.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: With only the walls to feel, the three corridors share their values and their arrows.

@@ -29,4 +29,4 @@ figures:
   - gradients.plateau
   - curves.learning:
       columns: {return: Reward per episode}
-      see: Staying in i pays 1 a step, and staying in j pays 2.
+      see: Staying in i pays 1 a step and staying in j pays 2, so the plateau lies at 1,000 an episode.

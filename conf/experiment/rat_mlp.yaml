@@ -36,5 +36,5 @@ figures:
   - curves.learning:
       x: Trial
       columns: {steps: Steps to the goal}
-      see: In the standard arena the shortest path takes about 18 steps.
+      see: Without replay the MLP learns late and relapses. The shortest path takes about 18 steps.
   - navigation.values

@@ -18,5 +18,6 @@ tuned:
 figures:
   - curves.learning:
       columns: {return: Return}
+      blocks: 200
       see: The policy's own noise keeps the return below that of a perfect reach.
   - policies.reaching

@@ -17,5 +17,5 @@ figures:
   - curves.learning:
       x: Pull
       columns: {optimal: Share of optimal pulls}
-      see: A higher rate follows a reversal sooner, and is more easily misled by chance.
+      see: A higher rate follows a reversal sooner. The lowest is still on the old arm when that pays again.
   - finite.beside_optimal

@@ -23,5 +23,7 @@ figures:
       key: env.probability
       x: Probability of reward
       measures: {delta_cue: δ at the cue, delta_rewarded: δ at a reward, delta_omitted: δ at an omission}
-      see: A TD error grows with the probability at the cue, and falls with it at the outcome.
+      see: >-
+        A TD error grows with the probability at the cue, and falls with it at the outcome.
+        The two learners differ at the cue because only the slow one discounts.
   - dopamine.ramp

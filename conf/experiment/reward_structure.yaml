@@ -34,4 +34,5 @@ figures:
       columns: {steps: Steps to the goal}
       scale: log
       see: A sensor judges every step, and its designer need not know where the goal is.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: The odour pays for each approach, so near the goal little is left to earn.

@@ -25,7 +25,9 @@ figures:
   - curves.learning:
       columns: {return: Return}
       floor: -100
+      blocks: 100
       see: SARSA allows for its own exploration, and Q-learning does not.
   - finite.optimality:
       see: Q-learning aims at the optimal policy, and SARSA at the best one that explores.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: Q-learning walks along the edge, and the two SARSAs keep away from it.

@@ -19,6 +19,6 @@ measures:
 objective: {measure: final_presses}
 figures:
   - curves.learning:
-      x: Block of steps
+      x: Block of ten steps
       columns: {presses: Share of action 0}
-      see: Once the laser is on, a burst makes its action more frequent, and a pause makes it rarer.
+      see: Once the laser is on, after block 10, a burst makes its action more frequent, and a pause makes it rarer.

@@ -26,4 +26,5 @@ figures:
   - curves.learning:
       columns: {steps: Steps to the goal}
       scale: log
-      see: Coarse tiles cannot tell states apart, and fine ones share nothing. Overlapping grids do both.
+      blocks: 100
+      see: Coarse tiles cannot tell states apart, and fine ones share nothing. Overlapping grids avoid both faults.

@@ -18,5 +18,7 @@ grid:
 measures: [conditioning.expectation]
 objective: {measure: prediction}
 figures:
-  - conditioning.probes
-  - conditioning.courses
+  - conditioning.probes:
+      see: B is blocked unless dopamine is stimulated, and with dopamine silenced it learns nothing.
+  - conditioning.courses:
+      see: The critic learns to expect the stimulation as it would a reward.

@@ -22,7 +22,7 @@ figures:
   - curves.learning:
       x: Trial
       columns: {latency: Escape latency (s)}
-      see: With the standard settings, latency falls over about 20 trials, or five days of four.
+      see: With the standard settings, latency rises after the first trial, and then falls over about 20.
   - navigation.paths: {trials: [1, 8, 16]}
   - navigation.values
   - navigation.place_fields

@@ -22,4 +22,5 @@ figures:
       columns: {steps: Steps to the goal}
       scale: log
       see: The shortest path through the wind takes 15 steps.
-  - finite.beside_optimal
+  - finite.beside_optimal:
+      see: The wind blows upward in columns 3 to 8, so the best path overshoots the goal and comes back.

@@ -1,5 +1,6 @@
 """Figures: functions of the results that return a `Plate`, or None where they do not apply."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,27 +9,37 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from dopatorch.analysis.statistics import mean_interval
-from dopatorch.training.results import Results
 
 # Okabe and Ito's colours, which stay distinct with colour blindness
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+GREY = COLOURS[-1]
 STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": "medium",
+    "axes.titley": 1.0,  # to place a title automatically, matplotlib measures every tick again
+    "figure.dpi": 160,
     "font.size": 9,
+    "legend.columnspacing": 1.5,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
-    "pdf.fonttype": 42,
+    "pdf.fonttype": 42,  # text stays editable, as journals ask
     "text.parse_math": False,  # labels hold users' text
 }
+WIDE = (6.0, 3.4)
+"""The size of a panel that stands alone."""
 
 
 class Plate(NamedTuple):
     figure: Figure
     caption: str
     """What is drawn, and what to see in it."""
+
+
+def plate(figure: Figure, *sentences: str) -> Plate:
+    """A figure whose caption is made of those sentences that are not empty."""
+    return Plate(figure, " ".join(filter(None, sentences)))
 
 
 def panels(
@@ -39,46 +50,35 @@ def panels(
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 
+def wrapped(count: int, across: int, size: tuple[float, float], **options: Any) -> tuple[Figure, list[Axes]]:
+    """This many panels, in rows of at most `across`."""
+    figure, axes = panels(min(count, across), math.ceil(count / across), size, **options)
+    for panel in axes[count:]:
+        panel.remove()
+    return figure, axes[:count]
+
+
 def band(axes: Axes, x: np.ndarray, samples: np.ndarray, **style: Any) -> None:
-    """The mean of (seeds, x) samples, with its 95% interval."""
+    """The mean of (seeds, x) samples, with its 95% interval. It is dashed if it would hide another."""
     mean, low, high = mean_interval(samples)
-    (line,) = axes.plot(x, mean, "o" if len(x) == 1 else "", **style)
+    others = [y for line in axes.lines if len(y := np.asarray(line.get_ydata())) == len(mean)]
+    near = np.fmax.reduce(abs(mean), initial=0) / 100
+    hides = any(np.allclose(y, mean, 0, near, equal_nan=True) for y in others)
+    (line,) = axes.plot(x, mean, "o" if len(x) == 1 else "--" if hides else "-", **style)
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-
-
-def shown_points(results: Results, most: int = len(COLOURS)) -> list[int]:
-    """The grid points to draw: all, or as many as fit, spread evenly over the grid."""
-    return np.unique(np.linspace(0, len(results.points) - 1, most).round().astype(int)).tolist()
-
-
-def legend_label(results: Results, point: int) -> str:
-    """A grid point's name, which owns up to the learners that are missing from its mean."""
-    lost = results.by_point(results.overflowed)[point].sum()
-    return (results.label(point) + f" ({lost} overflowed, left out)" * bool(lost)).strip()
 
 
 def legend(figure: Figure, axes: Axes) -> None:
     """Below the panels, where it hides no data."""
     handles, labels = axes.get_legend_handles_labels()
-    if labels:
-        columns = max(1, min(len(labels), int(figure.get_figwidth() * 13 // (max(map(len, labels)) + 6))))
-        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
-        figure.set_figheight(figure.get_figheight() + 0.19 * ((len(labels) - 1) // columns))
+    if not labels:
+        return
+    room, widths = figure.get_figwidth() * 13.5, [len(label) + 7 for label in labels]  # in letters
+    rows = 1 if sum(widths) <= room else math.ceil(len(labels) / max(1, room // max(widths)))
+    figure.legend(handles, labels, loc="outside lower center", ncols=math.ceil(len(labels) / rows))
+    figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
 
 
-def omission(results: Results, shown: list[int]) -> str:
-    """A sentence for the caption, if grid points were left out."""
-    return f" {len(shown)} of the {len(results.points)} grid points are shown." * (
-        len(shown) < len(results.points)
-    )
-
-
-def example(results: Results, point: int = 0) -> int | None:
-    """The first learner of a grid point that did not overflow."""
-    sound = np.flatnonzero(~results.by_point(results.overflowed)[point])
-    return point * results.settings.seeds + int(sound[0]) if len(sound) else None
-
-
-def learner_name(results: Results, learner: int) -> str:
-    label = results.label(learner // results.settings.seeds)
-    return f"seed {results.learners.seed[learner]}" + f", {label}" * bool(label)
+def spread(first: int, last: int, most: int, log: bool = False) -> np.ndarray:
+    """At most this many whole numbers, evenly spaced from the first to the last."""
+    return np.unique((np.geomspace if log else np.linspace)(first, last, most).round().astype(int))

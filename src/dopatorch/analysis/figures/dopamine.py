@@ -6,49 +6,50 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
+from matplotlib.ticker import MaxNLocator
 
-from dopatorch.analysis.figures import (
-    COLOURS,
-    Plate,
-    band,
+from dopatorch.analysis.figures import COLOURS, GREY, Plate, band, legend, panels, plate, spread, wrapped
+from dopatorch.analysis.figures.selection import (
+    Example,
+    averaging,
     example,
-    learner_name,
-    legend,
+    examples,
     legend_label,
     omission,
-    panels,
+    provenance,
     shown_points,
 )
 from dopatorch.analysis.trials import Probe, has_trials, pairing, probe, series, trials_run
 from dopatorch.core import Count, Fraction, NonNegative, Positive
+from dopatorch.training.grid import point_label
 from dopatorch.training.results import Results
 
 CASES = ("Unpredicted reward", "Predicted reward", "Omitted reward")
+SIGNALS = {"delta": "Dopamine, δ", "value": "Reward expectation, v"}
 MARKS = "The dotted line marks the cue, and the dashed one the time of reward."
 MOST_TRIALS = 500  # rows of a picture
 TOP_RATE = 200  # spikes a second
 
 
-def _examples(results: Results, most: int = len(COLOURS)) -> dict[int, int]:
-    """A sound learner at each of a few grid points."""
-    found = {point: example(results, point) for point in shown_points(results, most) if has_trials(results)}
-    return {point: learner for point, learner in found.items() if learner is not None}
+def _examples(results: Results, most: int) -> list[Example]:
+    return examples(results, most) if has_trials(results) else []
 
 
-def _three_probes(results: Results, most: int) -> dict[int, list[Probe]]:
-    """By learner, in the order of CASES."""
-    probes = {}
-    for point, learner in _examples(results, most).items():
-        if paired := pairing(results, point):
+def _three_probes(results: Results, most: int) -> tuple[list[Example], list[list[Probe]]]:
+    """A few learners, and each one's probes in the order of CASES."""
+    shown, probes = [], []
+    for each in _examples(results, most):
+        if paired := pairing(results, each.point):
             changes: list[dict] = [{"cues": {}}, {}, {"reward": paired.reward.model_copy(update={"p": 0.0})}]
-            probes[learner] = [probe(results, learner, paired.model_copy(update=each)) for each in changes]
-    return probes
+            shown.append(each)
+            probes.append([probe(results, each.number, paired.model_copy(update=x)) for x in changes])
+    return shown, probes
 
 
 def _mark(axes: Axes, trial: Probe, scale: float = 1.0) -> None:
     for time, style in ((trial.cue_at, ":"), (trial.reward_at, "--")):
         if time >= 0:
-            axes.axvline(time * scale, color=COLOURS[-1], linestyle=style, linewidth=0.8, zorder=0)
+            axes.axvline(time * scale, color=GREY, linestyle=style, linewidth=0.8, zorder=0)
 
 
 def _signals(results: Results, learner: int, trials: np.ndarray) -> pd.DataFrame:
@@ -56,24 +57,26 @@ def _signals(results: Results, learner: int, trials: np.ndarray) -> pd.DataFrame
 
 
 def three_panels(results: Results) -> Plate | None:
-    if not (probes := _three_probes(results, len(COLOURS))):
+    shown, probes = _three_probes(results, len(COLOURS))
+    if not shown:
         return None
     figure, axes = panels(3, 2, (3.0, 2.1), sharex=True, sharey="row")
-    for learner, trials in probes.items():
+    for each, trials in zip(shown, probes):
         for above, below, case, trial in zip(axes, axes[3:], CASES, trials):
             for panel, signal in ((above, trial.delta), (below, trial.value)):
-                panel.plot(signal, drawstyle="steps-mid", label=learner_name(results, learner))
+                panel.plot(signal, drawstyle="steps-mid", label=each.setting)
                 _mark(panel, trial)
             above.set_title(case)
             below.set_xlabel("Step of the trial")
-    axes[0].set_ylabel("Dopamine, δ")
-    axes[3].set_ylabel("Reward expectation, v")
+    axes[0].set_ylabel(SIGNALS["delta"])
+    axes[3].set_ylabel(SIGNALS["value"])
     legend(figure, axes[0])
-    return Plate(
+    return plate(
         figure,
         "Three probes after training, as in Schultz, Dayan & Montague (1997). Dopamine cells burst at a "
-        f"surprise, respond to the cue in place of a predicted reward, and pause at an omission. {MARKS}"
-        + omission(results, list(probes)),
+        "surprise, respond to the cue in place of a predicted reward, and pause at an omission.",
+        MARKS,
+        provenance(results, shown),
     )
 
 
@@ -85,9 +88,10 @@ def rasters(
     sweeps: Count = 50,
 ) -> Plate | None:
     """Poisson spikes at `baseline` + `gain`·δ a second, where a step lasts `seconds`."""
-    if not (probes := _three_probes(results, 1)):
+    shown, probes = _three_probes(results, 1)
+    if not shown:
         return None
-    ((learner, trials),), random = probes.items(), np.random.default_rng(0)
+    trials, random = probes[0], np.random.default_rng(0)
     figure, axes = panels(3, 2, (3.0, 1.9), sharex=True, sharey="row", height_ratios=(1, 1.6))
     for histogram, raster, case, trial in zip(axes, axes[3:], CASES, trials):
         rate = np.nan_to_num(baseline + gain * trial.delta).clip(0, TOP_RATE)
@@ -101,35 +105,37 @@ def rasters(
         _mark(raster, trial, seconds)
     axes[0].set_ylabel("Spikes per second")
     axes[3].set_ylabel("Sweep")
-    return Plate(
+    return plate(
         figure,
-        f"The same probes as an electrode would show them ({learner_name(results, learner)}): simulated "
+        f"The same probes as an electrode would show them ({shown[0].name}): simulated "
         f"Poisson spikes at {baseline:g} + {gain:g}·δ per second, kept between 0 and {TOP_RATE}, with "
-        f"{seconds:g} s to a step. A low tonic rate leaves little room for a pause. {MARKS}",
+        f"{seconds:g} s to a step. A low tonic rate leaves little room for a pause.",
+        MARKS,
     )
 
 
 def over_trials(results: Results, scale: Literal["linear", "log"] = "linear") -> Plate | None:
-    if not (learners := _examples(results, 4)):
+    if not (shown := _examples(results, 4)):
         return None
-    shape = (2, 1) if len(learners) == 1 else (len(learners), 2)
-    figure, axes = panels(*shape, (3.7, 2.9))
-    for k, learner in enumerate(learners.values()):
-        count, spaced = trials_run(results)[learner], np.geomspace if scale == "log" else np.linspace
-        numbers = np.unique(spaced(1, count, MOST_TRIALS).round().astype(int))
-        signals, edges = _signals(results, learner, numbers - 1), np.append(numbers, count + 1) - 0.5
-        for panel, name, label in zip(axes[k :: len(learners)], ("delta", "value"), ("δ", "v")):
+    figure, axes = panels(*((2, 1) if len(shown) == 1 else (len(shown), 2)), (3.7, 2.9))
+    for k, each in enumerate(shown):
+        count = trials_run(results)[each.number]
+        numbers = spread(1, count, MOST_TRIALS, log=scale == "log")
+        signals, edges = _signals(results, each.number, numbers - 1), np.append(numbers, count + 1) - 0.5
+        for panel, (name, label) in zip(axes[k :: len(shown)], SIGNALS.items()):
             steps = np.arange(signals[name].shape[1] + 1) - 0.5
             mesh = panel.pcolormesh(
                 steps, edges, signals[name], cmap="RdBu_r", norm=CenteredNorm(), rasterized=True
             )
-            figure.colorbar(mesh, ax=panel, label=label)
+            figure.colorbar(mesh, ax=panel, label=label, ticks=MaxNLocator(4, symmetric=True))
             panel.set_yscale(scale)
-            panel.set(xlabel="Step of the trial", ylabel="Trial", title=learner_name(results, learner))
-    return Plate(
+            panel.set(xlabel="Step of the trial", ylabel="Trial" * (k == 0))
+        axes[k].set_title(each.setting)
+    return plate(
         figure,
         "δ and the reward expectation v over trial and time. A ridge that leans from the reward toward "
-        f"the cue is an error that travels; v fills in behind it.{omission(results, list(learners))}",
+        "the cue is an error that travels; v fills in behind it.",
+        provenance(results, shown),
     )
 
 
@@ -146,15 +152,17 @@ def handover(results: Results) -> Plate | None:
     for panel, point in zip(axes, shown):
         for column, label in readings.items():
             table = results.table(column, point)
-            trials = np.unique(np.geomspace(1, table.shape[1], MOST_TRIALS).round().astype(int))
+            trials = spread(1, table.shape[1], MOST_TRIALS, log=True)
             band(panel, trials, table[:, trials - 1], label=label)
         panel.set(xlabel="Trial", xscale="log", title=legend_label(results, point))
-    axes[0].set_ylabel("Dopamine, δ")
+    axes[0].set_ylabel(SIGNALS["delta"])
     legend(figure, axes[0])
-    return Plate(
+    return plate(
         figure,
         "An error that travels is large between cue and reward, and has left the reward before it reaches "
-        f"the cue. One that jumps is seen at both at once, and hardly in between.{omission(results, shown)}",
+        "the cue. One that jumps is seen at both at once, and hardly in between.",
+        averaging(results.settings.seeds),
+        omission(results, shown),
     )
 
 
@@ -166,10 +174,10 @@ def ramp(results: Results, key: str = "env.probability", negative: Fraction = 1 
     figure, axes = panels(2, len(groups), (3.9, 2.5), sharex=True, sharey=True)
     for plain, scaled, (name, points) in zip(axes[::2], axes[1::2], groups.items()):
         for point, colour in zip(points, COLOURS):
-            if (learner := example(results, point)) is not None:
-                count, value = trials_run(results)[learner], results.run.points[point].get(key)
-                delta = _signals(results, learner, np.arange(count // 2, count))["delta"].to_numpy()
-                label = "" if value is None else f"{key.rpartition('.')[2]}={value}"
+            if each := example(results, point):
+                count, value = trials_run(results)[each.number], results.run.points[point].get(key)
+                delta = _signals(results, each.number, np.arange(count // 2, count))["delta"].to_numpy()
+                label = "" if value is None else point_label({key: value})
                 plain.plot(delta.mean(0), color=colour, label=label)
                 scaled.plot(np.where(delta < 0, negative * delta, delta).mean(0), color=colour)
         plain.set(title=name, ylabel="Mean δ")
@@ -177,33 +185,36 @@ def ramp(results: Results, key: str = "env.probability", negative: Fraction = 1 
     for panel in axes[-2:]:
         panel.set_xlabel("Step of the trial")
     legend(figure, axes[0])
-    return Plate(
+    return plate(
         figure,
         "δ over the second half of the trials, for one seed. Errors that travel back from a chancy reward "
         "cancel on average (left). If pauses are read out more weakly than bursts, they can sum to a ramp "
-        f"(right).{omission(results, sum(groups.values(), []))}",
+        "(right).",
+        omission(results, sum(groups.values(), [])),
     )
 
 
 def last_trial(results: Results) -> Plate | None:
     """A probe of the trained pairing, with a panel for each grid point."""
-    shown = [point for point in shown_points(results) if has_trials(results) and pairing(results, point)]
-    if not shown:
+    paired = [(x, trial) for x in _examples(results, len(COLOURS)) if (trial := pairing(results, x.point))]
+    if not paired:
         return None
-    columns = min(4, len(shown))
-    figure, axes = panels(columns, -(-len(shown) // columns), (2.7, 2.3))
-    for panel, point in zip(axes, shown):
-        panel.set(title=legend_label(results, point), xlabel="Step of the trial", ylabel="Units of reward")
-        if (learner := example(results, point)) is not None and (paired := pairing(results, point)):
-            trial = probe(results, learner, paired)
-            panel.plot(trial.value, drawstyle="steps-mid", label="Reward expectation, v")
-            panel.plot(trial.delta, drawstyle="steps-mid", label="Dopamine")
-            _mark(panel, trial)
-    for panel in axes[len(shown) :]:
-        panel.remove()
-    legend(figure, max(axes[: len(shown)], key=lambda panel: len(panel.lines)))
-    return Plate(
+    figure, axes = wrapped(len(paired), 4, (2.7, 2.3))
+    for panel, (each, trial) in zip(axes, paired):
+        signals = probe(results, each.number, trial)
+        panel.plot(signals.value, drawstyle="steps-mid", label=SIGNALS["value"])
+        panel.plot(signals.delta, drawstyle="steps-mid", label="Dopamine")
+        panel.set_title(each.setting)
+        _mark(panel, signals)
+    for panel in axes[::4]:
+        panel.set_ylabel("Signal (units of reward)")
+    for panel in axes[-4:]:
+        panel.set_xlabel("Step of the trial")
+    legend(figure, axes[0])
+    return plate(
         figure,
-        "A rewarded probe after training, for one seed. A sound critic has one burst, at the cue, and a v "
-        f"that climbs to the reward. Note each panel's scale. {MARKS}{omission(results, shown)}",
+        "A rewarded probe after training. A sound critic has one burst, at the cue, and a v that climbs to "
+        "the reward. Note each panel's scale.",
+        MARKS,
+        provenance(results, [each for each, _ in paired]),
     )

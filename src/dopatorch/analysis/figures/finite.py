@@ -1,200 +1,142 @@
 """Learners beside the exact solution of a finite task."""
 
 import contextlib
+import textwrap
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from dopatorch.analysis import exact
-from dopatorch.analysis.figures import (
-    COLOURS,
-    Plate,
-    band,
-    example,
-    learner_name,
-    legend,
+from dopatorch.analysis.figures import WIDE, Plate, band, legend, panels, plate, spread
+from dopatorch.analysis.figures.bandits import arms
+from dopatorch.analysis.figures.grids import KEY, View, draw_grid, grid_shape
+from dopatorch.analysis.figures.selection import (
+    Example,
+    averaging,
+    examples,
     legend_label,
     omission,
-    panels,
+    provenance,
     shown_points,
 )
-from dopatorch.analysis.figures.bandits import arms
 from dopatorch.analysis.survey import MOST_AT_ONCE, Survey, per_learner, retrace
 from dopatorch.envs.mdp import Model
 from dopatorch.training.results import Results
 
-MOST_ARROWS = 1600  # cells
 MOST_STATES = 250_000
-TRUE, OPTIMAL = "True, for its policy", "Optimal"
+LEARNT, TRUE, OPTIMAL = "Learnt", "True, for its policy", "Optimal"
 
 
-class View(NamedTuple):
-    title: str
-    values: np.ndarray | None
-    policy: np.ndarray | None
-
-
-def _views(survey: Survey) -> list[View]:
+class Case(NamedTuple):
     """What one learner has learnt, the truth about its policy, and the optimum, as far as these exist."""
+
+    setting: str
+    model: Model
+    predicts: bool
+    views: dict[str, View]
+    verdict: str
+
+
+def _case(example: Example) -> Case:
+    survey = Survey(example.learner)
     values, policies = survey.values(), survey.policies()
-    views = [
-        View("Learnt", None if values is None else values[0], None if survey.predicts else survey.greedy()[0])
-    ]
+    greedy = None if survey.predicts else survey.greedy()[0]
+    views = {LEARNT: View(LEARNT, None if values is None else values[0], greedy)}
     if policies is not None and np.isfinite(policies).all():
-        views.append(View(TRUE, survey.evaluate(policies)[0], policies[0]))
+        views[TRUE] = View(TRUE, survey.evaluate(policies)[0], policies[0])
+    optimum = ""
     with contextlib.suppress(exact.Unbounded):
         best = exact.value_iteration(survey.model, survey.gamma)
-        views.append(View(OPTIMAL, best.values, best.policy))
-    return views
+        views[OPTIMAL] = View(OPTIMAL, best.values, best.policy)
+        optimum = f", and the optimum is {survey.from_start(best.values):.4g}"
+    if not survey.predicts:
+        verdict = f"its preferred actions are worth {survey.greedy_returns()[0]:.4g} from the start{optimum}"
+    elif np.isfinite(error := survey.errors()[0]):
+        verdict = f"its root-mean-square error is {error:.3g}"
+    else:
+        verdict = "it has no true values"
+    verdict = f"{example.setting or 'This learner'} (γ = {survey.gamma:g}): {verdict}."
+    return Case(example.setting, survey.model, survey.predicts, views, verdict)
 
 
-def is_grid(model: Model) -> bool:
-    if model.coordinates is None or model.directions is None or model.coordinates.shape[1] != 2:
-        return False
-    whole = np.issubdtype(model.coordinates.dtype, np.integer) and model.coordinates.min() == 0
-    return whole and np.prod(model.coordinates.max(0) + 1) == len(model.start)
-
-
-def _draw_grid(axes: Axes, model: Model, view: View, norm: Normalize) -> Any:
-    assert model.coordinates is not None
-    assert model.directions is not None
-    (x, up), reachable = model.coordinates.T, model.reachable
-    y = up.max() - up  # rows count from the top
-    inner, picture = reachable & ~model.terminal, np.full((2, y.max() + 1, x.max() + 1), np.nan)
-    picture[0, y, x] = ~reachable
-    if view.values is not None:
-        picture[1, y, x] = np.where(
-            inner, np.nan_to_num(view.values, nan=np.nan, posinf=1e30, neginf=-1e30), np.nan
-        )
-    axes.imshow(picture[0], "Greys", vmin=0, vmax=1.5, interpolation="nearest")
-    image = axes.imshow(picture[1], "viridis", norm, interpolation="nearest")
-    if view.policy is not None and len(x) <= MOST_ARROWS:
-        s, a = np.nonzero((view.policy > 0.05) & inner[:, None])
-        arrows = (
-            0.46
-            * model.directions[a]
-            * (view.policy / view.policy.max(1, keepdims=True).clip(1e-9))[s, a, None]
-        )
-        style: Any = {
-            "units": "xy",
-            "scale": 1,
-            "width": 0.07,
-            "headwidth": 4,
-            "headlength": 3,
-            "headaxislength": 3,
-        }
-        axes.quiver(x[s], y[s], *arrows.T, color="white", edgecolor="black", linewidth=0.25, **style)
-    size = float(np.clip(130 / max(picture.shape), 4, 11))
-    for marker, places in (("o", model.start > 0), ("*", reachable & model.terminal)):
-        if places.sum() < inner.sum():
-            axes.plot(
-                x[places], y[places], marker, color=COLOURS[1], markersize=size / (2 if marker == "o" else 1)
-            )
-    axes.set(xlabel="Column", ylabel="Row")
-    axes.locator_params(integer=True, nbins=5, min_n_ticks=1)
-    axes.spines[:].set_visible(True)
-    return image
-
-
-def draw_maps(figure: Figure, axes: list[Axes], survey: Survey, views: list[View]) -> None:
-    inner = survey.model.reachable & ~survey.model.terminal
-    for panel, view in zip(axes, views):
-        shown = np.zeros(0) if view.values is None else view.values[inner & np.isfinite(view.values)]
-        low, high = (shown.min(), shown.max()) if len(shown) else (0, 1)
-        # A few states in which a policy is all but trapped would take up the whole scale.
-        floor = np.median(shown) - 4 * (high - np.median(shown)) if len(shown) else low
-        clipped = view.title == TRUE and low < floor < high
-        norm = Normalize(floor if clipped else low, high)
-        image = _draw_grid(panel, survey.model, view, norm)
-        if len(shown):
-            bar = panel.inset_axes((1.03, 0, 0.04, 1))
-            figure.colorbar(image, cax=bar, label="Value", extend="min" if clipped else "neither")
-        panel.set_title(view.title + (": not finite" if view.values is not None and not len(shown) else ""))
-    for panel in axes[len(views) :]:
-        panel.set_axis_off()
-
-
-def _lines(axes: list[Axes], survey: Survey, views: list[View]) -> None:
-    inner = survey.model.reachable & ~survey.model.terminal
-    for view, style in zip(views, ("o", "s", "x")):
-        if view.values is not None:
-            line: Any = {
-                "fillstyle": "none",
-                "markersize": 5 if inner.sum() < 100 else 1,
-                "label": view.title,
-            }
-            axes[0].plot(np.flatnonzero(inner), view.values[inner], style, **line)
-    axes[0].set(xlabel="State", ylabel="Value")
-    axes[0].locator_params("x", integer=True)
-    own = next((view.policy for view in views if view.title == TRUE), views[0].policy)
-    best = views[-1].policy if views[-1].title == OPTIMAL else None
-    for panel, policy, title in zip(axes[1:], (own, best), ("Its policy", "Optimal policy")):
-        if policy is None:
+def _maps(cases: list[Case], height: float) -> tuple[Figure, str]:
+    """A row of maps for each learner."""
+    figure, axes = panels(3, len(cases), size=(3.5, 0.8 + 2.4 * min(height, 1.2)))
+    for row, case in enumerate(cases):
+        own = axes[3 * row : 3 * row + 3]
+        for panel, view in zip(own, case.views.values()):
+            draw_grid(panel, case.model, view, clip=view.title == TRUE)
+            panel.set_ylabel("")
+        for panel in own[len(case.views) :]:
             panel.set_axis_off()
-            continue
-        image = panel.imshow(np.where(inner, policy.T, np.nan), "Blues", vmin=0, vmax=1, aspect="auto")
-        panel.figure.colorbar(image, ax=panel, label="Probability")
-        panel.set(xlabel="State", ylabel="Action", title=title)
-        panel.locator_params(integer=True, min_n_ticks=1)
+        own[0].set_ylabel(f"{textwrap.fill(case.setting, 20)}\n\nRow".lstrip())
+    return figure, (
+        "Arrows show the actions: on the left the preferred ones, and elsewhere by their probability. "
+        f"Each map has its own colour scale. {KEY}"
+    )
 
 
-def _verdict(survey: Survey, views: list[View]) -> str:
-    if survey.predicts:
-        error = survey.errors()[0]
-        return f"its root-mean-square error is {error:.3g}" if np.isfinite(error) else "it has no true values"
-    worth = f"its preferred actions are worth {survey.greedy_returns()[0]:.4g} from the start"
-    best = views[-1].values if views[-1].title == OPTIMAL else None
-    return worth + ("" if best is None else f", and the optimum is {survey.from_start(best):.4g}")
+def _charts(cases: list[Case]) -> tuple[Figure, str]:
+    """A column for each learner: its values and, unless it only predicts, its policy and the optimal one."""
+    count, predicts = len(cases), all(case.predicts for case in cases)
+    ratios = [1] if predicts else [1.7, 1, 1]
+    size = (3.0 if count > 1 else WIDE[0], 3.0 if predicts else 1.9)
+    figure, axes = panels(count, len(ratios), size, sharex="col", height_ratios=ratios)
+    for k, case in enumerate(cases):
+        (top, *lower), inner = axes[k::count], case.model.reachable & ~case.model.terminal
+        for title, marker in {LEARNT: "oC0", TRUE: "sC1", OPTIMAL: "xC2"}.items():
+            view = case.views.get(title)
+            if view and view.values is not None and not (predicts and title == OPTIMAL):
+                points = np.flatnonzero(inner), view.values[inner]
+                few = inner.sum() < 100
+                top.plot(
+                    *points, marker, fillstyle="none", ms=5 if few else 1, label=title, rasterized=not few
+                )
+        top.set(title=case.setting, ylabel="Value" * (k == 0))
+        top.locator_params("x", integer=True)
+        own, best = case.views.get(TRUE, case.views[LEARNT]), case.views.get(OPTIMAL)
+        for panel, view, title in zip(lower, (own, best), ("Its policy", "Optimal policy")):
+            policy = (
+                np.full(case.model.used.shape, np.nan) if not view or view.policy is None else view.policy
+            )
+            picture = np.where(inner, policy.T, np.nan)
+            image = panel.imshow(picture, "Blues", clim=(0, 1), aspect="auto", interpolation="nearest")
+            panel.set(title=title, ylabel="Action" * (k == 0))
+            panel.locator_params("y", integer=True, nbins=5, min_n_ticks=1)
+        axes[k - count].set_xlabel("State")
+    if not predicts:
+        figure.colorbar(image, ax=axes[count:], label="Probability")
+    legend(figure, axes[0])
+    return figure, ""
 
 
-def beside_optimal(results: Results) -> Plate | None:
+def beside_optimal(results: Results, see: str = "") -> Plate | None:
     """One learner from each of a few grid points, with the true values and the optimal policy."""
-    learners = {
-        k: results.learner(k)
-        for point in shown_points(results, 4)
-        if (k := example(results, point)) is not None
-    }
-    surveys = {
-        k: Survey(each)
-        for k, each in learners.items()
-        if Survey.applies(each) and len(each.env.model.start) <= MOST_STATES
-    }
-    if not surveys:
-        return arms(results)
-    grids = [each.model.coordinates.max(0) + 1 for each in surveys.values() if is_grid(each.model)]
-    height = max(rows / columns for columns, rows in grids) if len(grids) == len(surveys) else 0.8
-    figure, axes = panels(3, len(surveys), size=(3.5, 0.8 + 2.4 * min(height, 1.2)))
-    verdicts = []
-    for row, (learner, survey) in enumerate(surveys.items()):
-        with results.run.environment():
-            views, own = _views(survey), axes[3 * row : 3 * row + 3]
-            name = learner_name(results, learner)
-            verdicts.append(f"{name[0].upper()}{name[1:]} (γ = {survey.gamma:g}): {_verdict(survey, views)}.")
-        if is_grid(survey.model):
-            draw_maps(figure, own, survey, views)
-        else:
-            _lines(own, survey, views)
-        label = results.label(learner // results.settings.seeds)
-        own[0].set_title(": ".join(filter(None, (own[0].get_title(), label))))
-    legend(figure, next((panel for panel in axes if panel.get_legend_handles_labels()[1]), axes[0]))
-    key = (
-        " Arrows show the actions: on the left the preferred ones, and in the middle by their probability. "
-        "Each map has its own colour scale. A dot is a start, a star is an end, and grey is never entered."
-    )
-    return Plate(
+    shown = [
+        each
+        for each in examples(results, 4)
+        if Survey.applies(each.learner) and len(each.learner.env.model.start) <= MOST_STATES
+    ]
+    if not shown:
+        return arms(results, see)
+    with results.run.environment():
+        cases = list(map(_case, shown))
+    heights = [shape[0] / shape[1] for case in cases if (shape := grid_shape(case.model))]
+    figure, key = _maps(cases, max(heights)) if len(heights) == len(cases) else _charts(cases)
+    return plate(
         figure,
-        "What one learner has learnt, beside the true values of its own policy, exploration included, "
-        f"and the optimal values and policy, from dynamic programming.{key * bool(grids)} "
-        + " ".join(verdicts)
-        + omission(results, list(surveys)),
+        "What one learner has learnt, beside the exact values from dynamic programming. The true ones are "
+        "those of its own policy, exploration included.",
+        see,
+        key,
+        *(case.verdict for case in cases),
+        provenance(results, shown),
     )
 
 
-def _course(results: Results, measure: Callable[[Survey], np.ndarray], label: str, see: str) -> Plate | None:
+def _course(results: Results, measure: Callable[[Survey], np.ndarray], label: str, *see: str) -> Plate | None:
     """A measure of surveys against the episode. The learners are trained again for it."""
     shown = shown_points(results)
     learners = [results.learner(point * results.settings.seeds) for point in shown]
@@ -204,8 +146,8 @@ def _course(results: Results, measure: Callable[[Survey], np.ndarray], label: st
     with results.run.environment(), contextlib.suppress(exact.Unbounded):
         if seeds == 0 or all(np.isnan(measure(Survey(each))).all() for each in learners):
             return None
-        episodes = np.unique(np.linspace(1, results.settings.episodes, 25).round().astype(int))
-        figure, (axes,) = panels(size=(6.0, 3.4))
+        episodes = spread(1, results.settings.episodes, 25)
+        figure, (axes,) = panels(size=WIDE)
         for point in shown:
             course = np.stack(
                 [per_learner(run, measure) for run in retrace(results, point, episodes.tolist(), seeds)], 1
@@ -216,20 +158,17 @@ def _course(results: Results, measure: Callable[[Survey], np.ndarray], label: st
         axes.set_ylim(bottom=-0.02 * axes.get_ylim()[1])
         axes.locator_params("x", integer=True)
         legend(figure, axes)
-        method = f"Mean of {seeds} seeds, with its 95% bootstrap interval." if seeds > 1 else "One seed."
-        return Plate(figure, f"{see} {method}{omission(results, shown)}".strip())
+        return plate(figure, *see, averaging(seeds), omission(results, shown))
     return None
 
 
 def value_error(results: Results, see: str = "") -> Plate | None:
     """How far a predictor's values are from the truth, as it learns."""
     what = "The root-mean-square distance of the learnt values from the true ones, over the states."
-    return _course(results, Survey.errors, "RMS error", f"{what} {see}".strip())
+    return _course(results, Survey.errors, "RMS error", what, see)
 
 
 def optimality(results: Results, see: str = "") -> Plate | None:
     """How soon the preferred actions become an optimal policy."""
-    what = (
-        "The share of the learners whose preferred actions, without exploration, are optimal from the start."
-    )
-    return _course(results, Survey.is_optimal, "Share with an optimal policy", f"{what} {see}".strip())
+    what = "The share of learners whose preferred actions, without exploration, are optimal from the start."
+    return _course(results, Survey.is_optimal, "Share with an optimal policy", what, see)

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 
 from dopatorch.agents.reinforce import NaturalPolicyGradient
 from dopatorch.analysis.exact import Unbounded, evaluate_policy
-from dopatorch.analysis.figures import COLOURS, Plate, legend, legend_label, omission, panels, shown_points
+from dopatorch.analysis.figures import COLOURS, GREY, Plate, legend, panels, plate
+from dopatorch.analysis.figures.selection import legend_label, omission, shown_points
 from dopatorch.analysis.gradients import Geometry, flow, geometry_at, geometry_of
 from dopatorch.analysis.measures.gradients import all_in, chance_of_action, gradient_estimates
 from dopatorch.analysis.statistics import block_means
@@ -35,12 +36,13 @@ def corridor(results: Results) -> Plate | None:
         )
     below.set(xlabel="Probability p of going right", ylabel="Learners", xlim=(0, 1))
     for axes in (above, below):
-        axes.axvline(2 - np.sqrt(2), color=COLOURS[-1], linestyle=":")
+        axes.axvline(2 - np.sqrt(2), color=GREY, linestyle=":")
     legend(figure, below)
-    return Plate(
+    return plate(
         figure,
         "Above, the exact return of going right with the probability p. Always going one way never reaches "
-        f"the goal; the best p is 2 − √2 (dotted). Below, each learner's final p.{omission(results, shown)}",
+        "the goal; the best p is 2 − √2 (dotted). Below, each learner's final p.",
+        omission(results, shown),
     )
 
 
@@ -57,11 +59,12 @@ def estimates(results: Results) -> Plate | None:
         title = f"{legend_label(results, point)}: mean {own.mean():.3g}{spread}"
         panel.set(title=title.removeprefix(": "), ylabel="Learners")
     axes[-1].set_xlabel(f"Estimate of dJ/dθ from {episodes} episodes")
-    return Plate(
+    return plate(
         figure,
         "The policy is held fixed, and each learner averages the changes that its rule asks for. θ is a "
         "preference that all states share. Unbiased rules have the same mean, and the narrower one needs "
         "fewer episodes. δ is unbiased only if the critic is exact.",
+        omission(results, shown),
     )
 
 
@@ -89,7 +92,7 @@ def plateau(
     reward.set(xlabel="Time (step size × steps)", ylabel="Reward per step")
     share.set(xlabel="Time (step size × steps)", ylabel="Share of the steps spent in j")
     legend(figure, reward)
-    return Plate(
+    return plate(
         figure,
         f"Exact gradient ascent, with no sampling, from Pr(stay) = {stay[0]:g} in i and {stay[1]:g} in j. "
         "The ordinary gradient weights each state by how often it is visited, so it all but stops learning "
@@ -150,11 +153,13 @@ def paths(results: Results) -> Plate | None:
     axes.set(xlabel="Pr(stay in i)", ylabel="Pr(stay in j)", xlim=limits, ylim=limits, aspect="equal")
     legend(figure, axes)
     exact = (
-        " Lines follow the exact gradient. The natural gradient's depends only on the policies that the "
+        "Lines follow the exact gradient. The natural gradient's depends only on the policies that the "
         "weights can express, and the ordinary one's on how they express them."
     )
-    return Plate(
+    return plate(
         figure,
         "The policy as it learns; the best is at the top left. Marks are the shares of the choices of all "
-        f"seeds, at even intervals.{exact * lines}{omission(results, shown)}",
+        "seeds, at even intervals.",
+        exact * lines,
+        omission(results, shown),
     )

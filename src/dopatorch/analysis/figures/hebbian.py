@@ -4,54 +4,36 @@ import numpy as np
 import torch
 
 from dopatorch.agents.correlation import ICO, ISO, Correlator, Hebb
-from dopatorch.analysis.figures import (
-    COLOURS,
-    Plate,
-    band,
-    example,
-    legend,
-    legend_label,
-    omission,
-    panels,
-    shown_points,
-)
-from dopatorch.analysis.statistics import block_means
+from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, legend, panels, plate
+from dopatorch.analysis.figures.curves import draw_curves
+from dopatorch.analysis.figures.selection import example, examples, provenance, shown_points
+from dopatorch.analysis.trials import series
 from dopatorch.envs.reflex import Pairing, ReflexLoop
 from dopatorch.nn.filters import BandPass
 from dopatorch.rules.hebbian import hebb_window, stdp_window
-from dopatorch.training.results import Results, point_label
+from dopatorch.training.results import Results
 
 WINDOWS = {Hebb: hebb_window, ISO: stdp_window, ICO: stdp_window}
 MOST_PANELS = 4
 
 
-def examples(results: Results, agent: type, env: type = object) -> list[int]:
-    """A learner from each of a few grid points, if its parts are of these kinds."""
-    chosen = (example(results, point) for point in shown_points(results, MOST_PANELS))
-    learners = {k: results.learner(k) for k in chosen if k is not None}
-    return [k for k, each in learners.items() if isinstance(each.agent, agent) and isinstance(each.env, env)]
-
-
 def window(results: Results) -> Plate | None:
     """The first trial's weight change against the interval, with a panel for each other setting."""
     curves: dict[str, list[tuple[int, float, Correlator]]] = {}
-    for number, point in enumerate(results.run.points):
-        if (k := example(results, number)) is None:
-            continue
-        label = point_label({key: x for key, x in point.items() if key != "env.interval"})
-        if label in curves or len(curves) < MOST_PANELS:
-            agent, env = (learner := results.learner(k)).agent, learner.env
+    settings = series(results, "env.interval")
+    for label, points in list(settings.items())[:MOST_PANELS]:
+        for each in filter(None, (example(results, point) for point in points)):
+            agent, env = each.learner.agent, each.learner.env
             if isinstance(agent, Correlator) and isinstance(env, Pairing) and agent.mu > 0:
-                change = (results.run.history.tables["w_1"][k, 0] - agent.initial) / agent.mu
-                curves.setdefault(label, []).append(
-                    (int(env.onsets[0, 0] - env.onsets[0, 1]), float(change), agent)
-                )
+                change = (results.run.history.tables["w_1"][each.number, 0] - agent.initial) / agent.mu
+                interval = int(env.onsets[0, 0] - env.onsets[0, 1])
+                curves.setdefault(label, []).append((interval, float(change), agent))
     if not curves:
         return None
     figure, axes = panels(len(curves), size=(3.8, 3.1))
     for panel, (label, curve) in zip(axes, curves.items()):
         intervals, changes, (agent, *_) = zip(*curve)
-        panel.axhline(0, color=COLOURS[7], linewidth=0.6)
+        panel.axhline(0, color=GREY, linewidth=0.6)
         if isinstance(h := agent.filter, BandPass) and type(agent) in WINDOWS:
             fine = torch.linspace(min(intervals), max(intervals), 400)
             theory = agent.reflex * WINDOWS[type(agent)](fine, float(h.a), float(h.b), float(h.sigma))
@@ -59,47 +41,50 @@ def window(results: Results) -> Plate | None:
         panel.plot(intervals, changes, "o", markersize=3, color=COLOURS[0], label="Simulated")
         panel.set(xlabel="Interval from x₁ to x₀ (steps)", ylabel="Δw₁ / μ", title=label)
     legend(figure, axes[0])
-    return Plate(
+    return plate(
         figure,
         "The weight change from one pairing. A differential rule strengthens an input that comes before the "
         "reflex and weakens one that comes after it; Hebb's rule is blind to the order. The closed form is "
-        f"for continuous time and w₁ near 0. At most {MOST_PANELS} settings are shown.",
+        "for continuous time and w₁ near 0.",
+        f"{len(curves)} of the {len(settings)} settings are shown." * (len(curves) < len(settings)),
     )
 
 
 def stability(results: Results) -> Plate | None:
-    if not (learners := examples(results, Correlator, Pairing)):
+    if not (shown := examples(results, MOST_PANELS, Correlator, Pairing)):
         return None
-    shown = shown_points(results)
-    figure, (axes,) = panels(size=(6.0, 3.8))
-    for point in shown:
-        trials, w = block_means(results.table("w_1", point), 2000)
-        band(axes, trials + 1, w, label=legend_label(results, point))
-    for pairings in {int(results.learner(k).env.pairings) for k in learners}:
-        if pairings < results.settings.episodes:
-            axes.axvline(pairings, color=COLOURS[7], linestyle=":")
+    figure, (axes,) = panels(size=WIDE)
+    method = draw_curves(axes, results, "w_1", 2000)
+    stops = {int(each.learner.env.pairings) for each in shown} & set(range(results.settings.episodes))
+    for stop in stops:
+        axes.axvline(stop, color=GREY, linestyle=":")
     axes.set(xlabel="Trial", ylabel="Predictive weight w₁")
-    ends = np.abs(np.nan_to_num(results.table("w_1")[:, -1]))
-    ends = results.by_point(ends)[shown]
-    if 0 < 20 * np.median(ends) < ends.max():  # one that runs away would flatten the rest
-        axes.set_ylim(min(0, np.nanmin(results.table("w_1"))), 3 * float(np.median(ends)))
+    weights = results.by_point(results.table("w_1"))[shown_points(results)]
+    ends = np.abs(np.nan_to_num(weights[..., -1]))
+    if runs_away := bool(0 < 20 * np.median(ends) < ends.max()):  # and would flatten the rest
+        axes.set_ylim(min(0, np.nanmin(weights)), 2 * float(np.median(ends)))
     legend(figure, axes)
-    return Plate(
+    alone = (
+        "After the dotted line the predictor comes alone. A weight that still changes is correlating its "
+        "input with itself."
+    )
+    return plate(
         figure,
-        "After the dotted line, if there is one, the predictor comes alone. A weight that still changes is "
-        "correlating its input with itself. A curve that leaves the frame has its final value in the table."
-        + omission(results, shown),
+        "The weight of an input that comes before the reflex.",
+        alone * bool(stops),
+        "A curve that leaves the frame has its final value in the table." * runs_away,
+        method,
     )
 
 
 def loop(results: Results) -> Plate | None:
     """The reflex input and the action, in the first trial and in the last."""
-    if not (learners := examples(results, Correlator, ReflexLoop)):
+    if not (shown := examples(results, MOST_PANELS, Correlator, ReflexLoop)):
         return None
     trials = sorted({0, results.settings.episodes - 1})
-    figure, axes = panels(len(trials), len(learners), size=(3.8, 2.3), sharex=True, sharey="row")
-    for row, learner in enumerate(learners):
-        trace, label = results.steps(learner, trials), results.label(learner // results.settings.seeds)
+    figure, axes = panels(len(trials), len(shown), size=(3.8, 2.3), sharex=True, sharey="row")
+    for row, each in enumerate(shown):
+        trace, label = results.steps(each.number, trials), each.setting
         active = trace[(trace[["x_0", "x_1", "action_0"]].abs() > 0.01).any(axis=1)]
         for panel, trial in zip(axes[row * len(trials) :], trials):
             steps = trace[(trace.episode == trial) & (trace.step <= max(active.step, default=0) + 10)]
@@ -107,9 +92,11 @@ def loop(results: Results) -> Plate | None:
             panel.plot(steps.step, steps.x_0, color=COLOURS[1], label="Reflex input x₀")
             panel.plot(steps.step, steps.action_0, color=COLOURS[0], label="Action v")
             panel.set(xlabel="Step", ylabel="Signal", title=f"{label}, " * bool(label) + f"trial {trial + 1}")
+            panel.label_outer()
     legend(figure, axes[0])
-    return Plate(
+    return plate(
         figure,
         "A reflex alone acts only after the disturbance is felt. A learnt action starts with the predictor, "
-        "and if its timing fits it meets the disturbance as it arrives." + omission(results, learners),
+        "and if its timing fits it meets the disturbance as it arrives.",
+        provenance(results, shown),
     )

@@ -8,55 +8,23 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.axes import Axes
-from matplotlib.collections import EllipseCollection, LineCollection
-from matplotlib.patches import Circle, Polygon, Rectangle
+from matplotlib.collections import EllipseCollection
 
 from dopatorch.agents import PolicyAgent, Situation
-from dopatorch.analysis.figures import COLOURS, Plate, example, learner_name, omission, panels, shown_points
+from dopatorch.analysis.figures import COLOURS, Plate, panels, plate
+from dopatorch.analysis.figures.arenas import KEY, draw_arena, draw_path
+from dopatorch.analysis.figures.selection import Example, examples, numbered, provenance
 from dopatorch.core import Count
 from dopatorch.envs import Arena
-from dopatorch.envs.layout import Goal
 from dopatorch.nn import PlaceCells
 from dopatorch.rules.choice import masked
 from dopatorch.training.results import Results
 
-SQUARE = (3.3, 3.1)
 
-
-def _arenas(results: Results, most: int) -> list[int]:
-    """An example learner from each of a few grid points, if it is in an arena."""
-    learners = (example(results, point) for point in shown_points(results, most))
-    return [k for k in learners if k is not None and isinstance(results.learner(k).env, Arena)]
-
-
-def draw_goal(axes: Axes, goal: Goal, episode: int) -> None:
-    style: dict = {"fill": False, "edgecolor": COLOURS[1], "linewidth": 1.5, "zorder": 4}
-    centre = goal.at(episode)
-    if goal.size:
-        axes.add_patch(Rectangle(tuple(centre - np.divide(goal.size, 2)), *goal.size, **style))
-    else:
-        axes.add_patch(Circle(centre, goal.radius or 0, **style))
-
-
-def draw_arena(axes: Axes, env: Arena, episode: int = 0, starts: bool = True) -> None:
-    """Its outline, walls and starts, and its goals as they lie in an episode."""
-    floor = env.geometry.floor
-    style: dict = {"fill": False, "edgecolor": "black", "linewidth": 1.2, "zorder": 3}
-    middle, radius = tuple(np.mean([floor.low, floor.high], 0)), (floor.high[0] - floor.low[0]) / 2
-    axes.add_patch(Polygon(floor.corners, **style) if floor.corners else Circle(middle, radius, **style))
-    axes.add_collection(LineCollection(floor.walls, colors="black", linewidths=2, zorder=3))
-    for goal in env.goals.settings["goals"] if env.goals else ():
-        draw_goal(axes, goal, episode)
-    if starts:
-        axes.plot(*env.starts.T, "o", color=COLOURS[1], markersize=4, zorder=4)
-    xlim, ylim = np.transpose([floor.low, floor.high]) + (-radius / 50, radius / 50)
-    axes.set(xlim=xlim, ylim=ylim, xlabel="x (cm)", ylabel="y (cm)", aspect="equal")
-
-
-class Survey(NamedTuple):
+class Lattice(NamedTuple):
     """A copy of one learner standing on each point of a lattice that lies on the floor."""
 
-    lattice: np.ndarray
+    points: np.ndarray
     """(y, x, 2)"""
     inside: np.ndarray
     agent: PolicyAgent
@@ -65,123 +33,114 @@ class Survey(NamedTuple):
     def map(self, axes: Axes, values: torch.Tensor, label: str, **style: Any) -> None:
         image = np.full(self.inside.shape, np.nan)
         image[self.inside] = values.numpy()
-        mesh = axes.pcolormesh(*np.moveaxis(self.lattice, 2, 0), image, rasterized=True, **style)
+        mesh = axes.pcolormesh(*np.moveaxis(self.points, 2, 0), image, rasterized=True, **style)
         axes.figure.colorbar(mesh, ax=axes, label=label, shrink=0.8)
 
 
-def _survey(results: Results, learner: int, across: int) -> Survey:
-    geometry, inside = results.learner(learner).env.geometry, np.zeros(0, bool)
+def _lattice(results: Results, rat: Example, across: int) -> Lattice:
+    geometry, inside = rat.learner.env.geometry, np.zeros(0, bool)
     while not inside.any():  # a narrow floor can slip between the points
-        lattice, across = geometry.floor.lattice(across), 2 * across
-        inside = geometry.contains(torch.from_numpy(lattice)).numpy()
-    copies = results.learner(learner, copies=int(inside.sum()))
-    copies.env.position.copy_(torch.from_numpy(lattice[inside]))
+        points, across = geometry.floor.lattice(across), 2 * across
+        inside = geometry.contains(torch.from_numpy(points)).numpy()
+    copies = results.learner(rat.number, copies=int(inside.sum()))
+    copies.env.position.copy_(torch.from_numpy(points[inside]))
     state, legal = copies.env.observe()
-    return Survey(lattice, inside, copies.agent, Situation(copies.agent.features.expected(state), legal))
+    return Lattice(points, inside, copies.agent, Situation(copies.agent.features.expected(state), legal))
+
+
+def _name_rows(axes: list[Axes], rats: list[Example]) -> None:
+    """Only the first panel of each rat's row keeps its y labels, beside the name of the rat's setting."""
+    columns = len(axes) // len(rats)
+    for k, panel in enumerate(axes):
+        label = f"{textwrap.fill(rats[k // columns].setting, 32)}\n\ny (cm)".lstrip()
+        panel.set_ylabel(label * (k % columns == 0))
 
 
 def place_fields(results: Results) -> Plate | None:
-    with_cells = (
-        k
-        for k in _arenas(results, 4)
-        if isinstance(getattr(results.learner(k).agent, "features", 0), PlaceCells)
-    )
-    if (learner := next(with_cells, None)) is None:
+    rats = examples(results, 4, PolicyAgent, Arena)
+    if not (rat := next((x for x in rats if isinstance(x.learner.agent.features, PlaceCells)), None)):
         return None
-    rat = results.learner(learner)
-    survey, cells = _survey(results, learner, 50), rat.agent.features
-    rates = cells.dense(survey.situation.code)[:, : cells.cells]
-    figure, (fields, single, coverage, silence) = panels(2, 2, size=(3.7, 3.0))
+    lattice, cells, env = _lattice(results, rat, 50), rat.learner.agent.features, rat.learner.env
+    rates = cells.dense(lattice.situation.code)[:, : cells.cells]
+    figure, axes = panels(2, 2, size=(3.5, 2.8), sharex=True, sharey=True)
+    fields, single, coverage, gaps = axes
     diameters, centres = 2 * cells.widths[0].numpy(), cells.centres[0].numpy()
-    style: dict = {"facecolor": (COLOURS[0], 0.15 if cells.spiking else 0.02), "edgecolor": (COLOURS[0], 0.4)}
-    fields.add_collection(
-        EllipseCollection(
-            *(diameters, diameters, 0),
-            units="xy",
-            offsets=centres,
-            offset_transform=fields.transData,
-            linewidth=0.3,
-            **style,
-        )
+    discs = EllipseCollection(
+        *(diameters, diameters, 0),
+        units="xy",
+        offsets=centres,
+        offset_transform=fields.transData,
+        linewidth=0.3,
+        facecolor=(COLOURS[0], 0.15 if cells.spiking else 0.02),
+        edgecolor=(COLOURS[0], 0.4),
     )
-    silent, floor = (1 - rates).prod(1), rat.env.geometry.floor
+    fields.add_collection(discs)
+    floor, total = env.geometry.floor, rates.sum(1)
     landmark = np.mean(floor.walls[0] if floor.walls else [floor.low, floor.high], 0)
-    cell = np.hypot(*(centres - landmark).T).argmin()
-    survey.map(
-        single, rates[:, cell], "Probability of a spike" if cells.spiking else "Rate", vmin=0, cmap="Blues"
-    )
-    survey.map(coverage, rates.sum(1), "Expected spikes per step" if cells.spiking else "Summed rate", vmin=0)
+    nearest = rates[:, np.hypot(*(centres - landmark).T).argmin()]
+    lattice.map(single, nearest, "Probability of a spike" if cells.spiking else "Rate", vmin=0, cmap="Blues")
+    lattice.map(coverage, total, "Expected spikes per step" if cells.spiking else "Summed rate", vmin=0)
     if cells.spiking:
-        survey.map(silence, silent, "Probability that no cell fires", vmin=0, vmax=1, cmap="Greys")
+        lattice.map(gaps, silent := (1 - rates).prod(1), "Pr(no cell fires)", vmin=0, vmax=1, cmap="Greys")
+        firing = (
+            f"Averaged over the floor, {total.mean():.1f} cells fire per step, and the chance that none does "
+            f"is {silent.mean():.2%}. Such a step teaches nothing, so look for dark gaps."
+        )
     else:
-        survey.map(silence, rates.amax(1), "Highest rate of any cell", vmin=0, vmax=1, cmap="gray")
-    for panel, title in zip(figure.axes, (f"{cells.cells} place fields", "One field", "Coverage", "Gaps")):
-        draw_arena(panel, rat.env)
+        lattice.map(gaps, rates.amax(1), "Highest rate of any cell", vmin=0, vmax=1, cmap="gray")
+        firing = f"Averaged over the floor, their rates sum to {total.mean():.1f}. A gap would be dark."
+    for panel, title in zip(axes, (f"{cells.cells:,} place fields", "One field", "Coverage", "Gaps")):
+        draw_arena(panel, env)
         panel.set_title(title)
-    firing = (
-        f"Over the arena {rates.sum(1).mean():.1f} cells fire per step. "
-        f"On {silent.mean():.1%} of steps none does, so that nothing is learnt there."
-        if cells.spiking
-        else f"Over the arena their rates sum to {rates.sum(1).mean():.1f} on average."
-    )
-    return Plate(
-        figure,
-        f"The place fields of one rat ({learner_name(results, learner)}), each drawn as a disc of radius σ. "
-        f"{firing} Starts are orange dots, and goals are outlined in orange.",
-    )
+        panel.label_outer()
+    what = f"The place fields of one rat ({rat.name}), each drawn as a disc of radius σ."
+    return plate(figure, what, firing, KEY)
 
 
-def _draw_path(axes: Axes, env: Arena, trace: pd.DataFrame, trial: int) -> None:
+def _draw_trial(axes: Axes, env: Arena, trace: pd.DataFrame, trial: int) -> None:
     steps = trace[trace.episode == trial]
-    draw_arena(axes, env, trial)
-    axes.plot([*steps.x, steps.next_x.iloc[-1]], [*steps.y, steps.next_y.iloc[-1]], linewidth=0.8)
-    axes.set_title(f"Trial {trial + 1}: {len(steps)} steps")
+    draw_path(axes, env, np.vstack([steps[["x", "y"]], steps[["next_x", "next_y"]].tail(1)]), trial)
+    axes.set_title(f"Trial {trial + 1}: {len(steps):,} steps")
 
 
 def paths(results: Results, trials: Sequence[Count] = (1, 8, 32)) -> Plate | None:
     """These trials, counted from 1, and the last."""
-    if not (learners := _arenas(results, 3)):
+    if not (rats := examples(results, 3, env=Arena)):
         return None
     last = results.settings.episodes
     shown = sorted({min(trial, last) - 1 for trial in (*trials, last)})
-    figure, axes = panels(len(shown), len(learners), size=(2.5, 2.6))
-    for row, learner in enumerate(learners):
-        trace, env = results.steps(learner, shown), results.learner(learner).env
+    figure, axes = panels(len(shown), len(rats), size=(2.4, 2.7), sharey="row")
+    for row, rat in enumerate(rats):
+        trace = results.steps(rat.number, shown)
         for panel, trial in zip(axes[row * len(shown) :], shown):
-            _draw_path(panel, env, trace, trial)
-        if label := results.label(learner // results.settings.seeds):
-            axes[row * len(shown)].set_ylabel(f"{textwrap.fill(label, 32)}\n\ny (cm)")
-    names = "; ".join(learner_name(results, learner) for learner in learners)
-    return Plate(
-        figure,
-        f"Early and late paths of one rat per row ({names}). "
-        "Where it learns, a search gives way to a run at the goal." + omission(results, learners),
-    )
+            _draw_trial(panel, rat.learner.env, trace, trial)
+    _name_rows(axes, rats)
+    what = "A rat's early and late paths. Where it learns, a search gives way to a run at the goal."
+    return plate(figure, what, KEY, provenance(results, rats))
 
 
 def values(results: Results) -> Plate | None:
-    learners = [k for k in _arenas(results, 3) if isinstance(results.learner(k).agent, PolicyAgent)]
-    if not learners:
+    if not (rats := examples(results, 3, PolicyAgent, Arena)):
         return None
-    figure, axes = panels(2, len(learners), size=(3.9, 3.3))
-    for learner, value_map, field in zip(learners, axes[::2], axes[1::2]):
-        env, label = results.learner(learner).env, results.label(learner // results.settings.seeds)
-        survey = _survey(results, learner, 50)
-        survey.map(value_map, survey.agent.state_value(survey.situation), "Value")
-        lattice, inside, agent, (code, legal) = _survey(results, learner, 20)
+    figure, axes = panels(2, len(rats), size=(3.7, 3.3), sharey="row")
+    for rat, value_map, field in zip(rats, axes[::2], axes[1::2]):
+        env, fine = rat.learner.env, _lattice(results, rat, 50)
+        fine.map(value_map, fine.agent.state_value(fine.situation), "Value")
+        points, inside, agent, (code, legal) = _lattice(results, rat, 20)
         preferences = agent.preferences(code)
         arrows = env.actions.coordinates[masked(preferences, legal).argmax(1)].numpy()
         learnt = (preferences.amax(1) > preferences.amin(1)).numpy()
-        field.quiver(*lattice[inside][learnt].T, *arrows[learnt].T, pivot="middle", scale=26, width=0.004)
+        field.quiver(*points[inside][learnt].T, *arrows[learnt].T, pivot="middle", scale=26, width=0.004)
         for panel, title in ((value_map, "Value map"), (field, "Action field")):
             draw_arena(panel, env, results.settings.episodes - 1)
-            panel.set_title(title + f": {label}" * bool(label))
-    names = "; ".join(learner_name(results, learner) for learner in learners)
-    return Plate(
+            panel.set_title(title)
+    _name_rows(axes, rats)
+    return plate(
         figure,
-        f"What one rat has learnt ({names}). Once it knows the way, value rises toward the goal, and along "
-        "its usual route the preferred actions lead there. Places that it seldom visits stay unreliable."
-        + omission(results, learners),
+        "What a rat has learnt. Once it knows the way, value rises toward the goal, and along its usual "
+        "route the preferred actions lead there. Places that it seldom visits stay unreliable.",
+        KEY,
+        provenance(results, rats),
     )
 
 
@@ -189,20 +148,23 @@ def divergence(results: Results) -> Plate | None:
     """Needs the measure `navigation.convergence`."""
     learners = results.learners
     divergent = learners[learners.get("divergent", pd.Series(False, learners.index)).fillna(False)]
-    if divergent.empty or not isinstance(results.learner(divergent.index[0]).env, Arena):
+    if divergent.empty:
         return None
-    learner = int(divergent.sort_values(["learning_time", "learner"]).index[0])
-    steps = results.run.history.tables["steps"][learner]
+    rat = numbered(results, int(divergent.sort_values(["learning_time", "learner"]).index[0]))
+    if not isinstance(rat.learner.env, Arena):
+        return None
+    steps = results.run.history.tables["steps"][rat.number]
     best, late = int(steps.argmin()), len(steps) - 1 - int(steps[::-1][:10].argmax())
-    trace, env = results.steps(learner, [best, late]), results.learner(learner).env
-    figure, (curve, *arenas) = panels(3, size=SQUARE)
+    trace = results.steps(rat.number, [best, late])
+    figure, (curve, *arenas) = panels(3, size=(3.3, 3.1))
     curve.plot(np.arange(len(steps)) + 1, steps, linewidth=0.7)
-    curve.set(xlabel="Trial", ylabel="Steps to the goal", title=f"Learner {learner}")
+    curve.set(xlabel="Trial", ylabel="Steps to the goal", title=f"Learner {rat.number}", ylim=(0, None))
     for panel, trial in zip(arenas, (best, late)):
-        _draw_path(panel, env, trace, trial)
-    return Plate(
+        _draw_trial(panel, rat.learner.env, trace, trial)
+    return plate(
         figure,
-        f"{len(divergent)} of {len(learners)} runs ended divergent. This one "
-        f"({learner_name(results, learner)}) is shown with its shortest path and the longest of its last "
-        "ten. Its numbers stay bounded: it is the behaviour that fails to settle.",
+        f"{len(divergent):,} of {len(learners):,} runs ended divergent. The one of them that learnt soonest "
+        f"({rat.name}) is shown with its shortest path and the longest of its last ten. Its numbers stay "
+        "bounded: it is the behaviour that fails to settle.",
+        KEY,
     )

@@ -1,10 +1,14 @@
 """What hidden units and continuous policies have learnt."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
+from dopatorch.agents import PolicyAgent
 from dopatorch.agents.coagents import Coagents
-from dopatorch.analysis.figures import Plate, example, learner_name, legend, panels, shown_points
+from dopatorch.analysis.figures import COLOURS, WIDE, Plate, legend, panels, plate
+from dopatorch.analysis.figures.selection import examples, omission, provenance
 from dopatorch.analysis.gradients import seen_states
 from dopatorch.core import select
 from dopatorch.envs.gradient_tasks import Reach
@@ -15,11 +19,8 @@ from dopatorch.training.results import Results
 MOST_ROWS, MOST_STATES = 24, 64
 
 
-def _first_layer(results: Results, number: int) -> np.ndarray | None:
+def _first_layer(learner: Any) -> np.ndarray | None:
     """Pr(bit = 1), (units, states), in the states that are not terminal."""
-    learner = results.learner(number)
-    if not isinstance(learner.agent, Coagents) or not isinstance(learner.env, FiniteMDP):
-        return None
     model = learner.env.current_model
     if len(states := seen_states(model)[~model.terminal]) > MOST_STATES:
         return None
@@ -30,11 +31,11 @@ def _first_layer(results: Results, number: int) -> np.ndarray | None:
 def hidden_units(results: Results) -> Plate | None:
     """How the first layer's units fire in each state, for as many seeds as fit."""
     pictures, seeds = {}, results.settings.seeds
-    for point in shown_points(results, 4):
-        if (first := example(results, point)) is None or (one := _first_layer(results, first)) is None:
-            continue
-        sound = [k for k in range(first, (point + 1) * seeds) if not results.overflowed[k]]
-        pictures[point] = np.array([_first_layer(results, k) for k in sound[: max(1, MOST_ROWS // len(one))]])
+    for each in examples(results, 4, Coagents, FiniteMDP):
+        if (one := _first_layer(each.learner)) is not None:
+            sound = [k for k in range(each.number, (each.point + 1) * seeds) if not results.overflowed[k]]
+            some = sound[: max(1, MOST_ROWS // len(one))]
+            pictures[each.point] = np.array([_first_layer(results.learner(k)) for k in some])
     if not pictures:
         return None
     figure, axes = panels(len(pictures), size=(3.0, 3.2))
@@ -47,37 +48,34 @@ def hidden_units(results: Results) -> Plate | None:
         panel.set_ylabel(f"{learners} learners" + f" × {units} units" * (units > 1))
         panel.locator_params("x", integer=True)
     figure.colorbar(image, ax=axes, label="Probability of firing")
-    return Plate(
+    return plate(
         figure,
         "Each row is a hidden unit, and white lines part the learners. A unit helps by firing differently in "
         "states that need different actions. Which of them it marks with a 1 is a matter of chance.",
+        omission(results, pictures),
     )
 
 
 def reaching(results: Results) -> Plate | None:
     """The Gaussian policy of one learner per grid point, beside the optimal controller."""
-    places = torch.linspace(-1, 1, 101)
-    figure, (axes,) = panels(size=(5.0, 3.4))
-    for point in shown_points(results):
-        if (number := example(results, point)) is None:
-            continue
-        learner = results.learner(number, len(places))
-        agent = learner.agent
-        if not isinstance(learner.env, Reach) or not isinstance(getattr(agent, "policy", None), Gaussian):
-            continue
-        preferences = agent.preferences(agent.features.expected(places[:, None]))
-        mean, sigma = (each[:, 0] for each in agent.policy.moments(preferences))
-        (line,) = axes.plot(places, mean, label=learner_name(results, number))
-        axes.fill_between(places, mean - sigma, mean + sigma, color=line.get_color(), alpha=0.2, linewidth=0)
-        axes.plot(
-            places, -learner.env.best_gain(float(agent.gamma[0])) * places, "--", color=line.get_color()
-        )
-    if not axes.lines:
+    reachers = examples(results, len(COLOURS), PolicyAgent, Reach)
+    if not (shown := [each for each in reachers if isinstance(each.learner.agent.policy, Gaussian)]):
         return None
+    places = torch.linspace(-1, 1, 101)
+    figure, (axes,) = panels(size=WIDE)
+    for each, colour in zip(shown, COLOURS):
+        agent = results.learner(each.number, len(places)).agent
+        preferences = agent.preferences(agent.features.expected(places[:, None]))
+        mean, sigma = (moment[:, 0] for moment in agent.policy.moments(preferences))
+        axes.plot(places, mean, color=colour, label=each.setting or "Learnt")
+        axes.fill_between(places, mean - sigma, mean + sigma, color=colour, alpha=0.2, linewidth=0)
+        axes.plot(places, -each.learner.env.best_gain(float(agent.gamma[0])) * places, "--", color=colour)
+    axes.plot([], "k--", label="Optimal")
     axes.set(xlabel="Position x", ylabel="Move a")
     legend(figure, axes)
-    return Plate(
+    return plate(
         figure,
         "The mean move at each position, with one standard deviation to either side. The dashed line is the "
         "best controller for the same γ, a = −k·x, from the Riccati equation.",
+        provenance(results, shown),
     )

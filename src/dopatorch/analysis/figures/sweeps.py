@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from dopatorch.analysis.comparison import Comparison
-from dopatorch.analysis.figures import COLOURS, Plate, band, legend, panels
+from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, band, legend, panels
+from dopatorch.analysis.figures.selection import owning_up
 from dopatorch.analysis.statistics import block_means, mean_interval
 
 MOST_KEYS, MOST_LEVELS, BEST = 4, 40, 5
@@ -48,7 +49,7 @@ def sensitivity(comparison: Comparison) -> Plate | None:
     figure, axes = panels(len(keys), 1 + diverges, size=(3.6 if len(keys) > 1 else 5.5, 2.7), sharey="row")
     for k, key in enumerate(keys):
         x = pd.Series(_positions(axes[k], ranking[key]), ranking.index)
-        axes[k].plot(x, scores, ".", color=COLOURS[-1], markersize=3, label="each setting", rasterized=True)
+        axes[k].plot(x, scores, ".", color=GREY, markersize=3, label="Each setting", rasterized=True)
         ordered = pd.api.types.is_numeric_dtype(ranking[key]) and x.nunique() <= MOST_LEVELS
         if x.nunique() <= MOST_LEVELS:
             best = x.drop_duplicates().sort_values()
@@ -56,7 +57,11 @@ def sensitivity(comparison: Comparison) -> Plate | None:
                 _, low, high = np.array([mean_interval(comparison.held_out(each)) for each in best.index]).T
             shown = scores[best.index]
             axes[k].plot(
-                best, shown, "o-" if ordered else "o", markersize=4, label="best of the other settings"
+                best,
+                shown,
+                "o-" if ordered else "o",
+                markersize=4,
+                label="With the best of the other settings",
             )
             axes[k].vlines(best[shown.notna()], low[shown.notna()], high[shown.notna()])
         axes[k].set(xlabel=key, ylabel=comparison.objective.measure if k == 0 else "")
@@ -107,19 +112,16 @@ def heat_maps(comparison: Comparison) -> Plate | None:
 
 def best_curves(comparison: Comparison, column: str, table: Callable[[pd.DataFrame], np.ndarray]) -> Plate:
     """`table` gives the (learners, episodes) values of some of the comparison's rows."""
-    figure, (axes,) = panels(size=(6.0, 3.8))
+    figure, (axes,) = panels(size=WIDE)
     rows, top = comparison.rows, comparison.ranking.head(BEST)
     for setting, lost in top.overflowed.items():
         if len(sound := rows[(rows.setting == setting) & ~rows.overflowed]):
             episodes, means = block_means(table(sound), 200)
-            band(
-                axes,
-                episodes + 1,
-                means,
-                label=comparison.label(setting) + f" ({lost} overflowed, left out)" * bool(lost),
-            )
+            band(axes, episodes + 1, means, label=owning_up(comparison.label(setting), lost))
     axes.set(xlabel="Episode", ylabel=column.capitalize())
     legend(figure, axes)
     return Plate(
-        figure, f"The best {len(top)} settings: means over all their seeds, with 95% bootstrap intervals."
+        figure,
+        f"The best {len(top)} settings: means over all their seeds, with 95% bootstrap intervals. Settings "
+        "that end alike may differ in how soon they get there.",
     )

@@ -7,7 +7,8 @@ import numpy as np
 
 from dopatorch.agents.prediction import TD
 from dopatorch.analysis import exact
-from dopatorch.analysis.figures import COLOURS, Plate, legend, omission, panels, shown_points
+from dopatorch.analysis.figures import COLOURS, Plate, legend, panels, plate, spread
+from dopatorch.analysis.figures.selection import omission, shown_points
 from dopatorch.analysis.survey import Survey, retrace
 from dopatorch.core import select
 from dopatorch.nn import Linear
@@ -47,6 +48,10 @@ def _expected(untrained: Any, steps: int) -> np.ndarray | None:
     )
 
 
+def _drawable(weights: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(weights) < 1e30, weights, np.nan)
+
+
 def course(results: Results, see: str = "") -> Plate | None:
     """For linear TD with a few weights, on a continuing finite task."""
     seeds = results.settings.seeds
@@ -54,7 +59,7 @@ def course(results: Results, see: str = "") -> Plate | None:
     if not shown:
         return None
     figure, axes = panels(len(shown), size=(4.0, 3.4))
-    episodes = np.unique(np.linspace(0, results.settings.episodes, 50).round().astype(int))
+    episodes = spread(0, results.settings.episodes, 50)
     for panel, point in zip(axes, shown):
         tables: list[list[float]] = []
         for run in retrace(results, point, episodes.tolist(), 1):
@@ -65,14 +70,10 @@ def course(results: Results, see: str = "") -> Plate | None:
                     expected = _expected(select(learner, [0]).cpu(), steps[-1])
             tables.append(learner.agent.value.table.flatten().tolist())
         for k, weight in enumerate(np.transpose(tables)):
-            panel.plot(
-                steps, np.where(np.abs(weight) < 1e30, weight, np.nan), color=COLOURS[k], label=f"w{k + 1}"
-            )
+            panel.plot(steps, _drawable(weight), color=COLOURS[k], label=f"w{k + 1}")
             if expected is not None:
-                panel.plot(
-                    np.where(np.abs(expected[:, k]) < 1e30, expected[:, k], np.nan), ":", color=COLOURS[k]
-                )
+                panel.plot(_drawable(expected[:, k]), ":", color=COLOURS[k])
         panel.set(xlabel="Step", ylabel="Weight", title=results.label(point))
     legend(figure, axes[0])
     method = f"The weights of seed {results.settings.seed}. Any dotted lines are the noiseless update."
-    return Plate(figure, f"{see} {method}{omission(results, shown)}".strip())
+    return plate(figure, see, method, omission(results, shown))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from dopatorch.analysis.figures import COLOURS, Plate, legend, panels
+from dopatorch.analysis.figures import COLOURS, GREY, Plate, legend, panels, wrapped
 from dopatorch.analysis.statistics import block_means
 from dopatorch.animals.fitting.choices import Choices
 from dopatorch.animals.fitting.fit import Check, Fit
@@ -25,7 +25,7 @@ def comparison(fits: Sequence[Fit]) -> Plate:
         spread = np.linspace(-0.25, 0.25, len(gain) + 2)[1:-1]
         axes.plot(gain, k + spread, "o", color=COLOURS[k % len(COLOURS)], alpha=0.5, markersize=4)
         axes.plot([gain.mean()] * 2, [k - 0.35, k + 0.35], color="black")
-    axes.axvline(0, color="grey", linestyle=":")
+    axes.axvline(0, color=GREY, linestyle=":")
     axes.set_yticks(range(len(fits)), [fit.model.name for fit in fits])
     axes.set(xlabel="BIC of random choice − BIC of the model", ylim=(len(fits) - 0.5, -0.5))
     return Plate(
@@ -56,9 +56,9 @@ def win_stay(real: Choices, checks: Mapping[str, Check]) -> Plate | None:
         for axes, x, y in zip(both, observed.T, simulated.T):
             axes.plot(x, y, "o", alpha=0.6, markersize=4, label=name)
     for axes, title in zip(both, ("above", "at or below")):
-        axes.axline((0.5, 0.5), slope=1, color="grey", linestyle=":")
-        axes.set(title=f"After a reward {title} {threshold:.2g}", xlabel="P(stay), observed")
-    both[0].set_ylabel("P(stay), simulated")
+        axes.axline((0.5, 0.5), slope=1, color=GREY, linestyle=":")
+        axes.set(title=f"After a reward {title} {threshold:.2g}", xlabel="Pr(stay), observed")
+    both[0].set_ylabel("Pr(stay), simulated")
     legend(figure, both[0])
     return Plate(
         figure,
@@ -75,25 +75,26 @@ def time_course(fit: Fit, regressors: pd.DataFrame, check: Check | None) -> Plat
         own = regressors[(regressors.subject == subjects[k]) & ~regressors.missed]
         blocks = max(1, min(BLOCKS, len(own) // 10))
         axes.plot(
-            *block_means((own.choice == arm).to_numpy(), blocks), "o-", color="black", ms=3, label="observed"
+            *block_means((own.choice == arm).to_numpy(), blocks), "o-", color="black", ms=3, label="Observed"
         )
         axes.plot(
-            *block_means(own[f"probability_{arm}"].to_numpy(), blocks), label="predicted one trial ahead"
+            *block_means(own[f"probability_{arm}"].to_numpy(), blocks), label="Predicted one trial ahead"
         )
         if check:
             trials = check.refit.choices.answered
             chose = trials.choice[trials.subject % len(subjects) == k] == len(fit.choices.arms) - 1
             x, means = block_means(chose.to_numpy().reshape(-1, len(own)), blocks)
-            axes.plot(x, means.mean(0), color=COLOURS[1], label="simulated")
+            axes.plot(x, means.mean(0), color=COLOURS[1], label="Simulated")
             axes.fill_between(x, *np.quantile(means, [0.1, 0.9], axis=0), color=COLOURS[1], alpha=0.2, lw=0)
-        axes.set(title=f"Subject {str(subjects[k])[:40]}", ylabel=f"P(choice {arm[:12]})", ylim=(-0.05, 1.05))
+        axes.set(title=f"Subject {str(subjects[k])[:40]}", ylabel=f"Pr(“{arm[:12]}”)", ylim=(-0.05, 1.05))
     rows[-1].set_xlabel("Trials with a choice")
     legend(figure, rows[0])
     simulated = " Simulated agents choose freely; the band holds 80% of them." * bool(check)
     return Plate(
         figure,
-        f"Choices in blocks of trials, for {shown} of {len(subjects)} subjects, beside {fit.model.name}. The "
-        f"prediction knows the subject's own history.{simulated} Look for swings that the model misses.",
+        f"How often {shown} of the {len(subjects)} subjects chose “{arm}”, in blocks of trials, beside "
+        f"{fit.model.name}. The prediction knows the subject's own history.{simulated} Look for swings that "
+        "the model misses.",
     )
 
 
@@ -101,16 +102,13 @@ def recovery(check: Check) -> Plate | None:
     names, found = list(check.refit.model.free), check.refit.estimates
     if not names:
         return None
-    columns = min(3, len(names))
-    figure, every = panels(columns, -(-len(names) // columns), size=(2.7, 2.5))
+    figure, every = wrapped(len(names), 3, (2.7, 2.5))
     for axes, name, x, y in zip(every, names, check.truth.T, found.T):
         axes.plot(x, y, "o", alpha=0.4, markersize=4)
-        axes.axline((x.mean(), x.mean()), slope=1, color="grey", linestyle=":")
+        axes.axline((x.mean(), x.mean()), slope=1, color=GREY, linestyle=":")
         varied = np.ptp(x) > 0 and np.ptp(y) > 0
         axes.set(xlabel=f"True {name}", ylabel=f"Recovered {name}")
         axes.set_title(f"r = {np.corrcoef(x, y)[0, 1]:.2f}" if varied else "")
-    for axes in every[len(names) :]:
-        axes.remove()
     return Plate(
         figure,
         f"Parameter recovery, {check.refit.model.name}: {len(found)} agents simulated from the estimates, "

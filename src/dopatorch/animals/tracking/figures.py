@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dopatorch.analysis.figures import COLOURS, Plate, band, legend, panels
-from dopatorch.analysis.figures.navigation import draw_arena, draw_goal
+from dopatorch.analysis.figures import COLOURS, WIDE, Plate, band, legend, panels, spread
+from dopatorch.analysis.figures.arenas import draw_goal, draw_path
 from dopatorch.analysis.statistics import mean_interval
 from dopatorch.animals.tracking.measure import TURNS, Disc, Gait
 from dopatorch.animals.tracking.track import Track, by_subject
@@ -21,7 +21,7 @@ def _examples(tracks: Sequence[Track], most: int) -> list[int]:
     """Tracks from early to late of the subject that has most, or else of different subjects."""
     own = max(by_subject(tracks), key=len)
     own = own if len(own) > 1 else list(range(len(tracks)))
-    return [own[k] for k in np.unique(np.linspace(0, len(own) - 1, most).round().astype(int))]
+    return [own[k] for k in spread(0, len(own) - 1, most)]
 
 
 def _title(track: Track) -> str:
@@ -39,15 +39,11 @@ def paths(
     figure, axes = panels(len(shown), 2, size=(2.6, 2.6), sharex=True, sharey=True)
     for track, path, real, model in zip(shown, generated, axes, axes[len(shown) :]):
         early = track.time - track.time[0] <= SHOWN_SECONDS
-        real.plot(
-            *np.where(track.seen[:, None], track.position, np.nan)[early].T, color=ANIMALS, linewidth=0.7
-        )
+        draw_path(real, arena, np.where(track.seen[:, None], track.position, np.nan)[early], color=ANIMALS)
         steps = round(min(track.duration, SHOWN_SECONDS) / step_time)
-        model.plot(*path[: steps + 1].T, color=MODEL, linewidth=0.7)
-        for panel, title, start in ((real, _title(track), track.position[0]), (model, "Generated", path[0])):
-            draw_arena(panel, arena, starts=False)
-            panel.plot(*start, "o", color=COLOURS[1], markersize=4)
-            panel.set_title(title)
+        draw_path(model, arena, path[: steps + 1], color=MODEL)
+        real.set_title(_title(track))
+        model.set_title("Generated")
         if platform:
             draw_goal(real, Goal(centre=platform[:2], radius=platform[2]), 0)
     for panel in axes:
@@ -63,13 +59,19 @@ def paths(
 
 def statistics(real: Gait, generated: Gait, step_time: float) -> Plate:
     figure, (steps, turns, segments) = panels(3, size=(3.2, 2.9))
+    bins = {
+        field: np.linspace(
+            0, 1.05 * max(np.quantile(getattr(x, field), 0.995) for x in (real, generated)), 26
+        )
+        for field in ("steps", "segments")
+    }
+    if bins["segments"][1] < (step := real.steps.mean()):  # narrower bins would count whole steps, as a comb
+        bins["segments"] = np.arange(-step / 2, bins["segments"][-1] + step, step).clip(0)
     for side, gait, label, colour in ((-1, real, "Animals", ANIMALS), (1, generated, "Rat model", MODEL)):
         turns.bar(np.add(TURNS, 9 * side), gait.turn_shares(), 18, color=colour, label=label)
-        for panel, field in ((steps, "steps"), (segments, "segments")):
-            top = max(np.quantile(getattr(each, field), 0.995) for each in (real, generated))
+        for panel, (field, edges) in zip((steps, segments), bins.items()):
             values = getattr(gait, field)
-            counts, edges = np.histogram(values, 25, (0, 1.05 * top))
-            panel.stairs(counts / len(values), edges, color=colour, linewidth=1.3)
+            panel.stairs(np.histogram(values, edges)[0] / len(values), edges, color=colour, linewidth=1.3)
     steps.set(xlabel=f"Step in {step_time:.3g} s (cm)", ylabel="Share of steps")
     turns.set(xlabel="Turn to either side (°)", ylabel="Share of turns", xticks=TURNS)
     segments.set(xlabel="Straight segment (cm)", ylabel="Share of segments")
@@ -82,7 +84,7 @@ def statistics(real: Gait, generated: Gait, step_time: float) -> Plate:
 
 
 def learning(table: pd.DataFrame, model: np.ndarray, overrides: Sequence[str]) -> Plate:
-    figure, (axes,) = panels(size=(6.0, 3.4))
+    figure, (axes,) = panels(size=WIDE)
     trials = {order: mean_interval(own.to_numpy()) for order, own in table.groupby("order").latency}
     mean, low, high = np.array(list(trials.values())).T
     axes.errorbar(

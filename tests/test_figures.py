@@ -1,0 +1,58 @@
+"""What figures and their captions must own up to."""
+
+import matplotlib
+import numpy as np
+import pytest
+
+import dopatorch
+from dopatorch.agents import TD, Sarsa
+from dopatorch.analysis.figures import STYLE, Plate, band, curves, finite, legend, panels
+from dopatorch.analysis.page import draw
+from dopatorch.envs import Cliff, RandomWalk
+
+
+def test_a_curve_that_would_hide_another_is_dashed():
+    _, (axes,) = panels()
+    for samples in ([[1, 2, 3]], [[1, 2, 2]], [[1, 2, 3.001]]):
+        band(axes, np.arange(3), np.array(samples))
+    assert [line.get_linestyle() for line in axes.lines] == ["-", "-", "--"]
+
+
+def test_a_caption_counts_the_episodes_that_the_time_limit_ended():
+    results = dopatorch.train(Sarsa(alpha=0.5), Cliff(), seeds=4, episodes=60, max_steps=40)
+    cut = 1 - results.episodes.terminated.mean()
+    assert 0.1 < cut < 0.9
+    figure, caption = curves.learning(results, {"steps": "Steps"}, blocks=6)
+    assert f"The time limit ends {cut:.0%}" in caption
+    assert "averages 10 episodes" in caption
+    blocks = results.episodes.groupby(results.episodes.episode // 10).steps.mean()
+    assert figure.axes[0].lines[0].get_ydata() == pytest.approx(blocks.to_numpy())
+
+
+def test_a_predictor_is_shown_beside_the_true_values_of_its_policy():
+    figure, _ = finite.beside_optimal(
+        dopatorch.train(TD(gamma=1.0), RandomWalk(), episodes=2, engine="eager")
+    )
+    ((_, true),) = (axes.lines for axes in figure.axes)
+    assert true.get_ydata() == pytest.approx(np.arange(1, 6) / 6)
+
+
+@pytest.mark.parametrize(
+    ("limits", "labels"),
+    [
+        ((9, 110), ["10", "20", "50", "100"]),
+        ((1.5e5, 6e5), ["2×10⁵", "5×10⁵"]),
+        ((9e-6, 0.002), ["10⁻⁵", "10⁻⁴", "0.001"]),
+    ],
+)
+@matplotlib.rc_context(STYLE)
+def test_a_saved_figure_has_plain_log_ticks_and_its_legend_fits(limits, labels, tmp_path):
+    figure, (axes,) = panels(size=(6, 4))
+    for k in range(7):
+        axes.plot(limits, label=f"dimensions={k}")
+    axes.set(yscale="log", ylim=limits)
+    legend(figure, axes)
+    draw([("one", lambda: Plate(figure, ""))], tmp_path)
+    shown = [x for x in axes.get_yticklabels() if limits[0] <= x.get_position()[1] <= limits[1]]
+    assert [label.get_text() for label in shown] == labels
+    assert figure.legends[0].get_window_extent().width < figure.bbox.width
