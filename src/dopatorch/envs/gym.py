@@ -2,17 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-import torch
 from gymnasium import spaces
-from torch import Tensor
 
-from dopatorch.core import Box, Discrete, Observation, Space, Stream, state
-from dopatorch.envs.base import Env, Outcome
+from dopatorch.core import Box, Discrete, Space, Stream
+from dopatorch.envs.external import External, Moves
 from dopatorch.errors import SettingError
 
 UNBOUNDED = 1e30  # some environments write the largest float for infinity
@@ -41,35 +39,41 @@ def _factors(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
     return None
 
 
-def _our_space(space: spaces.Space, role: str) -> Space:
-    if isinstance(space, spaces.Box):
-        corners = (x.ravel().astype(float) for x in (space.low, space.high))
-        return Box(
-            *(tuple(np.where(abs(x) < UNBOUNDED, x, np.copysign(np.inf, x)).tolist()) for x in corners)
-        )
-    if (factors := _factors(space)) is None:
-        raise SettingError(
-            f"this environment's {role} are a {type(space).__name__} space, and neither discrete nor a box"
-        )
-    return Discrete(math.prod(factors[1].tolist()))
+class _Coding:
+    """Translates the values of one of Gymnasium's spaces."""
+
+    def __init__(self, space: Any) -> None:
+        self.space, self.factors = space, _factors(space)
+
+    def ours(self, role: str) -> Space:
+        if self.factors is not None:
+            return Discrete(math.prod(self.factors[1].tolist()))
+        if not isinstance(self.space, spaces.Box):
+            raise SettingError(
+                f"this environment's {role} are a {type(self.space).__name__} space, "
+                "and neither discrete nor a box"
+            )
+        corners = (x.ravel().astype(float) for x in (self.space.low, self.space.high))
+        low, high = (np.where(abs(x) < UNBOUNDED, x, np.copysign(np.inf, x)).tolist() for x in corners)
+        return Box(tuple(low), tuple(high))
+
+    def read(self, values: Sequence[Any]) -> np.ndarray:
+        rows = np.reshape(values, (len(values), -1))
+        if self.factors is None:
+            return rows.astype(float)
+        return np.ravel_multi_index(tuple((rows - self.factors[0]).T), self.factors[1])
+
+    def written(self, actions: np.ndarray) -> Any:
+        space = self.space
+        if self.factors is None:
+            return actions.reshape(-1, *space.shape).clip(space.low, space.high).astype(space.dtype)
+        rows = np.stack(np.unravel_index(actions, self.factors[1]), 1) + self.factors[0]
+        if isinstance(space, spaces.MultiDiscrete):
+            return rows.reshape(-1, *space.shape)
+        return map(tuple, rows.tolist()) if isinstance(space, spaces.Tuple) else rows[:, 0].tolist()
 
 
-def _ours(value: Any, space: spaces.Space) -> Any:
-    if (factors := _factors(space)) is None:
-        return np.ravel(value).astype(float)
-    return np.ravel_multi_index(np.ravel(value) - factors[0], factors[1])
-
-
-def _theirs(action: np.ndarray, space: Any) -> Any:
-    if (factors := _factors(space)) is None:
-        return action.reshape(space.shape).clip(space.low, space.high).astype(space.dtype)
-    values = np.unravel_index(action, factors[1]) + factors[0]
-    if isinstance(space, spaces.MultiDiscrete):
-        return values.reshape(space.shape)
-    return tuple(values.tolist()) if isinstance(space, spaces.Tuple) else values.item()
-
-
-class Gymnasium(Env):
+class Gymnasium(External):
     """One Gymnasium environment per learner, seeded from the learner's seed.
 
     A box is flattened, and actions are clipped to it. Several discrete axes are numbered as one.
@@ -79,19 +83,16 @@ class Gymnasium(Env):
         options: keyword arguments for the environment.
     """
 
-    eager_only = "Gymnasium's environments are Python objects"
-
     def __init__(
         self, id: str | Callable[..., gymnasium.Env] = "CartPole-v1", options: Mapping[str, Any] | None = None
     ) -> None:
         super().__init__()
         self.id, self.options = id, dict(options or {})
         with self._make() as example:
-            self.observations = _our_space(example.observation_space, "observations")
-            self.actions = _our_space(example.action_space, "actions")
+            self.seen, self.done = _Coding(example.observation_space), _Coding(example.action_space)
+            self.observations, self.actions = self.seen.ours("observations"), self.done.ours("actions")
             self.max_steps = getattr(example.spec, "max_episode_steps", None) or self.max_steps
-        # The eager engine narrows tensors to some learners, so each learner's own slot says which is its.
-        self.pool, self.slot, self.random = _Pool(), state(-1), Stream()
+        self.pool, self.random = _Pool(), Stream()
 
     @staticmethod
     def imports(id: Any = "", *_: Any, **__: Any) -> str | None:
@@ -106,25 +107,20 @@ class Gymnasium(Env):
         except (gymnasium.error.Error, ImportError, TypeError) as error:
             raise SettingError(f"cannot make '{self.id}': {' '.join(str(error).split())}") from None
 
-    def _tensor(self, values: Any) -> Tensor:
-        tensor = torch.as_tensor(np.array(values), device=self.slot.device)
-        return tensor.to(torch.get_default_dtype()) if tensor.is_floating_point() else tensor
-
-    def reset(self) -> Observation:
+    def start(self, learners: Sequence[int]) -> np.ndarray:
         states = []
-        for k, (slot, key) in enumerate(zip(self.slot.tolist(), self.random.counter.tolist())):
-            if new := slot not in self.pool:
+        for k in learners:
+            slot, seed = int(self.slot[k]), None
+            if slot not in self.pool:
                 self.slot[k] = slot = next(_slots)
                 self.pool[slot] = self._make(max_episode_steps=-1)  # the run keeps the time limit
-            env = self.pool[slot]
-            states.append(_ours(env.reset(seed=key % 2**32 if new else None)[0], env.observation_space))
-        return Observation(self._tensor(states))
+                seed = int(self.random.counter[k]) % 2**32
+            states.append(self.pool[slot].reset(seed=seed)[0])
+        return self.seen.read(states)
 
-    def step(self, action: Tensor) -> Outcome:
-        rows = []
-        for slot, chosen in zip(self.slot.tolist(), action.cpu().numpy()):
-            env = self.pool[slot]
-            seen, reward, ended, cut, _ = env.step(_theirs(chosen, env.action_space))
-            rows.append((_ours(seen, env.observation_space), float(reward), bool(ended), bool(cut)))
-        states, rewards, terminated, truncated = map(self._tensor, zip(*rows))
-        return Outcome(Observation(states), rewards, terminated, truncated)
+    def move(self, learners: Sequence[int], actions: np.ndarray) -> Moves:
+        slots = self.slot.tolist()
+        rows = [self.pool[slots[k]].step(action) for k, action in zip(learners, self.done.written(actions))]
+        states, rewards, terminated, truncated, _ = zip(*rows)
+        ends = (np.array(each, bool) for each in (terminated, truncated))
+        return Moves(self.seen.read(states), np.array([float(each) for each in rewards]), *ends)
