@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,14 +6,18 @@ import torch
 from hypothesis import settings
 
 torch.set_num_threads(1)
+gc.set_threshold(200_000)  # as the command does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def kernel_cache(tmp_path_factory):
-    """Tests compile from cold, and leave the user's cache alone."""
-    os.environ["DOPATORCH_CACHE"] = str(tmp_path_factory.mktemp("kernels"))
+    """Tests compile from cold, and leave the user's cache alone. The workers of one session share theirs."""
+    own = tmp_path_factory.getbasetemp()
+    session = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ["DOPATORCH_CACHE"] = str(session / "kernels")
+    gc.freeze()  # what has been imported by now needs no collecting
 
 
 @pytest.fixture

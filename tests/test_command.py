@@ -134,7 +134,8 @@ def test_the_report_counts_divergent_rats_and_shows_one(command, tmp_path):
 
 
 def test_users_text_stays_text(command, tmp_path):
-    assert command(*SMALL, "description='<script>$x$</script>'")[0] == 0
+    assert command(*SMALL, "figures=[]", "description='<script>$x$</script>'")[0] == 0
+    assert "&lt;script&gt;" in (tmp_path / "run/report.html").read_text()
     assert "<script>" not in (tmp_path / "run/report.html").read_text()
 
 
