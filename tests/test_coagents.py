@@ -18,10 +18,11 @@ from hypothesis import strategies as st
 from support import assert_fused_equals_eager
 
 from dopatorch.agents.coagents import Coagents
-from dopatorch.analysis.conjugate import conjugate_mdp, firing_probabilities, network_policy
+from dopatorch.analysis.conjugate import conjugate_mdp, firing_probabilities, network_policies, network_policy
 from dopatorch.analysis.exact import evaluate_policy
 from dopatorch.analysis.gradients import geometry_at
-from dopatorch.core.population import precision
+from dopatorch.core import Observation, populate, select
+from dopatorch.core.population import precision, reseed
 from dopatorch.engine.simulation import Simulation
 from dopatorch.envs.gradient_tasks import Corridor, Parity, TwoState
 from dopatorch.errors import SettingError
@@ -162,3 +163,17 @@ def test_fused_equals_eager():
 def test_an_impossible_conjugate_mdp_is_refused(hidden, place, message):
     with pytest.raises(SettingError, match=message):
         conjugate_mdp(Simulation(Coagents(hidden=hidden), ENV).agent, ENV.model, *place)
+
+
+def test_a_populations_policies_are_the_frequencies_of_each_learners_actions():
+    task = Corridor(False)
+    agents = populate(Simulation(Coagents(hidden=[2, 3]), task).agent, range(3))
+    for weight in agents.parameters():
+        weight.normal_(generator=torch.Generator().manual_seed(weight.numel()))
+    agents.actor.weight[:, :, 1] += torch.arange(3)[:, None, None]  # so that the learners differ
+    crowd = select(agents, torch.arange(3).repeat_interleave(4000))
+    reseed(crowd, torch.arange(12_000))
+    crowd.begin_episode(Observation(torch.ones(12_000, dtype=torch.int64)))
+    frequencies = crowd.probabilities().view(3, 4000, 2).mean(1)
+    assert network_policies(agents, task.model)[:, 1] == pytest.approx(frequencies.numpy(), abs=0.02)
+    assert frequencies.std(0).min() > 0.05

@@ -3,20 +3,23 @@
 The functions take one learner's agent, such as `results.learner(k).agent`, and its task's `model`.
 """
 
+import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from dopatorch.agents.coagents import Coagents
+from dopatorch.agents.coagents import Coagents, Layer
 from dopatorch.analysis.gradients import seen_states
 from dopatorch.core import select
 from dopatorch.envs.mdp import Model
 from dopatorch.errors import SettingError
 
 MOST_ENTRIES = 20_000_000  # of a conjugate MDP's arrays
+AT_ONCE = 1_000_000  # entries, for several learners together
 
 
 class TooManyPatterns(SettingError):
@@ -38,8 +41,8 @@ def _patterns(units: int) -> np.ndarray:
 
 
 def _bit_odds(firing: np.ndarray) -> np.ndarray:
-    """From Pr(bit = 1), (inputs, units), to the probability of each unit's bit in each pattern."""
-    return np.where(_patterns(firing.shape[1]), firing[:, None], 1 - firing[:, None])
+    """From Pr(bit = 1), (…, units), to the probability of each unit's bit in each pattern."""
+    return np.where(_patterns(firing.shape[-1]), firing[..., None, :], 1 - firing[..., None, :])
 
 
 def _limit(entries: int) -> None:
@@ -50,39 +53,67 @@ def _limit(entries: int) -> None:
         )
 
 
-def _copies(part: Any, count: int) -> Any:
-    return select(part, [0] * count).double()
+def _answers(part: Any, inputs: Tensor, question: Callable[[Any, Tensor], Tensor]) -> Tensor:
+    """What each learner of a part makes of its own inputs (learners, count, …)."""
+    learners, count = inputs.shape[:2]
+    copies = select(part, torch.arange(learners).repeat_interleave(count)).double()
+    return question(copies, inputs.flatten(0, 1)).unflatten(0, (learners, count))
 
 
 def _codes(layer: Any) -> Tensor:
-    return layer(torch.as_tensor(_patterns(layer.units), dtype=torch.float64))
+    """(learners, patterns, features)"""
+    return layer(torch.as_tensor(_patterns(layer.units), dtype=torch.float64)).expand(len(layer.bits), -1, -1)
+
+
+def _entries(agent: Coagents, model: Model) -> int:
+    """The size of the largest array that one learner needs."""
+    sizes = [len(model.start), *(2**layer.units for layer in agent.layers)]
+    links = (before * 2**layer.units * layer.units for before, layer in zip(sizes, agent.layers))
+    return max(*links, sizes[-1] * model.used.size)
+
+
+def _firing(agent: Coagents, model: Model) -> list[np.ndarray]:
+    """For each layer, (learners, inputs, units)."""
+    _limit(_entries(agent, model))
+    (first, *others), states = agent.layers, seen_states(model).expand(len(agent.gamma), -1)
+    senses = nn.ModuleList([agent.features, first])
+    firing = [_answers(senses, states, lambda both, x: both[1].probabilities(both[0].expected(x)))]
+    for before, layer in zip(agent.layers, others):
+        firing.append(_answers(layer, _codes(before), Layer.probabilities))
+    return [each.numpy() for each in firing]
 
 
 def firing_probabilities(agent: Coagents, model: Model) -> list[np.ndarray]:
     """Pr(bit = 1) in each layer, as (inputs, units): by state in the first, and then by pattern."""
-    layers = agent.layers
-    sizes = [len(model.start), *(2**layer.units for layer in layers)]
-    _limit(max(before * 2**layer.units * layer.units for before, layer in zip(sizes, layers)))
-    first = _copies(agent.features, sizes[0]).expected(seen_states(model))
-    codes = [first, *map(_codes, layers[:-1])]
-    return [_copies(layer, n).probabilities(code).numpy() for layer, n, code in zip(layers, sizes, codes)]
+    return [each[0] for each in _firing(agent, model)]
 
 
 def _choices(agent: Coagents, model: Model) -> np.ndarray:
-    """Pr(a | s, the last layer's pattern), (states, patterns, actions)."""
-    codes = _codes(agent.layers[-1])
-    _limit(len(codes) * model.used.size)
-    policy, preferences = _copies(agent.policy, len(codes)), _copies(agent.actor, len(codes))(codes)
+    """Pr(a | s, the last layer's pattern), (learners, states, patterns, actions)."""
     legal = torch.as_tensor(model.used | model.terminal[:, None])
-    return np.stack([policy.probabilities(preferences, row.expand(len(codes), -1)).numpy() for row in legal])
+
+    def in_each_state(both: Any, codes: Tensor) -> Tensor:
+        preferences, policy = both[0](codes), both[1]
+        return torch.stack([policy.probabilities(preferences, x.expand(len(codes), -1)) for x in legal], 1)
+
+    choices = _answers(nn.ModuleList([agent.actor, agent.policy]), _codes(agent.layers[-1]), in_each_state)
+    return choices.transpose(1, 2).numpy()
+
+
+def network_policies(agents: Coagents, model: Model) -> np.ndarray:
+    """`network_policy` for a population, (learners, states, actions)."""
+    size = _entries(agents, model) + len(model.start) * sum(x[0].numel() for x in agents.parameters())
+    policies = []
+    for places in torch.arange(len(agents.gamma)).split(max(1, AT_ONCE // size)):
+        some = select(agents, places)
+        reach = functools.reduce(np.matmul, (_bit_odds(each).prod(3) for each in _firing(some, model)))
+        policies.append(np.einsum("lsx,lsxa->lsa", reach, _choices(some, model)))
+    return np.concatenate(policies)
 
 
 def network_policy(agent: Coagents, model: Model) -> np.ndarray:
     """π(a|s) of a whole network, over all that its hidden units may emit."""
-    reach, *links = (_bit_odds(firing).prod(2) for firing in firing_probabilities(agent, model))
-    for link in links:
-        reach = reach @ link
-    return np.einsum("sx,sxa->sa", reach, _choices(agent, model))
+    return network_policies(agent, model)[0]
 
 
 def conjugate_mdp(agent: Coagents, model: Model, layer: int, unit: int = 0) -> Conjugate:
@@ -90,7 +121,7 @@ def conjugate_mdp(agent: Coagents, model: Model, layer: int, unit: int = 0) -> C
 
     Its value at the start, under the coagent's own policy, is that of the whole network.
     """
-    firing, choices = firing_probabilities(agent, model), _choices(agent, model)
+    firing, choices = firing_probabilities(agent, model), _choices(agent, model)[0]
     units = [*(each.shape[1] for each in firing), 1]
     if not (0 <= layer < len(units) and 0 <= unit < units[layer]):
         raise SettingError(

@@ -11,7 +11,7 @@ from dopatorch.agents import PolicyAgent, Situation
 from dopatorch.agents.coagents import Coagents
 from dopatorch.agents.prediction import Predictor
 from dopatorch.analysis import exact
-from dopatorch.analysis.conjugate import TooManyPatterns, network_policy
+from dopatorch.analysis.conjugate import TooManyPatterns, network_policies
 from dopatorch.analysis.gradients import seen_states
 from dopatorch.core import Discrete, select
 from dopatorch.envs.mdp import FiniteMDP, Model
@@ -81,7 +81,7 @@ class Survey:
             return None
         if isinstance(agent, Coagents):
             try:
-                return np.stack([network_policy(select(agent, [k]), self.model) for k in range(self.count)])
+                return network_policies(agent, self.model)
             except TooManyPatterns:
                 return None
         if self.predicts:
