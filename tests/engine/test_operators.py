@@ -6,75 +6,14 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from harness import LEARNERS, fuse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support import assert_same_state
 
-from dopatorch.core import populate, repeat, select, state
-from dopatorch.engine.choose import choose_engine
+from dopatorch.core import repeat
 from dopatorch.engine.fused.pointwise import POINTWISE
-from dopatorch.engine.fused.runner import Fused
-from dopatorch.engine.program import Program
 from dopatorch.rules.linalg import damped_solve
-
-LEARNERS = 3
-
-
-@pytest.fixture(autouse=True)
-def lanes_for_any_size(monkeypatch):
-    monkeypatch.setattr("dopatorch.engine.fused.lanes.MOST_STATE", math.inf)
-    monkeypatch.setattr("dopatorch.engine.fused.lanes.MOST_PICKED", math.inf)
-
-
-class Apply(Program):
-    """Each step stores what some functions make of the inputs."""
-
-    def __init__(self, functions, inputs):
-        super().__init__()
-        self.functions, self.count = functions, len(inputs)
-        for k, x in enumerate(inputs):
-            setattr(self, f"in{k}", state(x[0]))
-        for name, function in functions.items():
-            setattr(self, f"out {name}", state(function(*(x[:1].clone() for x in inputs))[0]))
-
-    def inputs(self):
-        return [getattr(self, f"in{k}") for k in range(self.count)]
-
-    def begin_episode(self):
-        self.phase.fill_(1)
-
-    def step(self):
-        for name, function in self.functions.items():
-            getattr(self, f"out {name}").copy_(function(*(x.clone() for x in self.inputs())))
-        return {}
-
-    def end_episode(self):
-        return {}
-
-
-def fuse(functions, *examples, lanes=False):
-    program = populate(Apply(functions, examples), range(len(examples[0])))
-    engine = choose_engine(program, "fused")
-
-    crowd = select(program, list(range(LEARNERS)) * 11) if lanes else None
-    if crowd:
-        in_lanes = Fused(crowd, engine.recording)
-        in_lanes.widen()
-        assert "lanes" in in_lanes.kernels
-
-    def run(*inputs):
-        for held, x in zip(program.inputs(), inputs):
-            held.copy_(x)
-        engine.advance(1)
-        if crowd:
-            for held, x in zip(crowd.inputs(), inputs):
-                held.copy_(torch.cat([x] * 11))
-            in_lanes.advance(1)
-            assert_same_state(select(crowd, range(LEARNERS)), program, rtol=0, atol=0)
-        return {name: getattr(program, f"out {name}") for name in functions}
-
-    return run
 
 
 def check(functions, *strategies, examples, **tolerance):

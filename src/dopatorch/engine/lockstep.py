@@ -15,8 +15,8 @@ from torch.utils._pytree import tree_map
 
 from dopatorch.core.loops import Body
 from dopatorch.core.part import learner_tensors
-from dopatorch.engine.fused.trace import OperatorMode, loops_go_to, storage
 from dopatorch.engine.program import Phase, Program, Row, Rows, Sink
+from dopatorch.engine.watch import OperatorMode, loops_go_to, storage
 from dopatorch.rules.tensors import per_learner
 
 log = logging.getLogger(__name__)

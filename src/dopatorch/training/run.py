@@ -24,7 +24,7 @@ from dopatorch.training.history import History
 from dopatorch.training.plan import Recipe, plan
 from dopatorch.training.settings import Settings, doublings
 
-SHORT_EPISODE = 8  # steps
+RACE_SHARE = 1 / 32  # of a chunk
 CHUNK_SECONDS = 0.25  # long enough to hide Python's share, short enough to stop promptly
 
 
@@ -57,6 +57,7 @@ class Run:
         self.engine_name = ""
         self.compile_seconds = self.train_seconds = 0.0
         self._speeds = [0.0] * len(self.cohorts)  # steps per second
+        self._races = [0.0] * len(self.cohorts)  # when each is due, in seconds of training
         self._turn = 0
 
     @classmethod
@@ -118,9 +119,10 @@ class Run:
                 cohort, self._turn = self.cohorts[k], k + 1
                 self._watch(cohort, self.recorded is None or self.reached in self.recorded)
                 running, before = int((cohort.phase != Phase.STOPPED).sum()), _steps(cohort)
-                engines[k].advance(
-                    steps or max(1, int(self._speeds[k] * CHUNK_SECONDS / running)), self.history
-                )
+                chunk = max(1, int(self._speeds[k] * CHUNK_SECONDS / running))
+                if steps is None:
+                    self._race(k, int(chunk * RACE_SHARE))
+                engines[k].advance(steps or chunk, self.history)
                 self._speeds[k] = (_steps(cohort) - before) / (time.perf_counter() - start)
             if self._next_cohort(goal) is None:
                 self.reached = goal
@@ -129,7 +131,6 @@ class Run:
         self.train_seconds += time.perf_counter() - start
 
     def _consider_lanes(self) -> None:
-        """Lanes speed up steps and slow down the ends of episodes."""
         start = time.perf_counter()
         for cohort, engine, speed in zip(self.cohorts, self.engines, self._speeds):
             if (
@@ -139,10 +140,20 @@ class Run:
                 and (done := int(cohort.episode.sum()))
             ):
                 length, left = _steps(cohort) / done, len(cohort.episode) * self.settings.episodes - done
-                if length > SHORT_EPISODE:
-                    with self.environment():
-                        engine.widen(left * length / speed)
+                with self.environment():
+                    engine.widen(left * length / speed)
         self.compile_seconds += time.perf_counter() - start
+
+    def _race(self, k: int, steps: int) -> None:
+        """Lanes speed up steps and slow down the ends of episodes, so the better choice changes with time."""
+        engine, due = self.engines[k], steps and self.train_seconds >= self._races[k]
+        if (
+            due
+            and isinstance(engine, Fused)
+            and "lanes" in engine.kernels
+            and engine.race(steps, self.history)
+        ):
+            self._races[k] = 2 * self.train_seconds + CHUNK_SECONDS
 
     def _next_cohort(self, goal: int) -> int | None:
         for k in (turn % len(self.cohorts) for turn in range(self._turn, self._turn + len(self.cohorts))):

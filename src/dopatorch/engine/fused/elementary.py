@@ -1,51 +1,55 @@
 """exp, log, tanh, sin and cos in float32 as plain arithmetic, which vectorises where libm does not.
 
-Each reduces its argument and sums a series, to within a few units in the last place.
+Each reduces its argument and evaluates a polynomial, to within a few units in the last place.
 """
 
 import math
 from collections.abc import Sequence
 
 import torch
-from numpy.polynomial import Polynomial
 
 from dopatorch.engine.fused.ir import Node, where
 
 LN2_HIGH = 0.693359375  # few enough bits that its multiples are exact
 LN2_LOW = math.log(2) - LN2_HIGH
-PI_HIGH = 3.1415926218032837
-PI_LOW = 3.178650954705639e-08
+PI = (3.1415927410125732, -8.742277657347586e-08, -3.4302490200117637e-15)  # as a sum of float32 numbers
+WHOLE = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+
+# Fitted for the least relative error, with the first coefficient held at 1.
+EXP = (1.0, 0.9999997, 0.49999148, 0.16667637, 0.041898116, 0.008290291)  # on ±ln(2)/2
+SINE = (1.0, -0.1666666, 0.008333056, -0.00019808846, 2.6040204e-06)  # sin(x)/x in x², on ±π/2
+TANH_ABOVE = (1.0, 0.13415854, 0.003537072, 2.1299273e-05, 1.4332856e-08)  # tanh(x)/x in x², on ±8.5
+TANH_BELOW = (1.0, 0.4674918, 0.026034467, 0.00033537616, 8.1718224e-07)
 
 
 def libm(name: str, *args: Node) -> Node:
     return Node("libm", args[0].dtype, args, name)
 
 
-def _series(x: Node, coefficients: Sequence[float]) -> Node:
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total.apply("fmuladd", x, coefficient)
-    return total
+def _series(x: Node, coefficients: Sequence[float | Node]) -> Node:
+    """Estrin's scheme, whose operations can overlap where Horner's wait for each other."""
+    terms = [x.like(each) for each in coefficients]
+    pairs = [high.apply("fma", x, low) for low, high in zip(terms[::2], terms[1::2])]
+    return terms[0] if len(terms) == 1 else _series(x * x, pairs + terms[2 * len(pairs) :])
 
 
 def _bits(x: Node, dtype: torch.dtype) -> Node:
     return Node("bitcast", dtype, [x])
 
 
-def _nearest(x: Node) -> tuple[Node, Node]:
-    """The nearest integer, as a float and as an int32. Adding 1.5·2²³ leaves it in the low bits."""
-    shifted = x + 1.5 * 2**23
-    return shifted - 1.5 * 2**23, _bits(shifted, torch.int32) - 0x4B400000
+def _within(x: Node, low: float, high: float) -> Node:
+    x = where(x < low, low, x)
+    return where(x > high, high, x)
 
 
 def exp(x: Node) -> Node:
-    x = where(x < -105, -105, where(x > 89, 89, x))  # beyond these the result is 0 or inf anyway
-    n, power = _nearest(x * (1 / math.log(2)))
-    rest = n.apply("fmuladd", -LN2_LOW, n.apply("fmuladd", -LN2_HIGH, x))
-    result = _series(rest, [1 / math.factorial(k) for k in range(8)])
-    for half in (power >> 1, power - (power >> 1)):  # 2ⁿ in two factors reaches subnormals and inf
-        result = result * _bits((half + 127) << 23, torch.float)
-    return result
+    x = where(x > 89, 89, x)  # beyond this the result is inf anyway
+    x = where(x < -104, -176, x)  # and here 0, which this reaches without a slow underflow
+    shifted = x.apply("fma", 1 / math.log(2), WHOLE + 2 * 127)
+    n, power = shifted - (WHOLE + 2 * 127), _bits(shifted, torch.int32)
+    rest = n.apply("fma", -LN2_LOW, n.apply("fma", -LN2_HIGH, x))
+    half = power >> 1 << 23  # 2ⁿ in two factors reaches subnormals and inf
+    return _series(rest, EXP) * _bits(half, torch.float) * _bits((power << 23) - half, torch.float)
 
 
 def log(x: Node) -> Node:
@@ -58,31 +62,19 @@ def log(x: Node) -> Node:
     return where(x > 0, where(x < math.inf, result, x), where(x.equals(0), x.like(-math.inf), math.nan))
 
 
-def _lambert(depth: int) -> tuple[list[float], list[float]]:
-    """tanh(x)/x = 1/(1 + x²/(3 + x²/(5 + …))) as a ratio of two polynomials in x²."""
-    above, below = Polynomial([0.0]), Polynomial([1.0])
-    for k in range(2 * depth - 1, 0, -2):
-        above, below = below, k * below + Polynomial([0, 1]) * above
-    return (above.coef / below.coef[0]).tolist(), (below.coef / below.coef[0]).tolist()
-
-
 def tanh(x: Node) -> Node:
-    x = where(x < -8.5, -8.5, where(x > 8.5, 8.5, x))  # from here on it is within an ulp of ±1
-    above, below = (_series(x * x, coefficients) for coefficients in _lambert(15))
-    ratio = x * above / below
-    return where(ratio < -1, -1, where(ratio > 1, 1, ratio))
+    x = _within(x, -8.5, 8.5)  # from here on it is within an ulp of ±1
+    return _within(x * _series(x * x, TANH_ABOVE) / _series(x * x, TANH_BELOW), -1, 1)
 
 
 def _sine(name: str, x: Node, shift: float) -> Node:
-    """sin(x + shift·π). Half turns come off in float64; libm takes what is too large even for that."""
-    n, parity = _nearest(x * (1 / math.pi) + shift)
-    turns = (n - shift).to(torch.double)
-    rest = turns.apply("fmuladd", -PI_LOW, turns.apply("fmuladd", -PI_HIGH, x.to(torch.double))).to(
-        torch.float
-    )
-    sine = rest * _series(rest * rest, [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)])
-    signed = _bits(_bits(sine, torch.int32) ^ (parity << 31), torch.float)
-    return Node("rarely", x.dtype, [abs(x) > 1e5, libm(name, x), signed])
+    """sin(x + shift·π). Half turns come off first; libm takes what is too large for that."""
+    shifted = x.apply("fma", 1 / math.pi, shift) + WHOLE
+    turns, rest = shifted - WHOLE - shift, x
+    for part in PI:
+        rest = turns.apply("fma", -part, rest)
+    signed = _bits(_bits(rest, torch.int32) ^ (_bits(shifted, torch.int32) << 31), torch.float)
+    return Node("rarely", x.dtype, [abs(x) > 1e5, libm(name, x), signed * _series(rest * rest, SINE)])
 
 
 VECTORISED = {

@@ -22,8 +22,9 @@ from dopatorch.core.part import assign, learner_tensors, shared_tensors
 from dopatorch.core.population import select
 from dopatorch.engine.fingerprint import attributes, describe
 from dopatorch.engine.fused.recording import NeedsPython, Recording
-from dopatorch.engine.fused.trace import MACHINERY, trace
+from dopatorch.engine.fused.trace import trace
 from dopatorch.engine.program import Program
+from dopatorch.engine.watch import MACHINERY
 
 _LIBRARIES = (
     *MACHINERY,

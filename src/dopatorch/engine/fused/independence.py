@@ -14,8 +14,9 @@ from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import select
 from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.recording import Recording
-from dopatorch.engine.fused.trace import Escapes, OperatorMode, loops_go_to, named_arguments, source_line
+from dopatorch.engine.fused.trace import Escapes
 from dopatorch.engine.program import FUNCTIONS, Phase, Program
+from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments, source_line
 from dopatorch.errors import SettingError
 
 STEPS = 3

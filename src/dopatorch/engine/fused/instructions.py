@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import torch
 
-from dopatorch.engine.fused.ir import SIZES
+from dopatorch.engine.fused.ir import SIZES, VECTOR_BYTES
 
+REGISTERS = 256  # bytes
 _TYPES = {torch.bool: "i1", torch.float: "float", torch.double: "double"}
 _FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _FLOAT_TESTS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
-_INTRINSICS = ("fabs", "sqrt", "floor", "ceil", "trunc", "roundeven", "fmuladd")
+_INTRINSICS = ("fabs", "sqrt", "floor", "ceil", "trunc", "roundeven", "fma")
 
 
 def scalar_type(dtype: torch.dtype) -> str:
@@ -86,8 +87,17 @@ class Writer:
         """Keeps LLVM from turning the branch that this is in into a select."""
         self.lines.append('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
 
-    def allocate(self, kind: str) -> str:
-        self.allocations.append(f"{(name := self.name())} = alloca {kind}, align 32")
+    def allocate(self, kind: str, alignment: int = 32) -> str:
+        self.allocations.append(f"{(name := self.name())} = alloca {kind}, align {alignment}")
+        return name
+
+    def buffer(self, size: int, alignment: int) -> str:
+        """Room on the stack. LLVM would break up even what cannot fit in registers, unless it is shown."""
+        name = self.allocate(f"[{size} x i8]", alignment)
+        if size > REGISTERS:
+            self.lines.append(
+                f'call void asm sideeffect "", "r"(ptr {name}) memory(inaccessiblemem: readwrite)'
+            )
         return name
 
     def variable(self, initial: Value) -> Value:
@@ -127,6 +137,9 @@ class Writer:
     def splat(self, value: Value, width: int) -> Value:
         if value.width == width:
             return value
+        if value.dtype == torch.bool:  # as a whole word, which needs no widening once it is in a vector
+            word = self.splat(self.emit(f"sext {value} to i32", torch.int32), width)
+            return self.operate("lt", torch.bool, [word, word._replace(name="zeroinitializer")])
         first = self.pack([value], width)
         return self.shuffle(first, first, [0] * width)
 
@@ -134,6 +147,25 @@ class Writer:
         if a.width == 1:
             return self.pack([a, b])
         return self.shuffle(a, b, [k // 2 + k % 2 * a.width for k in range(2 * a.width)])
+
+    def joined(self, parts: list[Value]) -> Value:
+        """None is wider than the one before it."""
+        if len(parts) == 1:
+            return parts[0]
+        half = (len(parts) + 1) // 2
+        a, b = self.joined(parts[:half]), self.joined(parts[half:])
+        return self.shuffle(a, self.padded(b, Value("poison", b.dtype), a.width), [*range(a.width + b.width)])
+
+    def transposed(self, rows: list[Value]) -> list[Value]:
+        """The columns of rows of up to four elements, by shuffles that stay within groups of four."""
+
+        def zipped(x: Value, y: Value) -> list[Value]:
+            places = [k // 4 * 4 + k % 4 // 2 + k % 2 * x.width for k in range(x.width)]
+            return [self.shuffle(x, y, [place + half for place in places]) for half in (0, 2)]
+
+        rows = [self.padded(row, Value("poison", row.dtype), 4) for row in rows]
+        a, b, c, d = (self.joined(rows[k::4]) for k in range(4))
+        return [column for x, y in zip(zipped(a, c), zipped(b, d)) for column in zipped(x, y)]
 
     def padded(self, value: Value, filler: Value, width: int) -> Value:
         if value.width == width:
@@ -147,6 +179,18 @@ class Writer:
 
     def memory(self, base: str, offset: Value, dtype: torch.dtype, width: int, new: Value | None) -> Value:
         """Reads adjacent elements, or writes `new` to them. A bool takes a byte there."""
+        if width > (most := VECTOR_BYTES // SIZES[dtype]):  # so that reads and writes of one place match
+            pieces = [
+                self.memory(
+                    base,
+                    self.operate("add", torch.int64, [offset, literal(first)]),
+                    dtype,
+                    min(most, width - first),
+                    new and self.shuffle(new, new, [*range(first, min(first + most, width))]),
+                )
+                for first in range(0, width, most)
+            ]
+            return self.joined(pieces)
         stored = torch.uint8 if dtype == torch.bool else dtype
         at = f"ptr {self.offset(base, offset, dtype)}, align {SIZES[dtype]}"
         if new is not None:
@@ -155,11 +199,9 @@ class Writer:
         value = self.emit(f"load {type_of(stored, width)}, {at}", stored, width)
         return self.cast(value, dtype) if dtype == torch.bool else value
 
-    def first(self, flags: Value) -> Value:
-        """The first lane that is true, or their number."""
-        bits = self.emit(f"zext i{flags.width} {self.emit(f'bitcast {flags} to i{flags.width}').name} to i64")
-        ended = self.operate("or", torch.int64, [bits, literal(1 << flags.width)])
-        return self.call("llvm.cttz.i64", [ended, literal(True, torch.bool)], torch.int64, 1)
+    def bits(self, flags: Value) -> Value:
+        """An integer with a bit for each lane."""
+        return self.emit(f"zext i{flags.width} {self.emit(f'bitcast {flags} to i{flags.width}').name} to i64")
 
     def horizontal(self, op: str, value: Value) -> Value:
         """Combine the lanes of an integer vector, for which the order makes no difference."""
@@ -177,6 +219,8 @@ class Writer:
         real, signed = a.dtype.is_floating_point, a.dtype.is_signed
         if op in _INTRINSICS:
             return self.call(f"llvm.{op}.{a.suffix}", args, dtype, width)
+        if op == "lowest":
+            return self.call("llvm.cttz.i64", [a, literal(True, torch.bool)], dtype, width)
         if op == "cast":
             return self.cast(a, dtype)
         if op == "select":

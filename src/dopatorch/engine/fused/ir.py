@@ -5,7 +5,7 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -25,7 +25,8 @@ SIZES = {
         torch.double,
     )
 }
-MIN_WIDTH = 4  # shorter axes are not worth a vector
+VECTOR_BYTES = 32
+MAX_DEPTH = 100  # of an expression, which is walked recursively
 Operand = Any  # a Node, or a number that takes the other operand's type
 
 
@@ -143,10 +144,6 @@ def axis(size: int) -> Node:
     return affine() if size == 1 else Node("axis", torch.int64, data=(size, next(_axis_numbers)))
 
 
-LANE = axis(8)
-"""The axis of the learners that step together, where several do."""
-
-
 def affine(terms: Iterable[tuple[Node, int]] = (), offset: int = 0) -> Node:
     """offset + Σ coefficient · node, with nested sums flattened."""
     flat: dict[Node, int] = {}
@@ -170,17 +167,23 @@ def stride(address: Node, along: Node) -> int | None:
     return None if any(along in atom.axes for atom in terms if atom is not along) else terms.get(along, 0)
 
 
+def rebuilt(node: Node, args: Iterable[Node]) -> Node:
+    """The same operation on other arguments."""
+    if node.op == "affine":
+        return affine(zip(args, node.data[0]), node.data[1])
+    return Node(node.op, node.dtype, args, node.data)
+
+
 def rewrite(root: Node, replacements: dict[Node, Node]) -> Node:
+    leaves = {leaf for old in replacements for leaf in ([old] if old.op == "load" else old.axes | old.loads)}
+
     @functools.cache
     def visit(node: Node) -> Node:
         if node in replacements:
             return replacements[node]
-        if node.axes.isdisjoint(replacements) and node.loads.isdisjoint(replacements):
+        if node.axes.isdisjoint(leaves) and node.loads.isdisjoint(leaves):
             return node
-        args = [visit(arg) for arg in node.args]
-        if node.op == "affine":
-            return affine(zip(args, node.data[0]), node.data[1])
-        return Node(node.op, node.dtype, args, node.data)
+        return rebuilt(node, map(visit, node.args))
 
     return visit(root)
 
@@ -196,9 +199,11 @@ class Store:
     reduced: tuple[Node, ...] = ()
     ordered: Node | None = None
     """An axis along which each element reads the one stored before it."""
-    in_lanes: bool = False
-    original: "Store | None" = None
-    """The same store for a learner on its own, whose order of summation this one keeps."""
+    vector: Node | None = None
+    """The axis that is spread over vectors. It has no bearing on the result."""
+    across: Node | None = None
+    ways: int = 1
+    """Element k of the reduced axis `across` goes to partial sum k % ways. These are added in a tree."""
 
     @property
     def buffer(self) -> Buffer:
@@ -215,6 +220,12 @@ class Store:
     @property
     def work(self) -> int:
         return math.prod(each.size for each in self.axes + self.reduced)
+
+    def changed(self, change: Callable[[Node], Node]) -> "Store":
+        return replace(self, target=change(self.target), value=change(self.value))
+
+    def rewritten(self, replacements: dict[Node, Node]) -> "Store":
+        return self.changed(lambda node: rewrite(node, replacements))
 
 
 @dataclass(eq=False)
@@ -240,5 +251,19 @@ def walk(body: list[Statement]) -> Iterator[Statement]:
             yield from walk(statement.body)
 
 
+def stores(body: list[Statement]) -> list[Store]:
+    return [statement for statement in walk(body) if isinstance(statement, Store)]
+
+
 def written(body: list[Statement]) -> set[Buffer]:
-    return {statement.buffer for statement in walk(body) if isinstance(statement, Store)}
+    return {store.buffer for store in stores(body)}
+
+
+def expanded(body: list[Statement], change: Callable[[Store], Iterable[Statement]]) -> list[Statement]:
+    """The body with any number of statements in the place of each store."""
+    result: list[Statement] = []
+    for each in body:
+        result += (
+            [replace(each, body=expanded(each.body, change))] if isinstance(each, Block) else change(each)
+        )
+    return result

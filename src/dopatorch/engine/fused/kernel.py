@@ -8,15 +8,14 @@ from typing import Literal
 
 from dopatorch.engine.fused.emit import Emitter
 from dopatorch.engine.fused.ir import walk, written
-from dopatorch.engine.fused.lanes import QUEUE, many_learners
+from dopatorch.engine.fused.queueing import QUEUE, many_learners
 from dopatorch.engine.fused.recording import Buffer, Recording
-from dopatorch.engine.fused.schedule import BUDGET, one_learner, tape, taped
+from dopatorch.engine.fused.schedule import BUDGET, SMALL, footprint, one_learner, tape, taped
 
 Kind = Literal["plain", "watching", "lanes"]
 """A plain kernel does not even compute what only a watched learner records."""
 
 OUT_OF_MEMORY = -1
-SMALL = 256  # bytes. State this small is copied to the stack, where LLVM can keep it in registers.
 STACK = 1 << 17  # bytes of temporaries on the stack; the rest go on the heap
 
 
@@ -39,7 +38,7 @@ def source(recording: Recording, kind: Kind) -> str:
     code, heap, stacked = Emitter({buffer: f"%given{k}" for buffer, k in given.items()}), list[Buffer](), 0
     for buffer in temporaries:
         if (stacked := stacked + buffer.size) <= STACK:
-            code.pointers[buffer] = code.allocate(f"[{buffer.size} x i8]")
+            code.pointers[buffer] = code.buffer(buffer.size, footprint(min(buffer.size, SMALL)))
         else:
             code.pointers[buffer] = f"%heap{len(heap)}"
             heap.append(buffer)
@@ -47,7 +46,7 @@ def source(recording: Recording, kind: Kind) -> str:
     copy = "call void @llvm.memcpy.p0.p0.i64(ptr {}, ptr {}, i64 {}, i1 0)".format
     small = {each: code.pointers[each] for each in given if each.kind != "shared" and each.size <= SMALL}
     for buffer, home in small.items():
-        code.pointers[buffer] = code.allocate(f"[{buffer.size} x i8]")
+        code.pointers[buffer] = code.buffer(buffer.size, footprint(min(buffer.size, SMALL)))
         code.lines.append(copy(code.pointers[buffer], home, buffer.size))
     code.statements(body)
     code.lines += [

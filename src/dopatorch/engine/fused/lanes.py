@@ -1,165 +1,122 @@
-"""Steps several small learners at once, one in each lane of the processor's vectors.
+"""Rewrites a learner's statements for several learners that step together.
 
-Their state is interleaved in scratch space. Between steps, a lane whose episode has ended is served alone,
-and one whose learner is done takes the next from a queue. When the queue is empty, the rest are handed back
-unfinished. Sums keep the order that they have for one learner, so the results are the same to the bit.
+A statement is either spread over the lanes, or repeated for each lane in turn with its own vector axis,
+whichever takes fewer instructions. Either way a sum keeps its order, so the results are the same to the bit.
 """
 
 import functools
+from collections import Counter
+from collections.abc import Callable, Set
 from dataclasses import replace
 
 import torch
 
 from dopatorch.engine.fused.ir import (
-    LANE,
-    SIZES,
     Block,
     Node,
     Statement,
     Store,
     affine,
-    axis,
-    const,
-    stride,
+    linear,
+    rebuilt,
+    rewrite,
+    stores,
     walk,
     where,
     written,
 )
-from dopatorch.engine.fused.lower import element
-from dopatorch.engine.fused.recording import Buffer, Recording, Unfusable
-from dopatorch.engine.fused.schedule import BUDGET, TAPE_BYTES, bodies, room, scalar, tape_rows
-from dopatorch.engine.program import Phase
+from dopatorch.engine.fused.layout import FEW, LANES, Layout
+from dopatorch.engine.fused.recording import Buffer, Unfusable
+from dopatorch.engine.fused.vectorise import cost
 
-QUEUE = Buffer("tape", "#queue", TAPE_BYTES)
-"""The number of learners, then each one's place in the population."""
-MOST_STATE = 1 << 12  # bytes per learner; beyond this, interleaved learners outgrow the cache
-MOST_PICKED = 64  # elements per step whose place differs between learners
+SWITCH = 3  # instructions per lane, for leaving the vectors and coming back
 
 
-def _interleaved(buffer: Buffer) -> Buffer:
-    return Buffer("temporary", f"#lanes.{buffer.name}", buffer.size * LANE.size)
+class Lanes(Layout):
+    def _moved(self, root: Node, lane: Node, kept: Set[Buffer] = frozenset()) -> Node:
+        @functools.cache
+        def moved(node: Node) -> Node:
+            if node.op != "load" or node.data in kept:
+                return rebuilt(node, map(moved, node.args))
+            side_by_side = lane is self.all and node.data in self.interleaved
+            for index in linear(node.args[0])[0] if side_by_side else ():
+                if index.op in ("check", "within") and 1 < index.size <= FEW:
+                    return _chosen(moved(index), [moved(x) for x in _options(node, index)])
+            return self.place(rebuilt(node, map(moved, node.args)), lane)
+
+        return moved(root)
+
+    def _store(self, store: Store, lane: Node, kept: Set[Buffer] = frozenset()) -> Store:
+        target = rebuilt(store.target, [self._moved(store.address, lane, kept)])
+        if (target := target if store.buffer in kept else self.place(target, lane)).op != "load":
+            raise Unfusable("a tensor is written as two types")
+        return replace(store, target=target, value=self._moved(store.value, lane, kept))
+
+    def alone(self, body: list[Statement], kept: Set[Buffer] = frozenset()) -> list[Statement]:
+        """For the lane `one`. The buffers that are `kept` serve each lane in turn."""
+        return [
+            Block(self._moved(each.condition, self.one, kept), self.alone(each.body, kept), each.repeats)
+            if isinstance(each, Block)
+            else self._store(each, self.one, kept)
+            for each in body
+        ]
+
+    def _at_once(self, store: Store) -> Store:
+        if store.buffer not in self.types:
+            return store
+        return replace(self._store(store, self.all), axes=(*store.axes, self.all), vector=self.all)
+
+    def _goes_in_turn(self, statement: Statement) -> bool:
+        if isinstance(statement, Block) or statement.buffer not in self.types:
+            return False
+        alone = cost(self._store(statement, self.one), statement.vector)
+        return LANES * (alone + SWITCH) < cost(self._at_once(statement), self.all)
+
+    def together(self, body: list[Statement], uses: Counter[Buffer] | None = None) -> list[Statement]:
+        """For every lane."""
+        result: list[Statement] = []
+        uses = uses or _uses(body)
+        for number, run in sorted(_runs(body, self._goes_in_turn).items()):
+            if number % 2:
+                own = {x for x, count in _uses(run).items() if x.kind == "temporary" and count == uses[x]}
+                turn = [*self.alone(run, own), Store(self.one, self.one + 1)]
+                result += [Store(self.one, self.one.like(0)), Block(self.one < LANES, turn, True)]
+                continue
+            result += [
+                Block(self._moved(each.condition, self.all), self.together(each.body, uses), each.repeats)
+                if isinstance(each, Block)
+                else self._at_once(each)
+                for each in run
+            ]
+        return result
 
 
-def _in_lane(buffer: Buffer, dtype: torch.dtype, address: Node, lane: Node) -> Node:
-    return Node("load", dtype, [affine([(address, LANE.size), (lane, 1)])], _interleaved(buffer))
+def _runs(body: list[Statement], is_odd: Callable[[Statement], bool]) -> dict[int, list[Statement]]:
+    """Puts each statement in the first run of its kind, odd or even, that comes after all it depends on."""
+    runs: dict[int, list[Statement]] = {}
+    last_write: Counter[Buffer] = Counter()
+    last_use: Counter[Buffer] = Counter()
+    for statement in body:
+        used, changed = _uses([statement]), written([statement])
+        number = max([0, *(last_write[x] for x in used), *(last_use[x] for x in changed)])
+        number += number % 2 != is_odd(statement)
+        runs.setdefault(number, []).append(statement)
+        last_write |= Counter(dict.fromkeys(changed, number))
+        last_use |= Counter(dict.fromkeys(used, number))
+    return runs
 
 
-def _move(body: list[Statement], types: dict[Buffer, torch.dtype], lane: Node) -> list[Statement]:
-    """The same statements, with the buffers in `types` interleaved."""
-
-    @functools.cache
-    def moved(node: Node) -> Node:
-        args = [moved(arg) for arg in node.args]
-        if node.op == "affine":
-            return affine(zip(args, node.data[0]), node.data[1])
-        if node.op != "load" or node.data not in types:
-            return Node(node.op, node.dtype, args, node.data)
-        if SIZES[node.dtype] == SIZES[stored := types[node.data]]:
-            return _in_lane(node.data, node.dtype, args[0], lane)
-        if (stored, node.dtype) != (torch.int64, torch.int32):
-            raise Unfusable("a tensor is viewed as another type")
-        word = _in_lane(node.data, stored, args[0] >> 1, lane)  # random words are read in halves
-        return where((args[0] & 1).equals(0), word, word >> 32).to(node.dtype)
-
-    return [
-        Block(moved(each.condition), _move(each.body, types, lane), each.repeats)
-        if isinstance(each, Block)
-        else replace(
-            each, target=moved(each.target), value=moved(each.value), original=each, in_lanes=lane is LANE
-        )
-        for each in body
-    ]
+def _chosen(index: Node, options: list[Node]) -> Node:
+    result = options[0]
+    for k, option in enumerate(options[1:], 1):
+        result = where(index.to(torch.int32).equals(k), option, result)
+    return result
 
 
-def _types(body: list[Statement], kinds: tuple[str, ...]) -> dict[Buffer, torch.dtype]:
-    """The type of each buffer's elements: as they are stored or, failing that, read."""
-    reads = sorted(
-        (x for each in walk(body) for x in each.loads), key=lambda x: (x.data.name, SIZES[x.dtype])
-    )
-    stores = [each.target for each in walk(body) if isinstance(each, Store)]
-    types = {x.data: x.dtype for x in (*reads, *stores) if x.data.kind in kinds}
-    if any(SIZES[x.dtype] != SIZES[types.get(x.data, x.dtype)] for x in stores):
-        raise Unfusable("a tensor is written as two types")
-    return types
+def _options(place: Node, index: Node) -> list[Node]:
+    return [rewrite(place, {index: affine(offset=k)}) for k in range(index.size)]
 
 
-def _swap(types: dict[Buffer, torch.dtype], learner: Node, lane: Node, inward: bool) -> list[Statement]:
-    copies: list[Statement] = []
-    for buffer, dtype in types.items():
-        i = axis(count := buffer.size // SIZES[dtype])
-        home = Node(
-            "load", dtype, [affine([(learner, count), (i, 1)])], Buffer("shared", buffer.name, buffer.size)
-        )
-        target, source = (_in_lane(buffer, dtype, i, lane), home)[:: 1 if inward else -1]
-        copies.append(Store(target, source, (i,) * (count > 1)))
-    return copies
-
-
-def _variable(name: str, dtype: torch.dtype = torch.int64) -> Node:
-    return scalar(Buffer("temporary", f"#{name}", SIZES[dtype]), dtype)
-
-
-def many_learners(recording: Recording) -> list[Statement]:
-    body = bodies(recording, watching=False)
-    everything = [statement for each in body.values() for statement in each]
-    state, first, spare = _types(everything, ("learner",)), affine(), 2 * LANE.size
-    if tape_rows(recording.functions["end_episode"].row) < 2 * spare:
-        raise Unfusable("its rows are too large for lanes")
-    slot, taken, draining, going = (
-        _variable("slot"),
-        _variable("taken"),
-        *(_variable(x, torch.bool) for x in "dg"),
-    )
-
-    def of(buffer: Buffer, lane: Node) -> Node:
-        return _in_lane(buffer, torch.int64, first, lane)
-
-    owners, phases = Buffer("learner", "#owner", 8), element(recording.phase).data
-    owner, phase, budget = of(owners, slot), of(phases, slot), of(BUDGET, slot)
-    changed = {buffer: dtype for buffer, dtype in state.items() if buffer in written(everything)}
-    take_next: list[Statement] = [
-        Store(taken, taken + 1),
-        Store(owner, Node("load", torch.int64, [affine([(taken, 1)])], QUEUE)),
-        *_swap(state, owner, slot, inward=True),
-    ]
-    change_learner: list[Statement] = [
-        Block(owner > -1, _swap(changed, owner, slot, inward=False)),
-        Store(owner, owner.like(-1)),
-        Store(phase, phase.like(Phase.STOPPED)),
-        Store(draining, draining | taken.equals(scalar(QUEUE))),
-        Block(~draining, take_next),
-    ]
-    serve: list[Statement] = [
-        Block(phase.equals(Phase.END), _move(body["end_episode"], state, slot)),
-        Store(draining, draining | ~room(recording, "end_episode", spare)),
-        Block(phase.equals(Phase.STOPPED) | (budget < 1) | draining, change_learner),
-        Block(phase.equals(Phase.BEGIN), _move(body["begin_episode"], state, slot)),
-    ]
-    waits = where(
-        draining, of(owners, LANE) > -1, of(phases, LANE).differs(Phase.STEP) | (of(BUDGET, LANE) < 1)
-    )
-    step = _move(body["step"], state | _types(body["step"], ("temporary",)), LANE)
-    stores = [each for each in walk(step) if isinstance(each, Store)]
-    if (
-        sum(x.work * sum(stride(at.args[0], LANE) is None for at in x.loads | {x.target}) for x in stores)
-        > MOST_PICKED
-    ):
-        raise Unfusable("its lanes would mostly be filled one by one")
-    turn: list[Statement] = [
-        Store(slot, Node("first", torch.int64, [waits]), in_lanes=True),
-        Store(going, ~draining | (slot < LANE.size)),
-        Block(~draining & slot.equals(LANE.size), step),
-        Block(slot < LANE.size, serve),
-    ]
-    start = {
-        of(owners, LANE): -1,
-        of(phases, LANE): Phase.STOPPED,
-        of(BUDGET, LANE): 0,
-        taken: 0,
-        draining: False,
-        going: True,
-    }
-    return [
-        *(Store(x, const(value, x.dtype), in_lanes=True) for x, value in start.items()),
-        Block(going, turn, repeats=True),
-    ]
+def _uses(body: list[Statement]) -> Counter[Buffer]:
+    reads = Counter(load.data for statement in walk(body) for load in statement.loads)
+    return reads + Counter(store.buffer for store in stores(body))

@@ -11,7 +11,6 @@ import torch
 from torch._ops import OpOverload
 
 from dopatorch.engine.fused.ir import (
-    MIN_WIDTH,
     SIZES,
     Block,
     Node,
@@ -29,6 +28,7 @@ from dopatorch.engine.fused.recording import Buffer, Call, Loop, NeedsPython, Un
 Index = Sequence[Node]
 Lowering = Callable[[Call], list[Store]]
 _LOWERINGS: dict[str, Lowering] = {}
+UNROLLED = 3  # terms
 DIVISIONS = ("div", "floor_divide", "fmod", "remainder")
 
 
@@ -179,7 +179,7 @@ def _reduction(target: Node, value: Node, kept: Index, kind: str, reduced: Index
         return [Store(target, const(kind in ("mul", "and"), target.dtype), _loops(kept))]
     if value.dtype == torch.bool:
         kind = "and" if kind in ("mul", "min", "and") else "or"
-    if math.prod(each.size for each in _loops(reduced)) >= MIN_WIDTH:
+    if math.prod(each.size for each in _loops(reduced)) > UNROLLED:
         return [Store(target, value, _loops(kept), kind, _loops(reduced))]
     points = itertools.product(
         *([(each, affine(offset=k)) for k in range(each.size)] for each in _loops(reduced))

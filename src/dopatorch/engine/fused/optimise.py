@@ -3,34 +3,49 @@
 from collections import Counter, defaultdict
 
 from dopatorch.engine.fused.ir import (
+    MAX_DEPTH,
     SIZES,
     Block,
     Node,
     Statement,
     Store,
     affine,
+    expanded,
     linear,
     rewrite,
+    stores,
     stride,
     walk,
     written,
 )
 from dopatorch.engine.fused.recording import Buffer
-
-MAX_DEPTH = 100  # of an expression, which is walked recursively
+from dopatorch.engine.fused.reshape import by_pieces, by_rows, by_selection, merged
+from dopatorch.engine.fused.simplify import simplified
 
 
 def optimise(body: list[Statement]) -> list[Statement]:
-    body = _prune(body, _needed(body))
-    readers: dict[Buffer, set[Statement]] = defaultdict(set)
-    for statement in walk(body):
-        for load in statement.loads:
-            readers[load.data].add(statement)
-    writers = Counter(statement.buffer for statement in walk(body) if isinstance(statement, Store))
+    body = _inlined(by_pieces(_inlined(body)))
+    loops = None
+    while loops != (loops := sum(len(store.axes + store.reduced) for store in stores(body))):
+        body = _inlined(by_rows(body))
+    return _inlined(merged(by_selection(body)))
+
+
+def _inlined(body: list[Statement]) -> list[Statement]:
     count = None
-    while count != (count := sum(1 for _ in walk(body))):  # a constant may make the next value constant
-        _inline(body, readers, writers)
+    while count != (count := len(stores(body))):  # a constant may make the next value constant
+        body = pruned(expanded(body, lambda store: [store.changed(simplified)]))
+        readers: dict[Buffer, set[Statement]] = defaultdict(set)
+        for statement in walk(body):
+            for load in statement.loads:
+                readers[load.data].add(statement)
+        _inline(body, readers, Counter(store.buffer for store in stores(body)))
     return body
+
+
+def pruned(body: list[Statement]) -> list[Statement]:
+    needed = _needed(body)
+    return expanded(body, lambda store: [store] * (store.buffer in needed))
 
 
 def _needed(body: list[Statement]) -> set[Buffer]:
@@ -44,14 +59,6 @@ def _needed(body: list[Statement]) -> set[Buffer]:
     while frontier := {source for buffer in frontier for source in sources[buffer]} - needed:
         needed |= frontier
     return needed
-
-
-def _prune(body: list[Statement], needed: set[Buffer]) -> list[Statement]:
-    return [
-        Block(each.condition, _prune(each.body, needed), each.repeats) if isinstance(each, Block) else each
-        for each in body
-        if isinstance(each, Block) or each.buffer in needed
-    ]
 
 
 def _inline(body: list[Statement], readers: dict[Buffer, set[Statement]], writers: Counter) -> None:
@@ -146,17 +153,20 @@ def carry_constants(first: list[Statement], later: list[list[Statement]]) -> Non
 
     One-hot features are such: the activity that an agent holds from step to step is always 1.
     """
-    stores = [each for body in (first, *later) for each in walk(body) if isinstance(each, Store)]
+    others = [store for body in later for store in stores(body)]
+    everywhere = stores(first) + others
     constants = {
         fill.buffer: fill.value
         for fill in first
         if isinstance(fill, Store) and fill.value.op == "const" and not fill.reduction
         if not fill.address.loads and fill.work * SIZES[fill.value.dtype] == fill.buffer.size
         if all(
-            each.value is fill.value and not each.reduction for each in stores if each.buffer == fill.buffer
+            each.value is fill.value and not each.reduction
+            for each in everywhere
+            if each.buffer == fill.buffer
         )
     }
-    for store in (each for body in later for each in walk(body) if isinstance(each, Store)):
+    for store in others:
         known = {x: value for x in store.loads if (value := constants.get(x.data)) and value.dtype == x.dtype}
         unchecked = {load: value for load, value in known.items() if not load.args[0].loads}
-        store.value = rewrite(store.value, unchecked)
+        store.value = simplified(rewrite(store.value, unchecked))

@@ -3,14 +3,15 @@
 import contextlib
 import functools
 import math
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 
 from dopatorch.core.part import learner_tensors, shared_tensors
-from dopatorch.engine.fused import kernel, lanes, native, schedule
-from dopatorch.engine.fused.ir import LANE
+from dopatorch.engine.fused import kernel, native, queueing, schedule
+from dopatorch.engine.fused.layout import LANES
 from dopatorch.engine.fused.recording import Recording, Unfusable
 from dopatorch.engine.program import Phase, Program, Rows, Sink
 
@@ -23,21 +24,35 @@ class Fused:
         self.program, self.recording, self.threads = program, recording, threads
         self.kernels: dict[kernel.Kind, native.Kernel] = {"plain": native.load(recording, "plain")}
         self._load_watching()
-        small = sum(each.size for each in recording.buffers if each.kind == "learner") <= lanes.MOST_STATE
-        self.may_widen = small and len(program.phase) >= 4 * LANE.size * threads
+        self.may_widen, self.in_lanes = len(program.phase) >= 2 * LANES * threads, False
 
     def _load_watching(self) -> None:
         if "watching" not in self.kernels and self.program.watched.any():
             self.kernels["watching"] = native.load(self.recording, "watching")
 
     def widen(self, seconds_left: float = math.inf) -> None:
-        """Step several learners at once from now on, if they are small and the run will repay compiling."""
+        """Step several learners at once from now on, if the run will repay compiling."""
         if self.may_widen and (seconds_left > WORTH_COMPILING or native.is_compiled(self.recording, "lanes")):
             self.may_widen = False
             with contextlib.suppress(Unfusable):
                 self.kernels["lanes"] = native.load(self.recording, "lanes")
+                self.in_lanes = True
+
+    def race(self, steps: int, sink: Sink | None = None) -> bool:
+        """Advance without lanes and with them, and keep to the quicker. False if the learners stopped."""
+        speeds, before, running = {}, self.in_lanes, int((self.program.phase != Phase.STOPPED).sum())
+        for in_lanes in (False, True):
+            self.in_lanes, start = in_lanes, time.perf_counter()
+            speeds[in_lanes] = self._advance(steps, sink) / (time.perf_counter() - start)
+        decided = 2 * int((self.program.phase != Phase.STOPPED).sum()) >= running
+        self.in_lanes = speeds[True] >= speeds[False] if decided else before
+        return decided
 
     def advance(self, steps: int, sink: Sink | None = None) -> None:
+        self._advance(steps, sink)
+
+    def _advance(self, steps: int, sink: Sink | None) -> int:
+        """Returns the number of steps taken."""
         self._load_watching()
         program = self.program
         budget = torch.full_like(program.phase, steps)
@@ -49,9 +64,7 @@ class Fused:
         addresses = {name: tensor.data_ptr() for name, tensor in tensors.items()}
         running, watched = (program.phase != Phase.STOPPED).numpy(), program.watched.numpy()
         # Each block ends with a few learners that fill no lanes, so blocks for lanes are not made too small.
-        each = (
-            running.sum() // (32 * LANE.size * self.threads) if "lanes" in self.kernels else BLOCKS_PER_THREAD
-        )
+        each = running.sum() // (32 * LANES * self.threads) if self.in_lanes else BLOCKS_PER_THREAD
         pieces = self.threads * np.clip(each, 1, BLOCKS_PER_THREAD) if self.threads > 1 else 1
         blocks = [
             (block, watching)
@@ -63,6 +76,7 @@ class Fused:
         with ThreadPoolExecutor(self.threads) as pool:
             spread = pool.map if self.threads > 1 and len(blocks) > 1 else map
             list(spread(lambda block: work(*block), blocks))
+        return int((steps - budget).sum())
 
     def _run(
         self,
@@ -76,10 +90,10 @@ class Fused:
         addresses = addresses | {name: at for each in tapes.values() for name, at in each.addresses.items()}
         phase = self.program.phase.numpy()
         while len(learners):
-            wide = "lanes" in self.kernels and len(learners) >= LANE.size
+            wide = self.in_lanes and len(learners) >= LANES
             kind: kernel.Kind = "watching" if watching else "lanes" if wide else "plain"
             queue = np.append(len(learners), learners)
-            addresses[lanes.QUEUE.name] = queue.ctypes.data
+            addresses[queueing.QUEUE.name] = queue.ctypes.data
             table = np.array([addresses[name] for name in kernel.arguments(self.recording, kind)], np.uintp)
             status = self.kernels[kind](
                 table.ctypes.data, learners.ctypes.data, 1 if kind == "lanes" else len(learners)

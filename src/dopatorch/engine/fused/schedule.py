@@ -4,16 +4,25 @@ import math
 
 import torch
 
-from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine
+from dopatorch.engine.fused.hoist import with_checks_ahead
+from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, expanded
 from dopatorch.engine.fused.lower import dense, element, lower, store
-from dopatorch.engine.fused.optimise import carry_constants, optimise
+from dopatorch.engine.fused.optimise import carry_constants, optimise, pruned
 from dopatorch.engine.fused.recording import Buffer, Recording, View
 from dopatorch.engine.fused.reuse import without_repeats
+from dopatorch.engine.fused.vectorise import vectorised
 from dopatorch.engine.program import Phase
 
 TAPE_BYTES = 1 << 21
+SMALL = 1024
+"""State of up to this many bytes is copied to the stack, where it is aligned or kept in registers."""
 BUDGET = Buffer("learner", "#budget", 8)
 """The steps that a learner may still take."""
+
+
+def footprint(size: int) -> int:
+    """Small buffers are aligned to this, since a vector that straddles two pages takes 50 cycles to write."""
+    return 1 << (size - 1).bit_length() if size <= SMALL else -(-size // 64) * 64
 
 
 def tape_rows(row: dict[str, View]) -> int:
@@ -35,6 +44,10 @@ def scalar(buffer: Buffer, dtype: torch.dtype = torch.int64) -> Node:
     return element(View(buffer, dtype, (), ()))
 
 
+def variable(name: str, dtype: torch.dtype = torch.int64) -> Node:
+    return scalar(Buffer("temporary", f"#{name}", SIZES[dtype]), dtype)
+
+
 def _append(function: str, row: dict[str, View]) -> list[Statement]:
     count, stores = scalar(tape(function)), list[Statement]()
     for column, view in row.items():
@@ -45,14 +58,23 @@ def _append(function: str, row: dict[str, View]) -> list[Statement]:
 
 
 def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
-    """Each function's statements, with its row appended to its tape and a step taken off the budget."""
+    """Each function's statements, with its row appended to its tape and a step taken off the budget.
+
+    An unwatched step loses its row only once the order of its sums is settled, so watching changes no bit.
+    """
     result = {}
     for name, recorded in recording.functions.items():
         function, budget = without_repeats(recorded), scalar(BUDGET)
         body = lower(function.body, recording.lines)
-        body += _append(name, function.row) if name in taped(watching) else []
+        body += _append(name, function.row) if name in taped(True) else []
         result[name] = optimise(body + [Store(budget, budget - 1)] * (name == "step"))
     carry_constants(result["begin_episode"], [result["step"], result["end_episode"]])
+    result = {
+        name: expanded(with_checks_ahead(body), lambda store: [vectorised(store)])
+        for name, body in result.items()
+    }
+    if not watching:
+        result["step"] = pruned(expanded(result["step"], lambda x: [x] * (x.buffer.kind != "tape")))
     return result
 
 

@@ -1,20 +1,14 @@
 """Runs a program for one learner and records the ATen operators that it applies."""
 
-import contextlib
-import sys
-from collections.abc import Iterator
-from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dopatorch.core.loops import Body, LoopRunner, loop_recorder
+from dopatorch.core.loops import Body
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused.decompositions import decomposition
 from dopatorch.engine.fused.ir import SIZES
@@ -30,43 +24,10 @@ from dopatorch.engine.fused.recording import (
     View,
 )
 from dopatorch.engine.program import FUNCTIONS, Program
+from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments, source_line, storage
 
 MAX_OPERATORS = 20_000  # compiling more would take minutes
 COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
-MACHINERY = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
-
-
-def source_line() -> str:
-    """The line of the model that is running now."""
-    frame: FrameType = sys._getframe()
-    while frame.f_code.co_filename.startswith(MACHINERY) and frame.f_back:
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-
-
-def named_arguments(op: OpOverload, args: tuple, kwargs: dict) -> dict[str, Any]:
-    schema = op._schema.arguments
-    defaults = {each.name: each.default_value for each in schema}
-    return defaults | dict(zip(defaults, args)) | kwargs
-
-
-def storage(tensor: Tensor) -> int:
-    return tensor.untyped_storage()._cdata
-
-
-class OperatorMode(TorchDispatchMode):
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # spares a second of imports
-
-
-@contextlib.contextmanager
-def loops_go_to(record: LoopRunner) -> Iterator[None]:
-    token = loop_recorder.set(record)
-    try:
-        yield
-    finally:
-        loop_recorder.reset(token)
 
 
 class Escapes(TorchFunctionMode):

@@ -1,0 +1,171 @@
+"""Writes expressions as LLVM instructions, for one element or for a vector of them along one axis."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from dopatorch.engine.fused.instructions import Value, Writer, literal
+from dopatorch.engine.fused.ir import Node, affine, linear, rewrite
+from dopatorch.engine.fused.recording import Buffer
+from dopatorch.engine.fused.vectorise import NEAR, ROW, row_axis
+
+
+class Evaluator(Writer):
+    def __init__(self, pointers: dict[Buffer, str]) -> None:
+        super().__init__()
+        self.pointers = pointers
+        self.position: dict[Node, Value] = {}  # each axis's value; the first lane's, for the vector axis
+        self.along: Node | None = None
+        self.width = 1
+        self.known: dict[Node, Value] = {}
+
+    @contextlib.contextmanager
+    def block(self, condition: Callable[[], Value], repeats: bool) -> Iterator[None]:
+        start, end = self.name(), self.name()
+        self.label(start)
+        self.branch(condition(), end)
+        yield
+        self.leave(f"br label {start if repeats else end}", end)
+
+    def move_to(self, point: dict[Node, Value]) -> None:
+        self.position |= point
+        self.known = {node: value for node, value in self.known.items() if node.axes.isdisjoint(point)}
+
+    def value(self, node: Node) -> Value:
+        if node not in self.known:
+            self.known[node] = self.compute(node)
+        return self.known[node]
+
+    def abreast(self, root: Node, points: list[dict[Node, Value]]) -> list[Value]:
+        """The value at several points, whose instructions alternate so that the processor overlaps them."""
+        memories = []
+        for point in points:
+            self.move_to(point)
+            memories.append(dict(self.known))
+
+        def visit(node: Node) -> None:
+            if node not in memories[0]:
+                for arg in () if node.op in ("load", "rarely") else node.args:
+                    visit(arg)
+                for point, memory in zip(points, memories):
+                    self.position, self.known = self.position | point, memory
+                    self.value(node)
+
+        visit(root)
+        return [self.splat(memory[root], self.width) for memory in memories]
+
+    def together(self, nodes: Sequence[Node]) -> list[Value]:
+        values = [self.value(node) for node in nodes]
+        return [self.splat(value, max(each.width for each in values)) for value in values]
+
+    def compute(self, node: Node) -> Value:
+        match node.op:
+            case "const":
+                return literal(node.data, node.dtype)
+            case "axis":
+                if node is not self.along:
+                    return self.position[node]
+                lanes = self.pack([literal(k) for k in range(self.width)])
+                return self.operate("add", torch.int64, [self.splat(self.position[node], self.width), lanes])
+            case "affine":
+                terms, offset = linear(node)
+                return self.total([(self.value(atom), factor) for atom, factor in terms.items()], offset)
+            case "load":
+                return self.read_row(node) or self.access(node)
+            case "check":
+                return self.check(self.value(node.args[0]), *node.data)
+            case "within":
+                return self.value(node.args[0])
+            case "bits":
+                return self.bits(self.value(node.args[0]))
+            case "libm":
+                return self.libm(node.data, self.together(node.args))
+            case "rarely":
+                needed, usual = self.together(node.args[::2])
+                return self.unless(needed, lambda: self.value(node.args[1]), usual)
+        return self.operate(node.op, node.dtype, self.together(node.args))
+
+    def total(self, terms: list[tuple[Value, int]], offset: int) -> Value:
+        width = max((value.width for value, _ in terms), default=1)
+        result = self.splat(literal(offset), width)
+        for value, factor in terms:
+            term = self.operate("mul", torch.int64, [self.splat(x, width) for x in (value, literal(factor))])
+            result = self.operate("add", torch.int64, [result, term])
+        return result
+
+    def check(self, index: Value, size: int, site: int, wraps: bool) -> Value:
+        """Return the site's number, plus one, before anything is read or written out of range."""
+        limit, place = self.splat(literal(size), index.width), self.variable(index)
+
+        def outside() -> Value:
+            beyond = self.emit(f"icmp uge {self.read(place)}, {limit.name}", torch.bool, index.width)
+            return self.seldom(self.horizontal("or", beyond))
+
+        with self.block(outside, False):
+            if wraps:
+                negative = self.operate("lt", torch.bool, [index, self.splat(literal(0), index.width)])
+                wrapped = self.operate("add", torch.int64, [index, limit])
+                self.write(place, self.operate("select", torch.int64, [negative, wrapped, index]))
+            with self.block(outside, False):
+                self.leave(f"ret i64 {site + 1}", self.name())
+        return self.read(place)
+
+    def unless(self, needed: Value, exception: Callable[[], Value], usual: Value) -> Value:
+        """Like a select, but the exception is computed only if some lane needs it."""
+        place, known = self.variable(usual), set(self.known)
+        with self.block(lambda: self.seldom(self.horizontal("or", needed)), False):
+            self.barrier()
+            self.write(
+                place,
+                self.operate("select", usual.dtype, [needed, self.splat(exception(), usual.width), usual]),
+            )
+        for node in self.known.keys() - known:
+            del self.known[node]
+        return self.read(place)
+
+    def locate(self, address: Node) -> tuple[Value, list[tuple[Value, int]], int]:
+        """The first lane's address, the terms that data makes differ between lanes, and the lanes' stride."""
+        terms, offset = linear(address)
+        varying = {x: k for x, k in terms.items() if self.along in x.axes and x is not self.along}
+        common = [
+            (self.position[x] if x is self.along else self.value(x), k)
+            for x, k in terms.items()
+            if x not in varying
+        ]
+        step = terms.get(self.along, 0) if self.along else 0
+        return self.total(common, offset), [(self.value(x), k) for x, k in varying.items()], step
+
+    def each_lane(self, place: Node, count: int = 1, new: Value | None = None) -> list[Value]:
+        """Read `count` adjacent elements for each lane in turn, or write its element of `new`."""
+        first, varying, step = self.locate(place.args[0])
+        start, apart = self.offset(self.pointers[place.data], first, place.dtype), self.total(varying, 0)
+        offsets = [self.total([(self.lane(apart, k), 1)], k * step) for k in range(self.width)]
+        return [
+            self.memory(start, at, place.dtype, count, new and self.lane(new, k))
+            for k, at in enumerate(offsets)
+        ]
+
+    def read_row(self, place: Node) -> Value | None:
+        """Where an unrolled loop goes along a short row that each lane picks, whole rows are transposed."""
+        unrolled = tuple(x for x in place.axes if x is not self.along and self.position[x].name.isdigit())
+        if (row := row_axis(place, unrolled)) is None or self.width not in (ROW, 2 * ROW, 4 * ROW):
+            return None
+        start = rewrite(place, {row: affine()})
+        if (found := self.locate(start.args[0]))[2] in (0, 1) and not found[1]:
+            return None
+        columns = [Node("column", place.dtype, [start], (k, row.size)) for k in range(row.size)]
+        if columns[0] not in self.known:
+            self.known.update(zip(columns, self.transposed(self.each_lane(start, row.size))))
+        return self.known[columns[int(self.position[row].name)]]
+
+    def access(self, place: Node, new: Value | None = None) -> Value:
+        """Read the element or vector at `place`, or write `new` to it."""
+        first, varying, step = self.locate(place.args[0])
+        if varying or not 0 <= step <= (NEAR if new is None else 1):
+            return self.pack(self.each_lane(place, 1, new))
+        span = (self.width - 1) * step + 1
+        whole = self.memory(
+            self.pointers[place.data], first, place.dtype, span, new and self.splat(new, span)
+        )
+        return self.shuffle(whole, whole, [*range(0, span, step)]) if step > 1 else whole

@@ -1,0 +1,49 @@
+"""Checks indices once, ahead of the loops that use them, so that those loops have no branches."""
+
+import functools
+import math
+from dataclasses import replace
+
+import torch
+
+from dopatorch.engine.fused.ir import Block, Node, Statement, Store, affine, axis, rebuilt, rewrite, written
+from dopatorch.engine.fused.recording import Buffer
+
+MANY = 64  # indices. So many, each used once, are quicker to check as they come.
+
+
+def with_checks_ahead(body: list[Statement]) -> list[Statement]:
+    result: list[Statement] = []
+    checked: dict[Node, Buffer] = {}  # by the check, with standard axes and no site
+    standard = functools.cache(lambda place, size: axis(size))
+
+    def trusted(node: Node, loops: tuple[Node, ...]) -> Node:
+        axes = tuple(x for x in loops if x in node.axes)
+        count = math.prod(x.size for x in axes)
+        if node.op != "check" or (axes == loops and count > MANY):
+            return node
+        address = affine((x, math.prod(y.size for y in axes[k + 1 :])) for k, x in enumerate(axes))
+        size, site, wraps = node.data
+        key = Node("check", node.dtype, node.args, (size, None, wraps))
+        key = rewrite(key, {x: standard(k, x.size) for k, x in enumerate(axes)})
+        if key not in checked:
+            checked[key] = Buffer("temporary", f"{site}.checked.{len(result)}", 8 * count)
+            result.append(Store(Node("load", torch.int64, [address], checked[key]), node, axes))
+        return Node("within", torch.int64, [Node("load", torch.int64, [address], checked[key])], (size,))
+
+    def hoisted(store: Store) -> Store:
+        @functools.cache
+        def visit(node: Node) -> Node:
+            node = rebuilt(node, map(visit, node.args))
+            return trusted(node, store.axes + store.reduced)
+
+        return store.changed(visit)
+
+    for each in body:
+        result.append(
+            replace(each, body=with_checks_ahead(each.body)) if isinstance(each, Block) else hoisted(each)
+        )
+        changed = written([each])
+        for key in [key for key in checked if any(load.data in changed for load in key.loads)]:
+            del checked[key]
+    return result

@@ -1,0 +1,98 @@
+"""Where the learners that step together, one in each lane of a vector, keep their tensors.
+
+Short tensors are interleaved, so that one instruction serves every lane. Long ones lie apart, in scratch space
+or, if they are large, in the population's own tensors.
+"""
+
+from dataclasses import replace
+
+import torch
+
+from dopatorch.engine.fused.ir import (
+    SIZES,
+    Node,
+    Statement,
+    affine,
+    axis,
+    stores,
+    stride,
+    walk,
+    where,
+)
+from dopatorch.engine.fused.recording import Buffer, Unfusable
+from dopatorch.engine.fused.schedule import SMALL, footprint, scalar, variable
+
+LANES = 8
+FEW = 8  # choosing among this many vectors beats picking each lane's element
+LONG = 16  # elements
+OWNER = Buffer("learner", "#owner", 8)
+"""The place in the population of the learner that a lane holds, or −1."""
+
+
+def _element_types(body: list[Statement], kind: str) -> dict[Buffer, torch.dtype]:
+    """The type of each buffer's elements: as they are stored or, failing that, read."""
+    reads = sorted(
+        (x for each in walk(body) for x in each.loads), key=lambda x: (x.data.name, SIZES[x.dtype])
+    )
+    return {x.data: x.dtype for x in (*reads, *(each.target for each in stores(body))) if x.data.kind == kind}
+
+
+def _differing(body: list[Statement]) -> set[Buffer]:
+    """The buffers that depend on the learner. The others, such as a loop's counter, serve every lane."""
+    found, count = set(_element_types(body, "learner")), None
+    while count != (count := len(found)):
+        found |= {each.buffer for each in stores(body) if any(load.data in found for load in each.loads)}
+    return found
+
+
+def at_home(place: Node, learner: Node) -> Node:
+    """An element of a learner's state in the population's own tensor."""
+    buffer = place.data
+    address = affine([(learner, buffer.size // SIZES[place.dtype]), (place.args[0], 1)])
+    return Node("load", place.dtype, [address], replace(buffer, kind="shared"))
+
+
+def _long(step: list[Statement]) -> set[Buffer]:
+    """The buffers that a learner runs along for a whole vector, or in which it picks among many places."""
+    own, found = _differing(step), set()
+    for store in stores(step):
+        for place in store.loads | {store.target}:
+            picks = any(load.data in own for load in place.args[0].loads)
+            run = store.vector.size if store.vector and stride(place.args[0], store.vector) == 1 else 0
+            count = place.data.size // SIZES[place.dtype]
+            if (picks and count > FEW) or run >= LONG or (run >= FEW and count > LONG):
+                found.add(place.data)
+    return found
+
+
+class Layout:
+    def __init__(self, step: list[Statement], others: list[Statement]) -> None:
+        """`others` are the statements that lanes run alone."""
+        self.all, self.one, own, long = axis(LANES), variable("lane"), _differing(step), _long(step)
+        self.types = _element_types(step + others, "learner") | {OWNER: torch.int64}
+        self.types |= {x: dtype for x, dtype in _element_types(step, "temporary").items() if x in own}
+        self.interleaved = {x for x in self.types if x not in long and x.size <= SMALL}
+        self.copied = {x: dtype for x, dtype in self.types.items() if x.kind == "learner" and x.size <= SMALL}
+        del self.copied[OWNER]
+
+    def place(self, place: Node, lane: Node) -> Node:
+        """Where a lane has the element that a learner alone has at `place`."""
+        buffer, (address,) = place.data, place.args
+        if buffer not in self.types:
+            return place
+        if buffer.kind == "learner" and buffer.size > SMALL:
+            return at_home(place, self.owner(lane))
+        wide = Buffer("temporary", f"#lanes.{buffer.name}", footprint(buffer.size) * LANES)
+        if buffer not in self.interleaved:
+            start = lane, footprint(buffer.size) // SIZES[place.dtype]
+            return Node("load", place.dtype, [affine([start, (address, 1)])], wide)
+        if SIZES[place.dtype] == SIZES[stored := self.types[buffer]]:
+            return Node("load", place.dtype, [affine([(address, LANES), (lane, 1)])], wide)
+        if (stored, place.dtype) != (torch.int64, torch.int32):
+            raise Unfusable("a tensor is viewed as another type")
+        # Random words are read in halves.
+        word = self.place(Node("load", stored, [address >> 1], buffer), lane)
+        return where((address & 1).equals(0), word, word >> 32).to(place.dtype)
+
+    def owner(self, lane: Node) -> Node:
+        return self.place(scalar(OWNER), lane)

@@ -1,0 +1,50 @@
+"""Tools for watching the ATen operators that a program applies."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from dopatorch.core.loops import LoopRunner, loop_recorder
+
+MACHINERY = (str(Path(torch.__file__).parent), __file__, str(Path(__file__).with_name("fused")))
+
+
+def source_line() -> str:
+    """The line of the model that is running now."""
+    frame: FrameType = sys._getframe()
+    while frame.f_code.co_filename.startswith(MACHINERY) and frame.f_back:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def named_arguments(op: OpOverload, args: tuple, kwargs: dict) -> dict[str, Any]:
+    schema = op._schema.arguments
+    defaults = {each.name: each.default_value for each in schema}
+    return defaults | dict(zip(defaults, args)) | kwargs
+
+
+def storage(tensor: Tensor) -> int:
+    return tensor.untyped_storage()._cdata
+
+
+class OperatorMode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # spares a second of imports
+
+
+@contextlib.contextmanager
+def loops_go_to(record: LoopRunner) -> Iterator[None]:
+    token = loop_recorder.set(record)
+    try:
+        yield
+    finally:
+        loop_recorder.reset(token)
