@@ -44,14 +44,16 @@ def test_outputs_and_gradients_are_those_of_each_learners_plain_module(network):
     with precision(torch.float64):
         many = population(network, [0, 1, 2])
         x, direction = torch.linspace(-1, 1, 9).view(3, 3), torch.linspace(-2, 3, 6).view(3, 2)
-        outputs, gradient = many(x), many.gradient(x, direction).values[:, 0]
+        outputs, slopes = many(x), population(network, [0, 1, 2])
+        slopes.weight.copy_(many.gradient(x, direction).values[:, 0])
         for k in range(3):
             plain = many.export(k)
             own = plain(x[k, None])[0]
             own.backward(direction[k])
             torch.testing.assert_close(outputs[k], own)
-            learnt = [p.grad.flatten() for p in plain.parameters() if p.requires_grad]
-            torch.testing.assert_close(gradient[k], torch.cat(learnt))
+            for ours, theirs in zip(slopes.export(k).parameters(), plain.parameters()):
+                if theirs.requires_grad:
+                    torch.testing.assert_close(ours, theirs.grad)
 
 
 @pytest.mark.parametrize("network", NETWORKS)

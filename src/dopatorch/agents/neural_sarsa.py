@@ -27,7 +27,7 @@ from dopatorch.nn.traces import NEGLIGIBLE
 from dopatorch.rules.choice import best_value
 from dopatorch.rules.gates import Gate, Timing
 from dopatorch.rules.gradient import Gradient
-from dopatorch.rules.hebbian import iso, low_pass
+from dopatorch.rules.tensors import pick_row
 
 Ticks = Annotated[int, Field(strict=True, ge=-(10**6), le=10**6)]
 MOST_HUMPS = 64
@@ -50,13 +50,13 @@ class Neuron(Part):
         humps = max(2, math.ceil((faded - timing.opening) / timing.period))
         if humps > MOST_HUMPS:
             raise SettingError(f"theta is so long that {humps} visits overlap; the limit is {MOST_HUMPS}")
-        ages = timing.opening + timing.period * np.arange(humps)
-        self.mu, self.rate = hyper(mu), hyper(-math.expm1(-1 / timing.theta))
-        self.duration, self.length = state(timing.duration), state(timing.length)
-        self.most_ticks = 64 * math.ceil(timing.length / 64)  # nearby gates form one population
-        # While the gate is shut only the filters run, so their state at its opening is known in advance.
-        self.ages, self.heights = state(ages), state(timing.hump(ages).tolist())
-        self.gated = state([float(timing.gate == "global" or back == 1) for back in range(humps)])
+        self.mu, self.length = hyper(mu), state(timing.length)
+        self.plastic = slice(0, humps) if timing.gate == "global" else slice(1, 2)
+        # The filters take the same course at every gate. Nearby lengths are padded to form one population.
+        ticks = np.arange(64 * math.ceil(timing.length / 64) + 1).clip(max=timing.length)
+        u = timing.hump(timing.opening + ticks[:, None] + timing.period * np.arange(humps))
+        self.rises = state(np.diff(u, axis=0).tolist(), finite=False)
+        self.means = state(((u[:-1] + u[1:]) / 2)[:, self.plastic].tolist(), finite=False)
         self.synapses = state([0] * humps)
         self.visited = state(torch.zeros(humps))
 
@@ -67,24 +67,25 @@ class Neuron(Part):
         for inputs, newest in ((self.synapses, synapse), (self.visited, visited)):
             inputs.copy_(torch.cat([newest[:, None], inputs[:, :-1]], 1))
 
-    def forward(self, weight: Tensor, reward: Tensor, ticks: Tensor) -> Gradient:
-        """The change in the weights while the gate is open, tick by tick."""
+    def forward(self, weight: Tensor, reward: Tensor, opens: Tensor) -> Gradient:
+        """The change in the weights while the gate is open, tick by tick: Δw = μ·M·y, where y += u·v′.
+
+        v′ = Σ w·u′ has two terms, one for the weights as the gate found them and one for their change since.
+        """
         w = self.visited * weight.flatten(1).gather(1, self.synapses)
         w[:, 0] += reward
-        sharing = (self.synapses[:, :, None] == self.synapses[:, None]) * self.visited[:, :, None]
-        plasticity = self.mu[:, None] * self.gated * self.visited
-        u, total = self.heights.clone(), torch.zeros_like(w)
+        changing = self.synapses[:, self.plastic]
+        rate = (self.mu * opens)[:, None] * self.visited[:, self.plastic]
+        sharing = (self.synapses[:, :, None] == changing[:, None]) * self.visited[:, :, None] * rate[:, None]
+        y = torch.zeros_like(rate)
 
         def tick(t: Tensor) -> None:
-            age, before = self.ages + t[:, None], u.clone()
-            x = ((age >= 0) & (age < self.duration[:, None])).to(u.dtype)
-            u.copy_(low_pass(before, x, self.rate[:, None]))
-            change = plasticity * (t < ticks)[:, None] * iso(w, before, u)
-            w.add_((sharing * change[:, None]).sum(2))
-            total.add_(change)
+            u, rise = pick_row(self.means, t), pick_row(self.rises, t)
+            found, feedback = (rise * w).sum(1, keepdim=True), (rise[..., None] * sharing).sum(1)
+            y.copy_(y + u * found + (u[..., None] * feedback[:, None] * y[:, None]).sum(2))
 
-        repeat(ticks, tick, self.most_ticks)
-        return Gradient(self.synapses, total[..., None])
+        repeat(self.length * opens, tick, self.rises.shape[1])
+        return Gradient(changing, (rate * y)[..., None])
 
 
 class NeuralSarsa(PolicyAgent):
@@ -171,8 +172,8 @@ class NeuralSarsa(PolicyAgent):
         # The newest input is the action that was taken, which in recorded behaviour is not the one planned.
         neuron.synapses[:, 0], neuron.visited[:, 0] = self._synapse(here, transition.action), 1
         if self.shared_gate:  # it opens at an episode's first input too
-            self.value.learn(neuron(self.value.weight, torch.zeros_like(value), neuron.length * self.first))
+            self.value.learn(neuron(self.value.weight, torch.zeros_like(value), self.first))
             self.first.fill_(False)
         neuron.receive(self._synapse(there, self.planned), ~transition.terminated)
-        self.value.learn(neuron(self.value.weight, transition.reward, neuron.length))
+        self.value.learn(neuron(self.value.weight, transition.reward, torch.ones_like(self.first)))
         return {"value": value}

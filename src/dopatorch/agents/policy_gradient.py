@@ -72,7 +72,8 @@ class GradientActorCritic(ActorCritic):
         self.step_weight = StepWeight(gamma, discount_updates)
 
     def actor_eligibility(self, here: Situation, action: Tensor) -> Gradient:
-        return weight_score(self.policy, self.actor, here, action).times(self.step_weight.value)
+        direction = preference_score(self.policy, self.actor, here, action)
+        return self.actor.gradient(here.code, self.step_weight.value[:, None] * direction)
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         signals = super().update(here, transition, there)

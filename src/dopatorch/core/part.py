@@ -176,11 +176,8 @@ def is_finite(root: nn.Module, all_weights: bool = False) -> Tensor:
         for _, x, tags in _tensors(root)
         if "unchecked" not in tags or (all_weights and isinstance(x, nn.Parameter))
     ]
-    finite = [
-        (x.abs() < torch.inf).reshape(len(x), -1).all(1)
-        for x in checked
-        if x.is_floating_point() and x.numel()
-    ]
+    rows = [x.reshape(len(x), -1) for x in checked if x.is_floating_point() and x.numel()]
+    finite = [(x.amax(1) < torch.inf) & (x.amin(1) > -torch.inf) for x in rows]  # isfinite() would copy them
     return functools.reduce(torch.logical_and, finite)
 
 

@@ -43,6 +43,13 @@ def populate(module: M, seeds: Sequence[int], variants: Sequence[dict[str, Tenso
     return population
 
 
+def in_slices(population: M, size: int) -> Iterator[M]:
+    """Populations of up to `size` learners, whose tensors are views of this one's."""
+    slices = {name: x.split(size) for name, x in learner_tensors(population).items()}
+    for tensors in zip(*slices.values()):
+        yield with_state(population, dict(zip(slices, tensors)))
+
+
 def reseed(population: nn.Module, seeds: Tensor, purpose: str = "") -> None:
     for path, module in population.named_modules(prefix=purpose):
         if isinstance(module, Stream):

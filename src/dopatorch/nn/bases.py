@@ -43,11 +43,15 @@ class Tiles(Spatial):
         self.shifts = shared(
             (tiling * (1 + 2 * axes * self.asymmetric) % self.tilings / self.tilings).tolist()
         )
-        self.strides, self.firsts = shared((self.tiles + 1) ** axes), shared(tiling * each)
+        self.strides, self.firsts = (
+            shared(np.int32((self.tiles + 1) ** axes)),
+            shared(np.int32(tiling * each)),
+        )
 
     def forward(self, state: Tensor) -> Sparse:
-        tile = (self.unit(state)[..., None] * self.tiles + self.shifts).long().clamp(0, self.tiles)
-        indices = self.firsts + (tile * self.strides).sum(1)
+        place = self.unit(state)[..., None] * self.tiles + self.shifts
+        tile = place.clamp(max=self.tiles).int().clamp(min=0)  # vectors are slow to convert to int64
+        indices = (self.firsts + (tile * self.strides).sum(1, dtype=tile.dtype)).long()
         return Sparse(indices, torch.ones_like(indices, dtype=self.shifts.dtype))
 
 

@@ -43,6 +43,12 @@ def blocks(code: Code) -> Gradient:
     return Gradient.dense(code)
 
 
+def dense(code: Code, size: int) -> Tensor:
+    if isinstance(code, Sparse):
+        return blocks(code).add_to(code.values.new_zeros(len(code.values), size))
+    return code
+
+
 class Features(Part):
     size: int
     """The number of features."""
@@ -80,9 +86,7 @@ class Features(Part):
 
     def dense(self, code: Code) -> Tensor:
         """(learners, size)"""
-        if isinstance(code, Sparse):
-            return blocks(code).add_to(code.values.new_zeros(len(code.values), self.size))
-        return code
+        return dense(code, self.size)
 
     def require_binary(self, what: str) -> None:
         if self.graded:

@@ -11,6 +11,10 @@ BLOCK = 8
 BINS = 16  # along each side
 
 
+def _sorted(centres: Tensor, keys: Tensor) -> Tensor:
+    return centres.gather(2, torch.from_numpy(keys.numpy().argsort()).expand_as(centres))  # torch's is slower
+
+
 class Neighbourhood(Part):
     """Sorts cells in a plane into compact blocks, and lists the `width` nearest to each of some bins."""
 
@@ -40,9 +44,9 @@ class Neighbourhood(Part):
         count = math.ceil(cells / BLOCK)
         strips = min(count, max(1, round(math.sqrt(count * float(self.bin[1] / self.bin[0])))))
         strip = torch.arange(cells) // BLOCK * strips // count
-        centres = centres.take_along_dim(centres[:, 1:].argsort(stable=True), 2)
+        centres = _sorted(centres, centres[:, 1:])
         along = strip + (centres[:, :1].double() - self.low[0]) / (self.bin[0] * (BINS + 1))
-        return centres.take_along_dim(along.argsort(stable=True), 2)
+        return _sorted(centres, along)
 
     def index(self, centres: Tensor) -> Tensor:
         """Fill the lists from centres (learners, 2, blocks, BLOCK). Returns the least distance left out."""

@@ -13,7 +13,7 @@ from dopatorch.core import Count, Part, Space, Stream, state, weights
 from dopatorch.core.population import precision
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.adam import Adam
-from dopatorch.nn.features import Code, Features, Sparse, blocks
+from dopatorch.nn.features import Code, Features, dense
 from dopatorch.nn.raw import Raw
 from dopatorch.nn.values import Approximator
 from dopatorch.rules.gradient import Gradient
@@ -26,7 +26,8 @@ Optimiser = Literal["sgd", "adam"] | Adam
 class Network(Approximator):
     """A module written for one learner, from (batch, inputs) to (batch, outputs).
 
-    It runs in evaluation mode. Its buffers and frozen parameters are not learnt.
+    It runs in evaluation mode. Its buffers and frozen parameters are not learnt. `weight` holds the others
+    end to end, each matrix along its longer side; `export` gives them back in their own shapes.
 
     Args:
         module: a class or a function, which is called under each learner's seed. Its required arguments get
@@ -69,7 +70,7 @@ class Network(Approximator):
             self.adam.build(self.weight.numel())
 
     def _flat(self, module: nn.Module) -> Tensor:
-        learnt = [module.get_parameter(name).detach().flatten() for name in self.shapes]
+        learnt = [_long_rows(module.get_parameter(name).detach()).flatten() for name in self.shapes]
         return torch.cat([torch.zeros(0), *learnt])
 
     def _fixed(self) -> dict[str, Tensor]:
@@ -84,7 +85,7 @@ class Network(Approximator):
 
     def _named(self, weight: Tensor) -> dict[str, Tensor]:
         pieces = weight.split([shape.numel() for shape in self.shapes.values()]) if self.shapes else ()
-        return {name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces)}
+        return {name: _shaped(piece, shape) for (name, shape), piece in zip(self.shapes.items(), pieces)}
 
     def _one(self, weight: Tensor, fixed: dict[str, Tensor], inputs: Tensor) -> Tensor:
         # The clone is for a module that changes its input in place.
@@ -103,16 +104,11 @@ class Network(Approximator):
 
         return Gradient.dense(vmap(grad(projected))(self.weight, self._fixed(), inputs, direction))
 
-    def _batch_of_one(self, code: Code) -> Tensor:
-        if isinstance(code, Sparse):
-            code = blocks(code).add_to(code.values.new_zeros(len(code.values), self.inputs))
-        return code[:, None]
-
     def forward(self, code: Code) -> Tensor:
-        return self.batch(self._batch_of_one(code))[:, 0]
+        return self.batch(dense(code, self.inputs)[:, None])[:, 0]
 
     def gradient(self, code: Code, direction: Tensor) -> Gradient:
-        return self.batch_gradient(self._batch_of_one(code), direction[:, None])
+        return self.batch_gradient(dense(code, self.inputs)[:, None], direction[:, None])
 
     def learn(self, change: Gradient, rate: Tensor | None = None) -> None:
         if self.adam:
@@ -129,6 +125,16 @@ class Network(Approximator):
         for name, tensor in _tensors(module).items():
             tensor.detach().copy_(values[name])
         return module
+
+
+def _long_rows(x: Tensor) -> Tensor:
+    """A matrix is stored along its longer side, which vector instructions run along."""
+    return x.T if x.dim() == 2 and x.shape[0] > x.shape[1] else x
+
+
+def _shaped(flat: Tensor, shape: torch.Size) -> Tensor:
+    tall = len(shape) == 2 and shape[0] > shape[1]
+    return flat.view(shape[::-1]).T.contiguous() if tall else flat.view(shape)
 
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:
@@ -204,12 +210,18 @@ class MLP(Network):
             sizes, layers = [inputs, *hidden], nn.Sequential()
             for before, after in zip(sizes, sizes[1:]):
                 layers.extend([nn.Linear(before, after), ACTIVATIONS[activation]()])
-            layers.append(nn.Linear(sizes[-1], outputs))
-            for parameter in layers[-1].parameters() if zero_output else ():
-                nn.init.zeros_(parameter)
-            return layers
+            return layers.append(nn.Linear(sizes[-1], outputs))
 
         super().__init__(make, optimiser)
+        self.zero_output = zero_output
+
+    def initialise(self) -> None:
+        """Uniform within ±1/√inputs, for all learners at once."""
+        layers = [x for x in self.skeleton[0].modules() if isinstance(x, nn.Linear)]
+        bounds = [x.in_features**-0.5 * (x is not layers[-1] or not self.zero_output) for x in layers]
+        counts = [x.weight.numel() + x.bias.numel() for x in layers]
+        bound = torch.tensor(bounds, dtype=torch.float32).repeat_interleave(torch.tensor(counts))
+        self.weight.copy_(bound * (2 * self.random.uniform(len(bound)).float() - 1))
 
 
 class NetworkFeatures(Features):

@@ -11,11 +11,13 @@ from torch.nn.functional import pad
 
 from dopatorch.core import Count, Fraction, NonNegative, Positive, Space, Stream, hyper, state
 from dopatorch.core.floor import Floor, Geometry
+from dopatorch.core.population import in_slices
 from dopatorch.errors import SettingError
 from dopatorch.nn.features import Code, Sparse, Spatial
 from dopatorch.nn.neighbourhood import BLOCK, Neighbourhood
 
 FAR = 60  # exp(−60) is as good as silence, and spares the processor subnormal numbers
+AT_ONCE = 2**16  # cells that are placed together, which then fit in the cache
 QUIET = 1e-6  # the rate that a cell which is left out should have at most
 AUDIBLE = 1e-3  # and the rate that it may have at most
 
@@ -73,6 +75,10 @@ class PlaceCells(Spatial):
         self.sights = state(torch.zeros(blocks, bends, self.block), finite=False) if bends else None
 
     def initialise(self) -> None:
+        for some in in_slices(self, max(1, AT_ONCE // self.cells)):
+            some._place()
+
+    def _place(self) -> None:
         centres = self._in_box(self._lattice() if self.even else self._scatter())
         widths = self.sigma[:, None] * (
             1 + self.spread[:, None] * (2 * self.placement.uniform(self.cells) - 1)
@@ -120,7 +126,8 @@ class PlaceCells(Spatial):
             candidates = torch.cat([candidates, more], 2)
             inside = torch.cat([inside, geometry.contains(more.mT)], 1)
         self.placement.counter.copy_(counter)  # how often it was drawn from depends on the other learners
-        return candidates.take_along_dim((~inside).argsort(stable=True)[:, None, : self.cells], 2)
+        first = inside & (inside.cumsum(1) <= self.cells)
+        return candidates.mT[first].unflatten(0, (-1, self.cells)).mT
 
     @property
     def centres(self) -> Tensor:

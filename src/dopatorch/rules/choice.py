@@ -24,4 +24,6 @@ def greedy(values: Tensor, legal: Tensor | None) -> Tensor:
 
 def gibbs(preferences: Tensor, beta: Tensor, legal: Tensor | None) -> Tensor:
     """ln π(a), where π(a) = exp(β·p_a) / Σ_b exp(β·p_b)."""
-    return masked(beta[:, None] * preferences, legal).log_softmax(1)
+    p = masked(beta[:, None] * preferences, legal)
+    p = p - p.detach().amax(1, keepdim=True)
+    return p - p.exp().sum(1, keepdim=True).log()  # unlike log_softmax, its gradient needs no logarithm

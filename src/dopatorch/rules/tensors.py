@@ -14,6 +14,11 @@ def pick(values: Tensor, index: Tensor) -> Tensor:
     return values.gather(1, index[:, None])[:, 0]
 
 
+def pick_row(table: Tensor, index: Tensor) -> Tensor:
+    """Each learner's `table[index]`: (learners, n, …) and (learners,) give (learners, …)."""
+    return table.gather(1, per_learner(index, table).expand(-1, 1, *table.shape[2:]))[:, 0]
+
+
 def one_hot(index: Tensor, size: int) -> Tensor:
     """(learners, size), true at each learner's index."""
     return index[:, None] == torch.arange(size, device=index.device)
