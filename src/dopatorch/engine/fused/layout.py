@@ -1,7 +1,7 @@
 """Where the learners that step together, one in each lane of a vector, keep their tensors.
 
-Short tensors are interleaved, so that one instruction serves every lane. Long ones lie apart, in scratch space
-or, if they are large, in the population's own tensors.
+Short tensors are interleaved, so that one instruction serves every lane. Long ones lie apart, in scratch
+space or, if they are large, in the population's own tensors.
 """
 
 from dataclasses import replace
