@@ -28,7 +28,7 @@ class Solution(NamedTuple):
 
 
 def _shares(chosen: np.ndarray) -> np.ndarray:
-    return chosen / np.maximum(chosen.sum(1, keepdims=True), 1)
+    return chosen / np.maximum(chosen.sum(-1, keepdims=True), 1)
 
 
 def uniform_policy(model: Model) -> np.ndarray:
@@ -38,9 +38,12 @@ def uniform_policy(model: Model) -> np.ndarray:
 def greedy_policy(
     model: Model, preferences: np.ndarray, epsilon: float = 0.0, ties: float = 0.0
 ) -> np.ndarray:
-    """The ε-greedy policy. Preferences within the share `ties` of the best count as equal to it."""
+    """The ε-greedy policy, for each of (…, states, actions).
+
+    Preferences within the share `ties` of the best count as equal to it.
+    """
     preferences = np.where(model.used, preferences, -np.inf)
-    best = np.isclose(preferences, preferences.max(1, keepdims=True), ties, 0) & model.used
+    best = np.isclose(preferences, preferences.max(-1, keepdims=True), ties, 0) & model.used
     return (1 - epsilon) * _shares(best) + epsilon * uniform_policy(model)
 
 

@@ -72,7 +72,7 @@ class Survey:
             preferences = self.ask(lambda _, situation: self.agent.preferences(situation.code))
             if isinstance(self.agent.policy, Logistic):  # its one preference is for action 1 over action 0
                 preferences = preferences * np.arange(2)
-        return np.stack([exact.greedy_policy(self.model, each) for each in np.nan_to_num(preferences)])
+        return exact.greedy_policy(self.model, np.nan_to_num(preferences))
 
     def policies(self) -> np.ndarray | None:
         """Those that are followed or, by a predictor, evaluated. None if the policy has a memory."""
