@@ -1,6 +1,7 @@
 """Nothing is lost or doubled when a run is stopped, and no run overwrites another."""
 
 import errno
+import io
 import os
 import signal
 import subprocess
@@ -72,13 +73,17 @@ def test_a_signal_stops_the_run_and_resume_completes_it(number, command, referen
 
 
 def test_a_full_disk_is_an_error_that_leaves_the_last_checkpoint_whole(command, reference):
-    def half_written(path, data):
-        with open(path, "wb") as file:
-            file.write(data[:100])
-        raise OSError(errno.ENOSPC, "No space left on device")
+    class Full(io.FileIO):
+        def write(self, data):
+            if self.tell() > 1000:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data)
+
+    def opened(path, mode="r", *more, usual=Path.open, **options):
+        return Full(path, mode) if mode == "wb" else usual(path, mode, *more, **options)
 
     with pytest.MonkeyPatch.context() as patch:
-        at_chunk(patch, 22, lambda: patch.setattr(Path, "write_bytes", half_written))
+        at_chunk(patch, 22, lambda: patch.setattr(Path, "open", opened))
         status, _, errors = command(*RUN, "episodes=40", "hydra.run.dir=run")
     assert status == 1
     assert "No space left" in errors

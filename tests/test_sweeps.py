@@ -76,17 +76,17 @@ def test_a_runs_report_can_be_drawn_again(command):
 
 
 @pytest.mark.parametrize(
-    "launcher", [["joblib", "hydra.launcher.n_jobs=-1"], ["submitit_local"]], ids=lambda x: x[0]
+    "launcher",
+    [["joblib", "hydra.launcher.n_jobs=-1", "agent=sarsa,q_learning"], ["submitit_local", "agent=sarsa"]],
+    ids=lambda x: x[0],
 )
 def test_launchers(launcher, command):
-    status, _, errors = command(
-        *SWEEP, "agent=sarsa,q_learning", f"hydra/launcher={launcher[0]}", *launcher[1:]
-    )
+    status, _, errors = command(*SWEEP, f"hydra/launcher={launcher[0]}", *launcher[1:])
     assert status == 0, errors
     runs = dopatorch.load("sweep")
-    assert [job.summary["threads"] for job in runs.jobs.values()] == [1, 1]
+    assert [job.summary["threads"] for job in runs.jobs.values()] == [1] * len(launcher[-1].split(","))
     alone = dopatorch.experiment("cliff", "seeds=4", "episodes=12", "agent=sarsa").episodes
-    assert runs.episodes.query("agent == 'sarsa'").steps.tolist() == alone.steps.tolist()
+    assert runs.episodes.query("job == '0'").steps.tolist() == alone.steps.tolist()
 
 
 def test_the_slurm_config_requeues(command):

@@ -1,7 +1,6 @@
 """Checkpoints: tensors and plain containers only, written whole or not at all."""
 
 import hashlib
-import io
 import pickle
 import zipfile
 from pathlib import Path
@@ -39,9 +38,11 @@ def save(path: Path, run: Run, extra: dict[str, Any]) -> None:
         "extra": extra,
     }
     path.parent.mkdir(exist_ok=True)
-    torch.save(content, data := io.BytesIO())  # torch's own writer turns a full disk into an obscure error
-    with replacing(path) as draft:
-        draft.write_bytes(data.getbuffer())
+    with replacing(path) as draft, draft.open("wb") as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:  # torch hides a full disk behind an obscure error of its own
+            raise error.__context__ or error from None
 
 
 def read(path: Path) -> dict[str, Any]:
