@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import torch
+
 from dopatorch.engine.fused.ir import SIZES, VECTOR_BYTES, Node, Store, axis, stride
 from dopatorch.engine.fused.reshape import recut
 
@@ -34,6 +36,8 @@ def _instructions(store: Store, node: Node, vector: Node) -> float:
     """For one node, over the whole of the vector axis."""
     vectors = math.ceil(vector.size * max(4, SIZES[node.dtype]) / VECTOR_BYTES)
     step, writes = stride(node.args[0], vector) if node.op == "load" else 1, node is store.target
+    if (node.op, node.dtype) == ("mul", torch.int64):
+        return vectors * 7  # pieced together from halves
     if step == 1:
         return vectors * (1 if vector.size >= ROW else 2)  # what is shorter mostly comes from scalars
     if step is not None and 1 < step <= (2 if writes else NEAR):
