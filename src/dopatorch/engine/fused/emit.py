@@ -87,7 +87,7 @@ class Emitter(Evaluator):
             values = self.reduce(store, points) if store.reduction else self.abreast(store.value, points)
             if tile and weaves(store, tile):
                 self.move_to(points[0])
-                first, both = self.locate(store.address)[0], self.weave(*values)
+                first, both = self.first_address(store.target), self.weave(*values)
                 self.memory(self.pointers[store.buffer], first, both.dtype, both.width, both)
                 return
             for point, value in zip(points, values):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from dopatorch.engine.fused.instructions import Value, Writer, literal
-from dopatorch.engine.fused.ir import Node, affine, linear, rewrite
+from dopatorch.engine.fused.ir import Node, affine, linear, rewrite, stride
 from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.vectorise import NEAR, ROW, row_axis
 
@@ -124,48 +124,51 @@ class Evaluator(Writer):
             del self.known[node]
         return self.read(place)
 
-    def locate(self, address: Node) -> tuple[Value, list[tuple[Value, int]], int]:
-        """The first lane's address, the terms that data makes differ between lanes, and the lanes' stride."""
-        terms, offset = linear(address)
-        varying = {x: k for x, k in terms.items() if self.along in x.axes and x is not self.along}
-        common = [
-            (self.position[x] if x is self.along else self.value(x), k)
-            for x, k in terms.items()
-            if x not in varying
-        ]
-        step = terms.get(self.along, 0) if self.along else 0
-        return self.total(common, offset), [(self.value(x), k) for x, k in varying.items()], step
+    @contextlib.contextmanager
+    def one_at_a_time(self) -> Iterator[None]:
+        before = self.along, self.width, self.position, self.known
+        self.along, self.width, self.position, self.known = None, 1, dict(self.position), {}
+        yield
+        self.along, self.width, self.position, self.known = before
+
+    def step(self, place: Node) -> int | None:
+        """How far apart the lanes' elements lie, or None if data picks them."""
+        return stride(place.args[0], self.along) if self.along else 0
+
+    def first_address(self, place: Node) -> Value:
+        terms, offset = linear(place.args[0])
+        return self.total(
+            [(self.position[x] if x is self.along else self.value(x), k) for x, k in terms.items()], offset
+        )
 
     def each_lane(self, place: Node, count: int = 1, new: Value | None = None) -> list[Value]:
         """Read `count` adjacent elements for each lane in turn, or write its element of `new`."""
-        first, varying, step = self.locate(place.args[0])
-        start, apart = self.offset(self.pointers[place.data], first, place.dtype), self.total(varying, 0)
-        offsets = [self.total([(self.lane(apart, k), 1)], k * step) for k in range(self.width)]
-        return [
-            self.memory(start, at, place.dtype, count, new and self.lane(new, k))
-            for k, at in enumerate(offsets)
-        ]
+        along, width, values = self.along, self.width, []
+        assert along is not None
+        first = self.position[along]
+        with self.one_at_a_time():  # an index is quicker to read again than to take out of a vector
+            for k in range(width):
+                self.move_to({along: self.total([(first, 1)], k)})
+                base, address = self.pointers[place.data], self.value(place.args[0])
+                values.append(self.memory(base, address, place.dtype, count, new and self.lane(new, k)))
+        return values
 
     def read_row(self, place: Node) -> Value | None:
         """Where an unrolled loop goes along a short row that each lane picks, whole rows are transposed."""
         unrolled = tuple(x for x in place.axes if x is not self.along and self.position[x].name.isdigit())
-        if (row := row_axis(place, unrolled)) is None or self.width not in (ROW, 2 * ROW, 4 * ROW):
+        if (row := row_axis(place, unrolled)) is None or self.width % ROW or self.step(place) in (0, 1):
             return None
         start = rewrite(place, {row: affine()})
-        if (found := self.locate(start.args[0]))[2] in (0, 1) and not found[1]:
-            return None
         columns = [Node("column", place.dtype, [start], (k, row.size)) for k in range(row.size)]
         if columns[0] not in self.known:
-            self.known.update(zip(columns, self.transposed(self.each_lane(start, row.size))))
+            columns_read = self.transposed(self.each_lane(start, row.size))
+            self.known.update(zip(columns, columns_read))
         return self.known[columns[int(self.position[row].name)]]
 
     def access(self, place: Node, new: Value | None = None) -> Value:
         """Read the element or vector at `place`, or write `new` to it."""
-        first, varying, step = self.locate(place.args[0])
-        if varying or not 0 <= step <= (NEAR if new is None else 1):
+        if (step := self.step(place)) is None or not 0 <= step <= (NEAR if new is None else 1):
             return self.pack(self.each_lane(place, 1, new))
-        span = (self.width - 1) * step + 1
-        whole = self.memory(
-            self.pointers[place.data], first, place.dtype, span, new and self.splat(new, span)
-        )
+        base, span = self.pointers[place.data], (self.width - 1) * step + 1
+        whole = self.memory(base, self.first_address(place), place.dtype, span, new and self.splat(new, span))
         return self.shuffle(whole, whole, [*range(0, span, step)]) if step > 1 else whole

@@ -24,7 +24,7 @@ from dopatorch.engine.fused.schedule import SMALL, footprint, scalar, variable
 
 LANES = 8
 FEW = 8  # choosing among this many vectors beats picking each lane's element
-LONG = 16  # elements
+LONG = 32  # elements
 OWNER = Buffer("learner", "#owner", 8)
 """The place in the population of the learner that a lane holds, or −1."""
 
@@ -60,7 +60,7 @@ def _long(step: list[Statement]) -> set[Buffer]:
             picks = any(load.data in own for load in place.args[0].loads)
             run = store.vector.size if store.vector and stride(place.args[0], store.vector) == 1 else 0
             count = place.data.size // SIZES[place.dtype]
-            if (picks and count > FEW) or run >= LONG or (run >= FEW and count > LONG):
+            if (picks and count > FEW) or run >= LONG or (run >= FEW and count > 2 * LONG):
                 found.add(place.data)
     return found
 
