@@ -31,6 +31,7 @@ class Emitter(Evaluator):
             if isinstance(statement, Block):
                 with self.block(functools.partial(self.holds, statement.condition), statement.repeats):
                     self.statements(statement.body)
+                    self.forget()
             else:
                 self.store(statement)
 

@@ -87,6 +87,10 @@ class Writer:
         """Keeps LLVM from turning the branch that this is in into a select."""
         self.lines.append('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
 
+    def forget(self) -> None:
+        """Has LLVM read large buffers afresh. It would otherwise keep copies, which fit in no register."""
+        self.lines.append('call void asm sideeffect "", "~{memory}"()')
+
     def allocate(self, kind: str, alignment: int = 32) -> str:
         self.allocations.append(f"{(name := self.name())} = alloca {kind}, align {alignment}")
         return name
