@@ -179,7 +179,7 @@ def test_a_profiler_does_not_disturb_the_guards():
 
 def test_large_matrix_products_go_to_blas(caplog):
     def body(self):
-        square = self.x.repeat(1, 50)[:, None] * self.x.repeat(1, 50)[..., None]
+        square = self.x.repeat(1, 120)[:, None] * self.x.repeat(1, 120)[..., None]
         self.x.copy_((square @ square)[:, 0, :4].tanh())
 
     assert isinstance(choose_engine(populate(Probe(body), range(2))), Eager)

@@ -19,7 +19,7 @@ from dopatorch.errors import SettingError
 
 log = logging.getLogger(__name__)
 EngineName = Literal["auto", "fused", "eager"]
-MATRIX_WORK = 2_000_000  # per learner, so that the size of the population never changes the engine
+MATRIX_WORK = 100_000_000  # per learner, so that the size of the population never changes the engine
 
 
 def _matrix_work(recording: Recording) -> int:
