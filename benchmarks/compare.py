@@ -14,6 +14,8 @@ import yaml
 WORKLOADS = yaml.safe_load(Path(__file__).with_name("workloads.yaml").read_bytes())
 SAME = 0.15  # the largest relative gap between the two sides' mean curves
 ENOUGH = 1000  # episodes in a curve, over all learners; with fewer, chance alone makes such gaps
+COLUMNS = ("Workload", "Learners", "Side", "M steps/s", "Ratio", "Curves differ by")
+COLUMNS += ("Set-up, of the time", "Compile (s)", "Peak (MB)")
 Result = dict
 
 
@@ -22,6 +24,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--learners", nargs="+", type=int, default=[1, 64, 1024])
     parser.add_argument("--peers", nargs="*", help="by default, all that have the workload")
+    parser.add_argument("--episodes", type=int, help="per learner; by default, those of workloads.yaml")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=1, help="ours; the peers always have one")
@@ -31,6 +34,10 @@ def arguments() -> argparse.Namespace:
 
 def speed(runs: list[Result]) -> float:
     return median(run["steps"] / run["seconds"] for run in runs) / 1e6
+
+
+def setup_share(runs: list[Result]) -> float:
+    return median(run["setup_seconds"] / run["seconds"] for run in runs)
 
 
 def gap(ours: Result, theirs: Result) -> float:
@@ -44,7 +51,7 @@ def gap(ours: Result, theirs: Result) -> float:
 
 def measure(name: str, learners: int, options: argparse.Namespace, ours: subprocess.Popen) -> dict[str, list]:
     workload = WORKLOADS[name]
-    episodes = workload["episodes"].get(learners, min(workload["episodes"].values()))
+    episodes = options.episodes or workload["episodes"].get(learners, min(workload["episodes"].values()))
     sizes = [
         f"seeds={learners}",
         f"episodes={episodes}",
@@ -79,8 +86,7 @@ def main() -> int:
     options, disagreements = arguments(), 0
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
-    print("| Workload | Learners | Side | M steps/s | Ratio | Curves differ by | Compile (s) | Peak (MB) |")
-    print("|---" * 8 + "|")
+    print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     for name in options.workloads:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with (
@@ -100,6 +106,7 @@ def main() -> int:
                         differs = f"{apart:.1%}" + " (NOT THE SAME)" * (apart > SAME)
                         disagreements += apart > SAME
                     cells = [name, learners, side, f"{speed(each):.3g}", ratio, differs]
+                    cells.append(f"{setup_share(each):.0%}" if side == "dopatorch" else "")
                     cells += [f"{first['compile_seconds']:.1f}", round(first["peak_mb"])]
                     print("|", " | ".join(map(str, cells)), "|", flush=True)
     return int(disagreements > 0)

@@ -15,6 +15,7 @@ for line in sys.stdin:
     result = {
         "steps": summary["steps"],
         "seconds": summary["setup_seconds"] + summary["train_seconds"],  # the peers initialise as they run
+        "setup_seconds": summary["setup_seconds"],
         "compile_seconds": summary["compile_seconds"],
         "peak_mb": peak_mb(),
         "curve": curves["steps"],

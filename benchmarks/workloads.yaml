@@ -1,9 +1,10 @@
 # overrides: the arguments of dopatorch.experiment that do the same work as peers/tasks, from this directory.
-# episodes: by the number of learners, as many as take JAX about a second.
+# episodes: by the number of learners, as many as take JAX about a second for one and three for many, or more
+#   where the learners would not yet have started to learn.
 # toolkit_episodes: for the one learner of a toolkit that runs in Python.
 cliff:
   overrides: [cliff]
-  episodes: {1: 2200000, 64: 36000, 1024: 1900}
+  episodes: {1: 2200000, 64: 100000, 1024: 6000}
   toolkit_episodes: 2000
   peers: [jax, numba, mushroom]
 maze:
@@ -16,29 +17,29 @@ maze:
     - agent.lam=0.9
     - max_steps=1000
     - measures=[basic.performance]
-  episodes: {1: 135000, 64: 130, 1024: 4}
+  episodes: {1: 135000, 64: 1000, 1024: 40}
   peers: [jax]
 rat:
   overrides: [rat]
-  episodes: {1: 36000, 64: 600, 1024: 100} # in a second, 1,024 rats would not get to learn
+  episodes: {1: 36000, 64: 1800, 1024: 100}
   toolkit_episodes: 100
   peers: [jax, numba, ratinabox]
 rat5000:
   overrides: [rat, features.cells=5000]
-  episodes: {1: 4000, 64: 9, 1024: 1}
+  episodes: {1: 4000, 64: 60, 1024: 10}
   toolkit_episodes: 50
   peers: [jax, numba, ratinabox]
 mountain_car:
   overrides: [mountain_car, max_steps=1000]
-  episodes: {1: 80000, 64: 1050, 1024: 19}
+  episodes: {1: 80000, 64: 3500, 1024: 150}
   peers: [jax]
 microstimulus:
   overrides: [schultz, features=microstimuli, agent.alpha=0.01, agent.lam=0.95, env.steps=500]
-  episodes: {1: 22000, 64: 1150, 1024: 72}
+  episodes: {1: 22000, 64: 3500, 1024: 220}
   peers: [jax]
 neural_sarsa:
   overrides: [neural_sarsa, max_steps=1000]
-  episodes: {1: 300000, 64: 13500, 1024: 900}
+  episodes: {1: 300000, 64: 40000, 1024: 2700}
   peers: [jax]
 nac_td:
   overrides:
@@ -52,7 +53,7 @@ nac_td:
     - agent.gamma=0.99
     - agent.lam=0.8
     - max_steps=1000
-  episodes: {1: 45000, 64: 680, 1024: 18}
+  episodes: {1: 45000, 64: 2000, 1024: 100}
   peers: [jax]
 mlp:
   overrides:
@@ -68,5 +69,5 @@ mlp:
     - features.scale=2.5
     - max_steps=200
     - measures=[basic.performance]
-  episodes: {1: 330000, 64: 5000, 1024: 240}
+  episodes: {1: 330000, 64: 15000, 1024: 900}
   peers: [jax]

@@ -87,13 +87,14 @@ class Emitter(Evaluator):
         def body() -> None:
             values = self.reduce(store, points) if store.reduction else self.abreast(store.value, points)
             if tile and weaves(store, tile):
-                self.move_to(points[0])
-                first, both = self.first_address(store.target), self.weave(*values)
-                self.memory(self.pointers[store.buffer], first, both.dtype, both.width, both)
-                return
+                values = [self.weave(*values)]
             for point, value in zip(points, values):
                 self.move_to(point)
-                self.access(store.target, value)
+                if value.width == self.width:
+                    self.access(store.target, self.frozen(value) if store.value.op == "select" else value)
+                else:
+                    first = self.first_address(store.target)
+                    self.memory(self.pointers[store.buffer], first, value.dtype, value.width, value)
 
         self.nest([x for x in store.axes if x is not tile], store.vector, WIDTH, body)
 
@@ -131,7 +132,7 @@ class Emitter(Evaluator):
             self.nest(others, None, 1, lambda: self.interleave(across, store.ways, accumulate))
         self.known, results = {}, []
         for total, nan in zip(totals, spoilt):
-            result = self.tree(kind, [self.read(each) for each in total], sideways)
+            result = self.tree(kind, [self.read(each) for each in total], sideways, store.left)
             if compares:
                 found = self.horizontal("or", self.read(nan)) if sideways else self.read(nan)
                 result = self.unless(found, lambda: literal(math.nan, dtype), result)
@@ -151,7 +152,7 @@ class Emitter(Evaluator):
             self.move_to({along: literal(k)})
             body(k - whole)
 
-    def tree(self, kind: str, partial: list[Value], sideways: bool) -> Value:
+    def tree(self, kind: str, partial: list[Value], sideways: bool, left: int) -> Value:
         """Combines the second half with the first, again and again."""
         while half := len(partial) // 2:
             partial = [self.combine(kind, a, b) for a, b in zip(partial[:half], partial[half:])]
@@ -159,7 +160,7 @@ class Emitter(Evaluator):
         if sideways and not result.dtype.is_floating_point:
             sign = "" if kind not in ("max", "min") else "s" if result.dtype.is_signed else "u"
             return self.horizontal(sign + kind, result)
-        while sideways and (half := result.width // 2):
+        while sideways and (half := result.width // 2) >= left:
             result = self.combine(
                 kind, *(self.shuffle(result, result, [*range(k, k + half)]) for k in (0, half))
             )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from dopatorch.engine.fused.ir import Block, Node, Statement, Store, affine, axis, rebuilt, rewrite, written
+from dopatorch.engine.fused.ir import Block, Node, Statement, Store, axis, packed, rebuilt, rewrite, written
 from dopatorch.engine.fused.recording import Buffer
 
 MANY = 64  # indices. So many, each used once, are quicker to check as they come.
@@ -22,7 +22,7 @@ def with_checks_ahead(body: list[Statement]) -> list[Statement]:
         count = math.prod(x.size for x in axes)
         if node.op != "check" or (axes == loops and count > MANY):
             return node
-        address = affine((x, math.prod(y.size for y in axes[k + 1 :])) for k, x in enumerate(axes))
+        address = packed(axes)
         size, site, wraps = node.data
         key = Node("check", node.dtype, node.args, (size, None, wraps))
         key = rewrite(key, {x: standard(k, x.size) for k, x in enumerate(axes)})

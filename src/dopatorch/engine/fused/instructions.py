@@ -87,6 +87,10 @@ class Writer:
         """Keeps LLVM from turning the branch that this is in into a select."""
         self.lines.append('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
 
+    def frozen(self, value: Value) -> Value:
+        """The same value. Storing it never becomes a masked store, which some processors do very slowly."""
+        return self.emit(f"freeze {value}", value.dtype, value.width)
+
     def forget(self) -> None:
         """Has LLVM read large buffers afresh. It would otherwise keep copies, which fit in no register."""
         self.lines.append('call void asm sideeffect "", "~{memory}"()')

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -156,6 +156,11 @@ def affine(terms: Iterable[tuple[Node, int]] = (), offset: int = 0) -> Node:
     return Node("affine", torch.int64, flat, (tuple(flat.values()), offset))
 
 
+def packed(axes: Sequence[Node]) -> Node:
+    """The address of a point of these axes, in a buffer that holds them all in order."""
+    return affine((x, math.prod(y.size for y in axes[k + 1 :])) for k, x in enumerate(axes))
+
+
 def linear(node: Node) -> tuple[dict[Node, int], int]:
     """The coefficients and the offset of an index."""
     return (dict(zip(node.args, node.data[0])), node.data[1]) if node.op == "affine" else ({node: 1}, 0)
@@ -204,6 +209,8 @@ class Store:
     across: Node | None = None
     ways: int = 1
     """Element k of the reduced axis `across` goes to partial sum k % ways. These are added in a tree."""
+    left: int = 1
+    """The tree stops with this many partial sums left, which are stored side by side."""
 
     @property
     def buffer(self) -> Buffer:

@@ -5,6 +5,7 @@ whichever takes fewer instructions. Either way a sum keeps its order, so the res
 """
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Callable, Set
 from dataclasses import replace
@@ -12,12 +13,16 @@ from dataclasses import replace
 import torch
 
 from dopatorch.engine.fused.ir import (
+    SIZES,
     Block,
     Node,
     Statement,
     Store,
     affine,
+    axis,
+    expanded,
     linear,
+    packed,
     rebuilt,
     rewrite,
     stores,
@@ -27,7 +32,7 @@ from dopatorch.engine.fused.ir import (
 )
 from dopatorch.engine.fused.layout import FEW, LANES, Layout
 from dopatorch.engine.fused.recording import Buffer, Unfusable
-from dopatorch.engine.fused.vectorise import cost
+from dopatorch.engine.fused.vectorise import ROW, cost
 
 SWITCH = 3  # instructions per lane, for leaving the vectors and coming back
 
@@ -70,12 +75,27 @@ class Lanes(Layout):
         if isinstance(statement, Block) or statement.buffer not in self.types:
             return False
         alone = cost(self._store(statement, self.one), statement.vector)
-        return LANES * (alone + SWITCH) < cost(self._at_once(statement), self.all)
+        return statement.left > 1 or LANES * (alone + SWITCH) < cost(self._at_once(statement), self.all)
+
+    def _with_last_additions_apart(self, store: Store) -> list[Store]:
+        """The end of a sum is a chain of shuffles for one lane, and a few instructions for all of them."""
+        long_sum = store.reduction == "add" and store.vector is store.across and store.ways > ROW
+        if not (long_sum and store.value.dtype.is_floating_point and self._goes_in_turn(store)):
+            return [store]
+        dtype, way, count = store.value.dtype, axis(ROW), math.prod(x.size for x in store.axes)
+        sums = Buffer("temporary", f"{store.buffer.name}.sums", count * ROW * SIZES[dtype])
+        self.types[sums] = dtype
+        each = Node("load", dtype, [packed([*store.axes, way])], sums)
+        return [
+            replace(store, target=rewrite(each, {way: affine()}), left=ROW),
+            Store(store.target, each, store.axes, "add", (way,), vector=way, across=way, ways=ROW),
+        ]
 
     def together(self, body: list[Statement], uses: Counter[Buffer] | None = None) -> list[Statement]:
         """For every lane."""
         result: list[Statement] = []
-        uses = uses or _uses(body)
+        if uses is None:
+            uses = _uses(body := expanded(body, self._with_last_additions_apart))
         for number, run in sorted(_runs(body, self._goes_in_turn).items()):
             if number % 2:
                 own = {x for x, count in _uses(run).items() if x.kind == "temporary" and count == uses[x]}

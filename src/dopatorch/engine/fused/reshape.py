@@ -18,6 +18,7 @@ from dopatorch.engine.fused.ir import (
     axis,
     expanded,
     linear,
+    packed,
     rewrite,
     stores,
     stride,
@@ -41,12 +42,7 @@ def recut(store: Store, old: Node, parts: list[tuple[Node, int]], offset: int = 
 
 def _is_dense(store: Store) -> bool:
     """Whether it writes each element of a fixed range once."""
-    step = 1
-    for along in reversed(store.axes):
-        if stride(store.address, along) != step:
-            return False
-        step *= along.size
-    return not store.address.loads
+    return linear(store.address)[0] == linear(packed(store.axes))[0]
 
 
 def by_pieces(body: list[Statement]) -> list[Statement]:
