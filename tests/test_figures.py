@@ -29,6 +29,14 @@ def test_a_caption_counts_the_episodes_that_the_time_limit_ended():
     assert figure.axes[0].lines[0].get_ydata() == pytest.approx(blocks.to_numpy())
 
 
+def test_a_report_says_when_its_captions_were_written_for_other_settings(command, tmp_path):
+    for name, changes in {"own": [], "other": ["agent.alpha=0.2"]}.items():
+        command("experiment=cliff", "seeds=1", "episodes=2", "figures=[]", *changes, f"hydra.run.dir={name}")
+        page = (tmp_path / name / "report.html").read_text(encoding="utf-8")
+        assert "1 seed × 2 episodes" in page
+        assert ("The command set" in page) == ("The command set agent.alpha=0.2," in page) == bool(changes)
+
+
 def test_a_predictor_is_shown_beside_the_true_values_of_its_policy():
     figure, _ = finite.beside_optimal(
         dopatorch.train(TD(gamma=1.0), RandomWalk(), episodes=2, engine="eager")

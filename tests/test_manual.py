@@ -9,7 +9,9 @@ PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md",
 
 
 def test_the_lectures_table_names_modules_that_exist_and_every_experiment():
-    rows = [line.split("|") for line in PAGES[ROOT / "docs/lectures.md"].splitlines() if line.startswith("| ")]
+    rows = [
+        line.split("|") for line in PAGES[ROOT / "docs/lectures.md"].splitlines() if line.startswith("| ")
+    ]
     modules, experiments = ({x for row in rows for x in re.findall(r"`([\w.]+)`", row[k])} for k in (3, 4))
     assert modules
     assert [name for name in modules if not importlib.util.find_spec(f"dopatorch.{name}")] == []
@@ -20,8 +22,12 @@ def test_the_lectures_table_names_modules_that_exist_and_every_experiment():
 def test_links_to_headings_lead_to_them():
     for page, text in PAGES.items():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", text):
-            headings = re.findall(r"^#+ (.*)", PAGES[(page.parent / target).resolve() if target else page], re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings], page.name
+            headings = re.findall(
+                r"^#+ (.*)", PAGES[(page.parent / target).resolve() if target else page], re.M
+            )
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings], (
+                page.name
+            )
 
 
 def test_every_picture_is_shown_and_small():

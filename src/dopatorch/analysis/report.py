@@ -2,6 +2,8 @@
 
 import functools
 import json
+import re
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,8 +15,10 @@ from dopatorch.analysis.evaluation import Evaluation
 from dopatorch.analysis.figures import COLOURS, sweeps
 from dopatorch.analysis.page import Drawing, Section, draw, write_page
 from dopatorch.analysis.stored import Runs, StoredRun
+from dopatorch.training.blueprint import Blueprint
 
 TABLE_ROWS = 24
+MODEL_KEYS = r"(env|agent|features|policy|metric|grid|conditions|max_steps)\b"
 
 
 def overflow_warning(learners: pd.DataFrame) -> list[str]:
@@ -25,15 +29,29 @@ def overflow_warning(learners: pd.DataFrame) -> list[str]:
     ]
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
 def extent(evaluation: Evaluation) -> str:
     """What was run, in a sentence."""
-    results, (first, *others) = evaluation.results, evaluation.analysis.blueprint.variants
+    results, blueprint = evaluation.results, evaluation.analysis.blueprint
+    (first, *others), given = blueprint.variants, blueprint.given()
     common = [
-        f"{k}={x}" for k, x in first.choices.items() if all(each.choices.get(k) == x for each in others)
+        f"{group}={given.get(f'{group}._target_', option)}"
+        for group, option in first.choices.items()
+        if all(each.choices.get(group) == option for each in others)
     ]
     grid = f"{len(results.points):,} settings × " * (len(results.points) > 1)
-    size = f"{results.settings.seeds:,} seeds × {results.settings.episodes:,} episodes"
+    size = f"{_counted(results.settings.seeds, 'seed')} × {_counted(results.settings.episodes, 'episode')}"
     return grid + size + f" ({', '.join(common)})" * bool(common)
+
+
+def _departures(blueprint: Blueprint) -> str:
+    """An experiment's captions are written for its own settings."""
+    changes = [each for each in blueprint.overrides if re.match(MODEL_KEYS, each.lstrip("+~"))]
+    what = f"The command set {textwrap.shorten(' '.join(changes), 200, placeholder=' …')}, "
+    return f" {what}so the figures may not show what the captions expect." * bool(changes)
 
 
 def _sweep_drawings(
@@ -70,7 +88,7 @@ def write_report(evaluation: Evaluation, directory: Path) -> Section:
     with results.run.environment():
         figures = draw(drawings, directory)
     details = {"Settings": blueprint.text(), "Versions": json.dumps(results.summary["versions"], indent=2)}
-    text = f"{blueprint.description} {extent(evaluation)}."
+    text = f"{blueprint.description} {extent(evaluation)}.{_departures(blueprint)}"
     section = Section(
         blueprint.experiment, text, overflow_warning(results.learners), tables, figures, details
     )

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from dopatorch.analysis.comparison import Comparison
-from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, band, legend, panels
+from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, band, legend, panels, plate
 from dopatorch.analysis.figures.selection import owning_up
 from dopatorch.analysis.statistics import block_means, mean_interval
 
@@ -72,12 +72,14 @@ def sensitivity(comparison: Comparison) -> Plate | None:
                 100 * counts.diverged / counts.seeds, "o-" if ordered else "o", color=COLOURS[1], markersize=4
             )
             below.set(xlabel=key, ylabel="Divergent or overflowed (%)" if k == 0 else "", ylim=(-3, 103))
-    legend(figure, axes[0])
-    return Plate(
+    if several := len(keys) > 1:
+        legend(figure, axes[0])
+    return plate(
         figure,
-        "The result against each setting, on held-out seeds, with 95% bootstrap intervals. A flat line means "
-        "that the others can make up for this one. Settings with an overflowed seed have no point above"
-        + ("; below is the share of learners that diverged." if diverges else "."),
+        "The result against each setting, on held-out seeds, with 95% bootstrap intervals.",
+        "A flat line means that the others can make up for this one." * several,
+        "A setting with an overflowed seed has no result." * bool(ranking.overflowed.any()),
+        "Below is the share of learners that diverged." * diverges,
     )
 
 
