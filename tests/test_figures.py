@@ -23,7 +23,7 @@ def test_a_caption_counts_the_episodes_that_the_time_limit_ended():
     cut = 1 - results.episodes.terminated.mean()
     assert 0.1 < cut < 0.9
     figure, caption = curves.learning(results, {"steps": "Steps"}, blocks=6)
-    assert f"The time limit ends {cut:.0%}" in caption
+    assert f"The time limit cuts {cut:.0%}" in caption
     assert "averages 10 episodes" in caption
     blocks = results.episodes.groupby(results.episodes.episode // 10).steps.mean()
     assert figure.axes[0].lines[0].get_ydata() == pytest.approx(blocks.to_numpy())

@@ -18,7 +18,7 @@ from dopatorch.analysis.stored import Runs, StoredRun
 from dopatorch.training.blueprint import Blueprint
 
 TABLE_ROWS = 24
-MODEL_KEYS = r"(env|agent|features|policy|metric|grid|conditions|max_steps)\b"
+MODEL_KEYS = r"~?(env|agent|features|policy|metric|grid|conditions|max_steps)\b"
 
 
 def overflow_warning(learners: pd.DataFrame) -> list[str]:
@@ -49,7 +49,7 @@ def extent(evaluation: Evaluation) -> str:
 
 def _departures(blueprint: Blueprint) -> str:
     """An experiment's captions are written for its own settings."""
-    changes = [each for each in blueprint.overrides if re.match(MODEL_KEYS, each.lstrip("+~"))]
+    changes = [x for each in blueprint.overrides if re.match(MODEL_KEYS, x := each.lstrip("+"))]
     what = f"The command set {textwrap.shorten(' '.join(changes), 200, placeholder=' …')}, "
     return f" {what}so the figures may not show what the captions expect." * bool(changes)
 

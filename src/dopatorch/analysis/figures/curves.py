@@ -33,7 +33,7 @@ def _time_limit(results: Results) -> str:
     ends = np.concatenate([results.table("terminated", point) for point in shown_points(results)])
     cut = np.sum(ends == 0) / max(1, np.isfinite(ends).sum())
     told = bool(0.01 <= cut < 1)  # a continuing task has no other end
-    return f"The time limit ends {cut:.0%} of the episodes, which count as that long." * told
+    return f"The time limit cuts {cut:.0%} of the episodes short, and they count at that length." * told
 
 
 def learning(

@@ -1,0 +1,63 @@
+"""Draws the pictures of docs/figures again: all but the slow `cartpole`, or those that are named."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from dopatorch.cli.main import main
+
+FOLDER = Path(__file__).parents[1] / "docs" / "figures"
+TRACKS = "tracks data=sample pool=[0,0,60] platform=[20,20,6] time_limit=40"
+CURVES = (
+    *("basal_ganglia_maze", "cartpole", "coagents", "coarse_coding", "fast_but_divergent"),
+    *("novelty", "rat_mlp", "sarsa_vs_q", "self_stimulation"),
+)
+# By command, the figure of its report that each picture is
+PICTURES = {f"experiment={name}": {name: "learning"} for name in CURVES} | {
+    "experiment=agency seeds=2000": {"agency": "learning"},
+    "experiment=basal_ganglia": {"basal_ganglia": "last_trial"},
+    "experiment=conditioning": {"conditioning_probes": "probes"},
+    "experiment=detour": {"detour_paths": "paths"},
+    "experiment=distributional": {"distributional": "expectiles"},
+    "experiment=dopamine_shift": {"dopamine_shift": "over_trials"},
+    "experiment=gradient_variance": {"gradient_variance": "estimates"},
+    "experiment=hebbian": {"hebbian": "stability"},
+    "experiment=interval": {"conditioning_interval": "against"},
+    "experiment=learnt_representation": {"learnt_representation": "hidden_units"},
+    "experiment=maze": {"maze": "beside_optimal"},
+    "experiment=nac_sensitivity": {"nac_sensitivity": "heat_maps"},
+    "experiment=neural_sarsa": {"neural_sarsa": "navigation", "neural_sarsa_gate": "gates"},
+    "experiment=parameterisation": {"parameterisation": "paths"},
+    "experiment=plateau": {"plateau": "plateau"},
+    "experiment=rat": {"rat_paths": "paths"},
+    "experiment=reflex": {"reflex": "loop"},
+    "experiment=reward_probability": {"reward_ramp": "ramp"},
+    "experiment=reward_size": {"reward_size": "against"},
+    "experiment=schultz": {"schultz_panels": "three_panels", "schultz_rasters": "rasters"},
+    "experiment=stdp": {"stdp": "window"},
+    "experiment=unblocking": {"unblocking": "probes"},
+    "experiment=water_maze": {"water_maze_paths": "paths"},
+    "fit data=sample model=[q_learning,forgetting]": {"fit_choices": "choices"},
+    TRACKS: {"tracks_paths": "paths", "tracks_replay": "replay"},
+}
+
+
+def draw(command: str, pictures: dict[str, str]) -> None:
+    with tempfile.TemporaryDirectory() as run:
+        if status := main([*command.split(), f"hydra.run.dir={run}"]):
+            sys.exit(status)
+        for name, figure in pictures.items():
+            image = Image.open(Path(run, "figures", f"{figure}.png")).convert("RGB")
+            image.quantize(method=Image.Quantize.MAXCOVERAGE).save(FOLDER / f"{name}.png", optimize=True)
+
+
+if __name__ == "__main__":
+    known = {name for pictures in PICTURES.values() for name in pictures}
+    wanted = set(sys.argv[1:]) or known - {"cartpole"}
+    if unknown := wanted - known:
+        sys.exit(f"there is no picture {', '.join(sorted(unknown))}")
+    for command, pictures in PICTURES.items():
+        if wanted & pictures.keys():
+            draw(command, pictures)
