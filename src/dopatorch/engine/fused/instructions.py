@@ -145,9 +145,6 @@ class Writer:
     def splat(self, value: Value, width: int) -> Value:
         if value.width == width:
             return value
-        if value.dtype == torch.bool:  # as a whole word, which needs no widening once it is in a vector
-            word = self.splat(self.emit(f"sext {value} to i32", torch.int32), width)
-            return self.operate("lt", torch.bool, [word, word._replace(name="zeroinitializer")])
         first = self.pack([value], width)
         return self.shuffle(first, first, [0] * width)
 

@@ -15,7 +15,7 @@ from dopatorch.engine.fused.layout import LANES
 from dopatorch.engine.fused.recording import Recording, Unfusable
 from dopatorch.engine.program import Phase, Program, Rows, Sink
 
-WORTH_COMPILING = 1.0  # seconds
+WORTH_COMPILING = 0.004  # seconds left in the run per operator, which takes a third of that to compile
 BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do
 
 
@@ -32,7 +32,8 @@ class Fused:
 
     def widen(self, seconds_left: float = math.inf) -> None:
         """Step several learners at once from now on, if the run will repay compiling."""
-        if self.may_widen and (seconds_left > WORTH_COMPILING or native.is_compiled(self.recording, "lanes")):
+        repays = seconds_left > WORTH_COMPILING * len(self.recording.lines)
+        if self.may_widen and (repays or native.is_compiled(self.recording, "lanes")):
             self.may_widen = False
             with contextlib.suppress(Unfusable):
                 self.kernels["lanes"] = native.load(self.recording, "lanes")
