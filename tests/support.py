@@ -10,10 +10,8 @@ from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import precision
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.eager import Eager
-from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Phase
 from dopatorch.engine.simulation import Simulation
-from dopatorch.training.history import History
 
 
 def assert_same_state(a, b, **tolerance):
@@ -33,23 +31,6 @@ def assert_engines_agree(fused, steps=30):
         assert_same_state(fused, eager, rtol=tolerance, atol=tolerance)
         for ours, theirs in zip(learner_tensors(eager).values(), learner_tensors(fused).values()):
             ours.copy_(theirs)
-
-
-def assert_lanes_change_nothing(simulation, steps):
-    """Returns whether the simulation is one that lanes take."""
-    plain, wide = (populate(simulation, range(35)) for _ in range(2))
-    histories = History(35, 1000), History(35, 1000)
-    engine = choose_engine(plain, "fused")
-    widened = Fused(wide, engine.recording)
-    widened.widen()
-    for population, each, history in zip((plain, wide), (engine, widened), histories):
-        population.learner.copy_(torch.arange(35))
-        population.run_until(1000)
-        population.episodes[::5] = 2  # some stop early
-        each.advance(steps, history)
-    assert_same_state(plain, wide, rtol=0, atol=0)
-    torch.testing.assert_close(histories[0].tables, histories[1].tables, rtol=0, atol=0, equal_nan=True)
-    return "lanes" in widened.kernels
 
 
 def assert_fused_equals_eager(agent, env, steps=30, max_steps=12, dtype=torch.float64):

@@ -1,14 +1,29 @@
-"""Runs plain functions of tensors on the fused engine."""
+"""Programs for the engines to run: the shipped experiments, and plain functions of tensors."""
 
+import pytest
 import torch
 from support import assert_same_state
 
+from dopatorch.cli import CONF
+from dopatorch.cli.hydra_app import composer
+from dopatorch.cli.resolve import resolve
 from dopatorch.core import populate, select, state
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Program
+from dopatorch.training.assemble import assemble
 
+EXPERIMENTS = sorted(path.stem for path in CONF.glob("experiment/*.yaml"))
 LEARNERS = 3
+
+
+def small_run(name, dtype="float64"):
+    run = assemble(
+        resolve(composer("config"), [f"experiment={name}", "seeds=2", "episodes=2", f"dtype={dtype}"])
+    )
+    if any(getattr(part, "eager_only", None) for part in run.cohorts[0].modules()):
+        pytest.skip("its environments live in Python")
+    return run
 
 
 class Apply(Program):

@@ -3,30 +3,17 @@
 import pandas as pd
 import pytest
 import torch
+from harness import EXPERIMENTS, small_run
 from support import assert_same_state
 
 import dopatorch
-from dopatorch.cli import CONF
-from dopatorch.cli.hydra_app import composer
-from dopatorch.cli.resolve import resolve
 from dopatorch.core import select
 from dopatorch.engine import lockstep
 from dopatorch.engine.eager import Eager
 from dopatorch.engine.program import Phase
-from dopatorch.training.assemble import assemble
 from dopatorch.training.history import History
 
-EXPERIMENTS = sorted(path.stem for path in CONF.glob("experiment/*.yaml"))
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-
-
-def small_run(name):
-    run = assemble(
-        resolve(composer("config"), [f"experiment={name}", "seeds=2", "episodes=2", "dtype=float64"])
-    )
-    if any(getattr(part, "eager_only", None) for part in run.cohorts[0].modules()):
-        pytest.skip("its environments live in Python")
-    return run
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)

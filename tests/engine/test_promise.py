@@ -6,16 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 import torch
+from harness import EXPERIMENTS, small_run
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_fused_equals_eager, assert_lanes_change_nothing, assert_same_state
+from support import assert_fused_equals_eager, assert_same_state
 
 import dopatorch
 from dopatorch.agents import ActorCritic, QLearning, Sarsa
+from dopatorch.core.population import reseed, select
+from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.fused import native, runner
-from dopatorch.engine.simulation import Simulation
 from dopatorch.envs import Arena, Cliff
 from dopatorch.nn import EpsilonGreedy, Gibbs, Linear, OneHot, PlaceCells, Schedule, Straightening
+from dopatorch.training.history import History
 from dopatorch.training.plan import recipe
 from dopatorch.training.results import Results
 from dopatorch.training.run import Run
@@ -93,8 +96,36 @@ def test_a_grid_point_equals_the_same_settings_alone():
     assert len(swept.run.cohorts) == 2  # with traces and without
 
 
-def test_a_learner_in_a_lane_equals_that_learner_alone():
-    assert assert_lanes_change_nothing(Simulation(QLearning(), Cliff(), 40), steps=3000)
+QUICK = ("cliff", "rat", "neural_sarsa", "learnt_representation")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in EXPERIMENTS]
+)
+def test_a_learner_is_the_same_alone_in_a_lane_and_watched(name):
+    run = small_run(name, "float32")
+    for cohort in run.cohorts:
+        learners = torch.arange(19) % len(cohort.phase)
+        plain, wide, watched = populations = [select(cohort, learners) for _ in range(3)]
+        histories = [History(19, 1000) for _ in populations]
+        with run.environment():
+            recording = choose_engine(plain, "fused").recording
+            for population, history in zip(populations, histories):
+                reseed(population, torch.arange(19))
+                population.learner.copy_(torch.arange(19))
+                population.max_steps.clamp_(max=60)
+                population.run_until(1000)
+                population.episodes[::5] = 2  # some stop early
+                population.watched.fill_(population is watched)
+                engine = runner.Fused(population, recording)
+                if population is wide:
+                    engine.widen()
+                    assert engine.in_lanes
+                engine.advance(400, history)
+        watched.watched.zero_()
+        for other, history in zip((wide, watched), histories[1:]):
+            assert_same_state(plain, other, rtol=0, atol=0)
+            torch.testing.assert_close(histories[0].tables, history.tables, rtol=0, atol=0, equal_nan=True)
 
 
 def test_lanes_are_used_once_compiled_even_when_their_tape_fills(monkeypatch):
