@@ -23,7 +23,7 @@ def test_an_experiment_runs_and_draws(name, command, tmp_path):
     status, _, errors = command(f"experiment={name}", "seeds=2", f"episodes={episodes}", "hydra.run.dir=run")
     assert status == 0, errors
     summary = json.loads((tmp_path / "run/summary.json").read_text())
-    assert summary["engine"] == "fused" or "gymnasium" in str(config["env"]).lower()
+    assert summary["engine"] == "fused"
     assert pd.read_parquet(tmp_path / "run/episodes.parquet").steps.sum() == summary["steps"]
     assert "<img" in (tmp_path / "run/report.html").read_text()
 

@@ -1,19 +1,21 @@
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
+from support import assert_same_state
 
 import dopatorch
 import dopatorch.gym
-from dopatorch.agents import QLearning, Sarsa
+from dopatorch.agents import QLearning, Reinforce, Sarsa
 from dopatorch.analysis import exact
 from dopatorch.core import Box, Discrete
 from dopatorch.envs import Cliff
 from dopatorch.envs.arrays import ArrayMDP
 from dopatorch.envs.gym import Gymnasium
 from dopatorch.errors import SettingError
-from dopatorch.nn import EpsilonGreedy, Linear
+from dopatorch.nn import EpsilonGreedy, Gaussian, Linear, Raw
 from dopatorch.training.assemble import instantiate
 
 NEEDED = {"mdp": {"transitions": [[[0.5, 0.5]], [[1, 0]]], "rewards": [[1], [0]]}}
@@ -53,6 +55,29 @@ def test_a_learner_among_others_equals_that_learner_alone():
     many, alone = (dopatorch.train(Sarsa(), env, episodes=12, **who) for who in ({"seeds": 4}, {"seed": 2}))
     assert many.table("steps")[2].tolist() == alone.table("steps")[0].tolist()
     assert len(np.unique(many.table("steps"), axis=0)) == 4
+
+
+@pytest.mark.parametrize(
+    ("agent", "name"),
+    [(Sarsa(), "FrozenLake-v1"), (Reinforce(Raw(), Gaussian(), alpha=1e-5), "Pendulum-v1")],
+    ids=["table", "continuous"],
+)
+def test_a_fused_agent_learns_what_an_eager_one_does(agent, name):
+    settings = {"seeds": 3, "episodes": 6, "max_steps": 9, "dtype": "float64", "record": {"seeds": 2}}
+    fused, eager = (dopatorch.train(agent, Gymnasium(name), engine=x, **settings) for x in ("fused", "eager"))
+    pd.testing.assert_frame_equal(fused.episodes, eager.episodes)
+    pd.testing.assert_frame_equal(fused.trace, eager.trace)
+    assert_same_state(*(each.run.cohorts[0].agent for each in (fused, eager)))
+    assert len(dopatorch.evaluate(fused.learner(2), episodes=2)) == 2
+
+
+def test_a_step_of_ones_own_is_never_bypassed():
+    class Doubled(Gymnasium):
+        def step(self, action):
+            outcome = super().step(action)
+            return outcome._replace(reward=2 * outcome.reward)
+
+    assert dopatorch.train(Sarsa(), Doubled("MountainCar-v0"), episodes=1, max_steps=5).table("return") == -10
 
 
 def test_a_time_limit_truncates_and_the_run_may_lengthen_it():
@@ -165,7 +190,7 @@ def test_an_mlp_solves_cartpole():
     ],
 )
 def test_naming_an_environment_is_enough_on_the_command_line(overrides, command):
-    short = ["seeds=2", "episodes=1", "max_steps=10", "figures=[]", "hydra.run.dir=run"]
+    short = ["seeds=2", "episodes=1", "max_steps=10", "engine=eager", "figures=[]", "hydra.run.dir=run"]
     status, printed, errors = command("env=gymnasium", *overrides, *short)
     assert status == 0, errors
-    assert "eager engine" in printed
+    assert printed.startswith("gymnasium: ")

@@ -4,7 +4,7 @@ defaults:
   - override /agent: dqn
   - override /features: raw
 
-description: An MLP learns to balance the pole of Gymnasium's CartPole-v1. It takes many minutes.
+description: An MLP learns to balance the pole of Gymnasium's CartPole-v1. It takes two minutes.
 seeds: 10
 episodes: 300
 

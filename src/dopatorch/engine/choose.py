@@ -15,6 +15,7 @@ from dopatorch.engine.fused.recording import Call, NeedsPython, Recording, Unfus
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.lockstep import Lockstep
 from dopatorch.engine.program import Engine, Program
+from dopatorch.engine.relay import Relay, turn_of
 from dopatorch.errors import SettingError
 
 log = logging.getLogger(__name__)
@@ -36,9 +37,10 @@ def _matrix_work(recording: Recording) -> int:
 def choose_engine(program: Program, wanted: EngineName = "auto", threads: int = 1) -> Engine:
     """The fused engine if it is wanted and can be trusted with the program, otherwise an eager one."""
     try:
-        for reason in filter(None, (part.eager_only for part in parts(program))):
+        turn = None if wanted == "eager" else turn_of(program)
+        for reason in filter(None, (part.eager_only for part in parts(turn or program))):
             raise Unfusable(reason)
-        on_cpu = select(program, range(min(3, len(program.phase)))).cpu()
+        on_cpu = select(turn or program, range(min(3, len(program.phase)))).cpu()
         recording = faithful_trace(on_cpu)
         require_independence(on_cpu, recording)
         if not program.phase.is_cpu:
@@ -49,6 +51,8 @@ def choose_engine(program: Program, wanted: EngineName = "auto", threads: int = 
             raise Unfusable(reason)
         if wanted == "auto" and (work := _matrix_work(recording)) > MATRIX_WORK:
             raise Unfusable(f"BLAS is quicker at a step's matrix products ({work:,} multiplications)")
+        if turn:
+            return Relay(program, turn, recording)
         return Eager(program) if wanted == "eager" else Fused(program, recording, threads)
     except (Unfusable, MixesLearners) as reason:
         if isinstance(reason, MixesLearners) and wanted != "eager":

@@ -1,0 +1,122 @@
+"""Fuses the agent where the environments are Python objects: the kernel and Python take turns."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dopatorch.agents.base import Agent, Signals
+from dopatorch.core import Discrete, Episode, Observation, Space, Transition, populate, repeat, state
+from dopatorch.core.part import learner_tensors
+from dopatorch.core.population import with_state
+from dopatorch.engine.fused.recording import Recording
+from dopatorch.engine.fused.runner import Fused
+from dopatorch.engine.program import Phase, Program, Row, Sink
+from dopatorch.engine.simulation import Simulation
+from dopatorch.envs.base import Env, Outcome
+from dopatorch.envs.external import External
+
+HOOKS = ("reset", "step", "on_episode", "end_episode", "recorded_action", "probing", "continuing")
+
+
+def _slot(space: Space) -> Tensor:
+    return state(0 if isinstance(space, Discrete) else torch.zeros(space.dimensions), finite=False)
+
+
+class Inbox(Env):
+    """Stands in for the environments, and shows what Python has put there."""
+
+    def __init__(self, observations: Space) -> None:
+        super().__init__()
+        self.states, self.rewards = _slot(observations), state(0.0, finite=False)
+        self.terminated, self.truncated = state(False), state(False)
+
+    def reset(self) -> Observation:
+        return Observation(self.states.clone())
+
+    def step(self, action: Tensor) -> Outcome:
+        return Outcome(self.reset(), self.rewards, self.terminated, self.truncated)
+
+
+class Committed(Agent):
+    """An agent that has chosen its action before the step, so that Python could take it."""
+
+    agent: Agent
+
+    def __init__(self, actions: Space) -> None:
+        super().__init__()
+        self.action = _slot(actions)
+
+    def choose(self) -> None:
+        self.action.copy_(self.agent.act())
+
+    def begin_episode(self, observation: Observation) -> None:
+        self.agent.begin_episode(observation)
+        self.choose()
+
+    def act(self) -> Tensor:
+        return self.action.clone()
+
+    def learn(self, transition: Transition) -> Signals:
+        return self.agent.learn(transition)
+
+    def end_episode(self, episode: Episode) -> Signals:
+        return self.agent.end_episode(episode)
+
+
+class Turn(Program):
+    """The agent's side of a simulation, in its very tensors. It stops whenever it needs the environment."""
+
+    simulation: Simulation
+
+    def begin_episode(self) -> None:
+        self.simulation.begin_episode()
+        self.phase.fill_(Phase.STOPPED)
+
+    def step(self) -> Row:
+        row = self.simulation.step()
+        goes_on = self.simulation.phase == Phase.STEP
+        # Only the fused engine runs this, where a learner that does not go on skips the loop.
+        repeat(goes_on.long(), lambda _: self.simulation.agent.choose(), 1)  # type: ignore[operator]
+        self.phase.copy_(torch.where(goes_on, Phase.STOPPED, Phase.END))
+        return row
+
+    def end_episode(self) -> Row:
+        self.phase.fill_(Phase.STOPPED)
+        return self.simulation.end_episode()
+
+
+def turn_of(program: Program) -> Turn | None:
+    """None unless the environment is external, and does nothing beyond its `start` and `move`."""
+    if type(program) is not Simulation or not isinstance(env := program.env, External):
+        return None
+    if not program.phase.is_cpu or any(getattr(type(env), x) != getattr(External, x) for x in HOOKS):
+        return None
+    learners, twin = range(len(program.phase)), with_state(program, learner_tensors(program))
+    turn, committed = populate(Turn(), learners), populate(Committed(env.actions), learners)
+    committed.agent, turn.simulation = twin.agent, twin
+    twin.agent, twin.env = committed, populate(Inbox(env.observations), learners)
+    turn.watched.copy_(program.watched)
+    return turn
+
+
+class Relay(Fused):
+    def __init__(self, whole: Program, turn: Turn, recording: Recording) -> None:
+        super().__init__(turn, recording)
+        self.whole, self.turn, self.may_widen = whole, turn, False
+
+    def advance(self, steps: int, sink: Sink | None = None) -> None:
+        env: External = self.whole.env  # type: ignore[assignment]
+        inbox = {name: x.numpy() for name, x in learner_tensors(self.turn.simulation.env).items()}
+        actions = learner_tensors(self.turn.simulation.agent)["action"].numpy()
+        phase, turn_phase = self.whole.phase.numpy(), self.turn.phase.numpy()
+        self.turn.watched.copy_(self.whole.watched)
+        for _ in range(steps):
+            if (phase == Phase.STOPPED).all():
+                break
+            if beginning := np.flatnonzero(phase == Phase.BEGIN).tolist():
+                inbox["states"][beginning] = env.start(beginning)
+            if stepping := np.flatnonzero(phase == Phase.STEP).tolist():
+                for name, values in env.move(stepping, actions[stepping])._asdict().items():
+                    inbox[name][stepping] = values
+            turn_phase[:] = phase
+            super().advance(1, sink)
