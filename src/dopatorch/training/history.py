@@ -34,13 +34,17 @@ class History:
         self.room = TRACE_SHARE * psutil.virtual_memory().total
         self._lock = threading.Lock()
 
-    def _table(self, name: str, dtype: np.dtype) -> np.ndarray:
+    def _fit(self, columns: Rows) -> None:
+        """Makes a table for each column. One that only some cohorts have is NaN for the others."""
         with self._lock:
-            if name not in self.tables:  # a column that only some cohorts have is NaN for the others
-                self.tables[name] = np.full(
-                    self.shape, np.nan if dtype.kind == "f" and name != "return" else 0, dtype
-                )
-            return self.tables[name]
+            lacking = self.tables.keys() ^ columns.keys() if self.tables else set()
+            for name in self.tables | columns:
+                dtype = np.result_type(*(each[name] for each in (self.tables, columns) if name in each))
+                dtype = np.dtype(float) if name in lacking and dtype.kind != "f" else dtype
+                if name not in self.tables:
+                    blank = np.nan if dtype.kind == "f" and name != "return" else 0
+                    self.tables[name] = np.full(self.shape, blank, dtype)
+                self.tables[name] = self.tables[name].astype(dtype, copy=False)
 
     def add_episodes(self, rows: Rows) -> None:
         learners, episodes, width = rows["learner"], rows["episode"], self.shape[1]
@@ -48,9 +52,10 @@ class History:
             places: Any = slice(first := learners[0] * width + episodes[0], first + len(episodes))
         else:
             places = learners * width + episodes
-        for name, column in scalar_columns(rows):
-            if name not in ("learner", "episode"):
-                self._table(name, column.dtype).reshape(-1)[places] = column
+        columns = {name: x for name, x in scalar_columns(rows) if name not in ("learner", "episode")}
+        self._fit(columns)
+        for name, table in list(self.tables.items()):
+            table.reshape(-1)[places] = columns.get(name, np.nan)
 
     def add_steps(self, rows: Rows) -> None:
         self.steps.append({name: column.copy() for name, column in scalar_columns(rows)})
@@ -79,8 +84,9 @@ class History:
 
     def load_state_dict(self, saved: dict[str, Any], recorded: set[int] | None) -> None:
         """The saved run may have been shorter, and have recorded an episode only for being the last."""
-        for name, table in saved["tables"].items():
-            self._table(name, table.numpy().dtype)[:, : table.shape[1]] = table.numpy()
+        self._fit(tables := {name: table.numpy() for name, table in saved["tables"].items()})
+        for name, table in tables.items():
+            self.tables[name][:, : table.shape[1]] = table
         for rows in saved["steps"]:
             kept = slice(None) if recorded is None else np.isin(rows["episode"], list(recorded))
             self.add_steps({name: column.numpy()[kept] for name, column in rows.items()})

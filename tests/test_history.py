@@ -1,0 +1,19 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from dopatorch.training.history import History
+
+COHORTS = [{"count": 3, "flag": True, "size": 2}, {"size": 0.5}, {"count": 0, "size": 1}]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_a_column_that_a_cohort_lacks_is_missing_there_and_none_is_rounded(order):
+    history = History(3, 1)
+    for k in order:
+        row = {"learner": k, "episode": 0, "steps": 7} | COHORTS[k]
+        history.add_episodes({name: np.array([value]) for name, value in row.items()})
+    expected = {"steps": [7, 7, 7], "count": [3, np.nan, 0], "flag": [1, np.nan, np.nan], "size": [2, 0.5, 1]}
+    np.testing.assert_equal({name: table[:, 0] for name, table in history.tables.items()}, expected)
+    assert history.tables["steps"].dtype == np.int64
