@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from dopatorch.agents.base import PolicyAgent, Signals, Situation
+from dopatorch.agents.base import Planner, PolicyAgent, Signals, Situation
 from dopatorch.agents.remedies import PathLimit, WeightDecay
 from dopatorch.agents.requirements import require_preference_per_action
 from dopatorch.core import (
@@ -18,7 +18,6 @@ from dopatorch.core import (
     Task,
     Transition,
     hyper,
-    state,
 )
 from dopatorch.errors import SettingError
 from dopatorch.nn import Approximator, Code, EpsilonGreedy, Features, Linear, OneHot, Policy, Schedule
@@ -130,24 +129,12 @@ class ActionValueAgent(PolicyAgent):
         return {}
 
 
-class Sarsa(ActionValueAgent):
+class Sarsa(Planner, ActionValueAgent):
     """SARSA(λ): the next value is Q(s′, a′), for the action a′ that will be taken."""
 
-    def build(self, task: Task) -> None:
-        super().build(task)
-        self.planned = state(0)
-
-    def begin_episode(self, observation: Observation) -> None:
-        super().begin_episode(observation)
-        self.planned.copy_(super().act())
-
-    def act(self) -> Tensor:
-        return self.planned.clone()
-
     def next_value(self, transition: Transition, there: Situation) -> Tensor:
-        values, given = self.value(there.code), transition.next_action
-        self.planned.copy_(self.policy.sample(values, there.legal) if given is None else given)
-        return pick(values, self.planned)
+        values = self.value(there.code)
+        return pick(values, self.plan(values, transition, there))
 
 
 class ExpectedSarsa(ActionValueAgent):

@@ -12,7 +12,33 @@ from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.td import td_error
 
 
-class ActorCritic(PolicyAgent):
+class ActorAndCritic(PolicyAgent):
+    """A policy's preferences and a state-value function, both linear by default, with no rule yet."""
+
+    def __init__(
+        self,
+        features: Features | None,
+        policy: Policy | None,
+        value: Approximator | None,
+        actor: Approximator | None,
+        gamma: float,
+    ) -> None:
+        super().__init__(features or OneHot(), policy or Gibbs())
+        self.value, self.actor, self.gamma = value or Linear(), actor or Linear(), hyper(gamma)
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        self.value.build(self.features, 1)
+        self.actor.build(self.features, self.policy.inputs)
+
+    def preferences(self, code: Code) -> Tensor:
+        return self.actor(code)
+
+    def state_value(self, situation: Situation) -> Tensor:
+        return self.value.at(situation.code)
+
+
+class ActorCritic(ActorAndCritic):
     """The critic learns V by TD(λ) at the rate α. The actor adds β·δ to its preference for what it did.
 
     Args:
@@ -34,9 +60,8 @@ class ActorCritic(PolicyAgent):
         lam: Fraction = 0.0,
         trace: TraceKind = "accumulating",
     ) -> None:
-        super().__init__(features or OneHot(), policy or Gibbs())
-        self.value, self.actor, self.trace_kind = value or Linear(), actor or Linear(), trace
-        self.alpha, self.beta, self.gamma, self.lam = hyper(alpha), hyper(beta), hyper(gamma), hyper(lam)
+        super().__init__(features, policy, value, actor, gamma)
+        self.alpha, self.beta, self.lam, self.trace_kind = hyper(alpha), hyper(beta), hyper(lam), trace
 
     def build(self, task: Task) -> None:
         super().build(task)
@@ -44,18 +69,10 @@ class ActorCritic(PolicyAgent):
             self.features.require_binary("trace=replacing")
         if type(self).actor_eligibility is ActorCritic.actor_eligibility:
             require_preference_per_action(self, task)
-        self.value.build(self.features, 1)
-        self.actor.build(self.features, self.policy.inputs)
         blank, decay = self.here.get(), float(self.gamma * self.lam)
         seen, done = self.value.eligibility(blank.code), self.actor_eligibility(blank, torch.tensor([0]))
         self.critic_trace = make_trace(decay, seen, self.value.weight, self.trace_kind)
         self.actor_trace = make_trace(decay, done, self.actor.weight, self.trace_kind)
-
-    def preferences(self, code: Code) -> Tensor:
-        return self.actor(code)
-
-    def state_value(self, situation: Situation) -> Tensor:
-        return self.value.at(situation.code)
 
     def actor_eligibility(self, here: Situation, action: Tensor) -> Gradient:
         return self.actor.eligibility(here.code, action)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dopatorch.core import Episode, Latch, Observation, Part, Task, Transition
+from dopatorch.core import Episode, Latch, Observation, Part, Task, Transition, state
 from dopatorch.nn.features import Code, Features
 from dopatorch.nn.policies import Policy
 
@@ -89,3 +89,23 @@ class PolicyAgent(Agent):
         signals = self.update(self.here.get(), transition, there)
         self.here.set(there)
         return signals
+
+
+class Planner(PolicyAgent):
+    """Chooses its next action while it learns from the last one, as SARSA must."""
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        self.planned = state(0)
+
+    def begin_episode(self, observation: Observation) -> None:
+        super().begin_episode(observation)
+        self.planned.copy_(super().act())
+
+    def act(self) -> Tensor:
+        return self.planned.clone()
+
+    def plan(self, preferences: Tensor, transition: Transition, there: Situation) -> Tensor:
+        """The next action: the recorded one, if there is one."""
+        given = transition.next_action
+        return self.planned.copy_(self.policy.sample(preferences, there.legal) if given is None else given)

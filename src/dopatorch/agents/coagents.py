@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
-from dopatorch.agents.policy_gradient import ActorAndCritic, weight_score
+from dopatorch.agents.policy_gradient import GradientFollower, weight_score
 from dopatorch.core import Count, Fraction, NonNegative, Observation, Stream, Task, Transition, hyper, state
 from dopatorch.nn import Approximator, Code, Features, Linear, Policy
 from dopatorch.nn.traces import make_trace
@@ -46,7 +46,7 @@ class Layer(Features):
         return self.drive.gradient(code, self.bits - self.probabilities(code))
 
 
-class Coagents(ActorAndCritic):
+class Coagents(GradientFollower):
     """Layers of stochastic units lie between the features and the actor, which sees only the last of them.
 
     Every unit follows θ += β·γᵗ·δ·∂ ln π(u|x)/∂θ, from its own input x, its own output u and the critic's

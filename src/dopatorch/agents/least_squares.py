@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import Signals, Situation
-from dopatorch.agents.policy_gradient import ActorAndCritic, weight_score
+from dopatorch.agents.policy_gradient import GradientFollower, weight_score
 from dopatorch.core import (
     Count,
     Episode,
@@ -32,7 +32,7 @@ def _joined(*parts: Gradient) -> Gradient:
     return Gradient(*(torch.cat(each, 1) for each in zip(*parts)))
 
 
-class LeastSquaresNac(ActorAndCritic):
+class LeastSquaresNac(GradientFollower):
     """Gathers the equations A·[v; w] = b. After each batch of episodes it solves them, and θ += α_θ·w.
 
     The critic is V = vᵀφ, and w is the natural gradient. The actor may be a network.

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from dopatorch.agents.base import PolicyAgent, Signals, Situation
+from dopatorch.agents.base import Planner, Signals, Situation
 from dopatorch.core import (
     NonNegative,
     Observation,
@@ -88,7 +88,7 @@ class Neuron(Part):
         return Gradient(changing, (rate * y)[..., None])
 
 
-class NeuralSarsa(PolicyAgent):
+class NeuralSarsa(Planner):
     """One synapse per state and action learns by Δw = μ·M·u·v′ alone, and comes to hold γ·Q(s, a).
 
     There is no TD error. The discount γ and the rate α ≈ μκ follow from the timing: see `Timing`.
@@ -128,7 +128,7 @@ class NeuralSarsa(PolicyAgent):
         if check_timing and (fault := timing.fault()):
             raise SettingError(f"this timing gives {fault} (check_timing=false runs it anyway)")
         self.value, self.neuron, self.shared_gate = Linear(initial), Neuron(timing, mu), gate == "global"
-        self.planned, self.first = state(0), state(True)
+        self.first = state(True)
         # The rest is for analysis. Learning reads none of it.
         self.gamma = hyper(min(timing.gamma, 1.0) if timing.kappa > 0 else 1.0)
         self.theta, self.ticks = hyper(theta), state([duration, gap, timing.offset, timing.length])
@@ -150,30 +150,20 @@ class NeuralSarsa(PolicyAgent):
 
     def begin_episode(self, observation: Observation) -> None:
         super().begin_episode(observation)
-        self.planned.copy_(super().act())
         self.neuron.clear()
         self.first.fill_(True)
-
-    def act(self) -> Tensor:
-        return self.planned.clone()
 
     def _synapse(self, situation: Situation, action: Tensor) -> Tensor:
         return self.value.eligibility(situation.code, action).rows[:, 0]
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        neuron, value, given = (
-            self.neuron,
-            self.value.at(here.code, transition.action),
-            transition.next_action,
-        )
-        self.planned.copy_(
-            self.policy.sample(self.value(there.code), there.legal) if given is None else given
-        )
+        neuron, value = self.neuron, self.value.at(here.code, transition.action)
+        planned = self.plan(self.value(there.code), transition, there)
         # The newest input is the action that was taken, which in recorded behaviour is not the one planned.
         neuron.synapses[:, 0], neuron.visited[:, 0] = self._synapse(here, transition.action), 1
         if self.shared_gate:  # it opens at an episode's first input too
             self.value.learn(neuron(self.value.weight, torch.zeros_like(value), self.first))
             self.first.fill_(False)
-        neuron.receive(self._synapse(there, self.planned), ~transition.terminated)
+        neuron.receive(self._synapse(there, planned), ~transition.terminated)
         self.value.learn(neuron(self.value.weight, transition.reward, torch.ones_like(self.first)))
         return {"value": value}

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from dopatorch.agents.actor_critic import ActorCritic
-from dopatorch.agents.base import PolicyAgent, Signals, Situation
-from dopatorch.core import Fraction, NonNegative, Task, Transition, hyper
-from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy
+from dopatorch.agents.actor_critic import ActorAndCritic, ActorCritic
+from dopatorch.agents.base import Signals, Situation
+from dopatorch.core import Fraction, NonNegative, Transition
+from dopatorch.nn import Approximator, Features, Policy
 from dopatorch.nn.discount import StepWeight
 from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.score import score
@@ -21,8 +21,8 @@ def weight_score(policy: Policy, actor: Approximator, here: Situation, action: T
     return actor.gradient(here.code, preference_score(policy, actor, here, action))
 
 
-class ActorAndCritic(PolicyAgent):
-    """A policy's preferences and a state-value function, both linear by default, with no rule yet."""
+class GradientFollower(ActorAndCritic):
+    """The base of the rules that weight step t by γᵗ, or by 1 without `discount_updates`."""
 
     def __init__(
         self,
@@ -33,20 +33,8 @@ class ActorAndCritic(PolicyAgent):
         gamma: float,
         discount_updates: bool,
     ) -> None:
-        super().__init__(features or OneHot(), policy or Gibbs())
-        self.value, self.actor = value or Linear(), actor or Linear()
-        self.gamma, self.step_weight = hyper(gamma), StepWeight(gamma, discount_updates)
-
-    def build(self, task: Task) -> None:
-        super().build(task)
-        self.value.build(self.features, 1)
-        self.actor.build(self.features, self.policy.inputs)
-
-    def preferences(self, code: Code) -> Tensor:
-        return self.actor(code)
-
-    def state_value(self, situation: Situation) -> Tensor:
-        return self.value.at(situation.code)
+        super().__init__(features, policy, value, actor, gamma)
+        self.step_weight = StepWeight(gamma, discount_updates)
 
 
 class GradientActorCritic(ActorCritic):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import Signals, Situation
-from dopatorch.agents.policy_gradient import ActorAndCritic, preference_score
+from dopatorch.agents.policy_gradient import GradientFollower, preference_score
 from dopatorch.agents.returns import sum_returns
 from dopatorch.core import (
     Count,
@@ -38,7 +38,7 @@ class Step(NamedTuple):
     """The reward, until the end of the episode turns it into the return G."""
 
 
-class Reinforce(ActorAndCritic):
+class Reinforce(GradientFollower):
     """After each episode, θ += α·Σ_t γᵗ·(G_t − b(s_t))·ψ_t, where G_t is the return from step t on.
 
     The baseline b is `value`. It follows b += α_v·(G_t − b)·∇b after each use, and stands in for the rest
