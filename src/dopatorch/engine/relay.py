@@ -110,6 +110,7 @@ class Relay(Fused):
         actions = learner_tensors(self.turn.simulation.agent)["action"].numpy()
         phase, turn_phase = self.whole.phase.numpy(), self.turn.phase.numpy()
         self.turn.watched.copy_(self.whole.watched)
+        self.locate()
         for _ in range(steps):
             if (phase == Phase.STOPPED).all():
                 break
@@ -119,4 +120,4 @@ class Relay(Fused):
                 for name, values in env.move(stepping, actions[stepping])._asdict().items():
                     inbox[name][stepping] = values
             turn_phase[:] = phase
-            super().advance(1, sink)
+            self.run(1, sink)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,6 +24,7 @@ class Fused:
     def __init__(self, program: Program, recording: Recording, threads: int = 1) -> None:
         self.program, self.recording, self.threads = program, recording, threads
         self.kernels: dict[kernel.Kind, native.Kernel] = {"plain": native.load(recording, "plain")}
+        self._arguments = functools.cache(functools.partial(kernel.arguments, recording))
         self._load_watching()
         self.may_widen, self.in_lanes = len(program.phase) >= 2 * LANES * threads, False
 
@@ -41,61 +43,62 @@ class Fused:
 
     def race(self, steps: int, sink: Sink | None = None) -> bool:
         """Advance without lanes and with them, and keep to the quicker. False if the learners stopped."""
+        self.locate()
         speeds, before, running = {}, self.in_lanes, int((self.program.phase != Phase.STOPPED).sum())
         for in_lanes in (False, True):
             self.in_lanes, start = in_lanes, time.perf_counter()
-            speeds[in_lanes] = self._advance(steps, sink) / (time.perf_counter() - start)
+            speeds[in_lanes] = self.run(steps, sink) / (time.perf_counter() - start)
         decided = 2 * int((self.program.phase != Phase.STOPPED).sum()) >= running
         self.in_lanes = speeds[True] >= speeds[False] if decided else before
         return decided
 
     def advance(self, steps: int, sink: Sink | None = None) -> None:
-        self._advance(steps, sink)
+        self.locate()
+        self.run(steps, sink)
+        self._tape.cache_clear()  # a grid may have hundreds of engines
 
-    def _advance(self, steps: int, sink: Sink | None) -> int:
-        """Returns the number of steps taken."""
+    def locate(self) -> None:
+        """Find the program's tensors, which may have been replaced since the last chunk."""
         self._load_watching()
         program = self.program
-        budget = torch.full_like(program.phase, steps)
-        tensors = {schedule.BUDGET.name: budget, **learner_tensors(program), **shared_tensors(program)}
+        self.budget = np.empty(len(program.phase), np.int64)
+        tensors = learner_tensors(program) | shared_tensors(program)
         for buffer in self.recording.buffers:  # the kernel trusts these sizes
-            tensor, copies = tensors[buffer.name], len(budget) if buffer.kind == "learner" else 1
+            tensor, copies = tensors[buffer.name], len(self.budget) if buffer.kind == "learner" else 1
             if tensor.nbytes != copies * buffer.size or not tensor.is_contiguous() or not tensor.is_cpu:
                 raise RuntimeError(f"{buffer.name} changed its layout after the program was compiled")
-        addresses = {name: tensor.data_ptr() for name, tensor in tensors.items()}
-        running, watched = (program.phase != Phase.STOPPED).numpy(), program.watched.numpy()
+        self.addresses = {name: tensor.data_ptr() for name, tensor in tensors.items()}
+        self.addresses[schedule.BUDGET.name] = self.budget.ctypes.data
+        self._tape = functools.cache(lambda function, thread: Tape(function, self.recording))
+        self.phase, self.watched = program.phase.numpy(), program.watched.numpy()
+
+    def run(self, steps: int, sink: Sink | None) -> int:
+        """Advance the tensors that were located last, and return the number of steps taken."""
+        self.budget.fill(steps)
+        running = self.phase != Phase.STOPPED
         # Each block ends with a few learners that fill no lanes, so blocks for lanes are not made too small.
         each = running.sum() // (32 * LANES * self.threads) if self.in_lanes else BLOCKS_PER_THREAD
         pieces = self.threads * np.clip(each, 1, BLOCKS_PER_THREAD) if self.threads > 1 else 1
         blocks = [
             (block, watching)
             for watching in (True, False)
-            for block in np.array_split(np.flatnonzero(running & (watched == watching)), pieces)
+            for block in np.array_split(np.flatnonzero(running & (self.watched == watching)), pieces)
             if len(block)
         ]
-        work = functools.partial(self._run, addresses=addresses, budget=budget.numpy(), sink=sink)
         with ThreadPoolExecutor(self.threads) as pool:
             spread = pool.map if self.threads > 1 and len(blocks) > 1 else map
-            list(spread(lambda block: work(*block), blocks))
-        return int((steps - budget).sum())
+            list(spread(lambda block: self._run_block(block[0], block[1], sink), blocks))
+        return int((steps - self.budget).sum())
 
-    def _run(
-        self,
-        learners: np.ndarray,
-        watching: bool,
-        addresses: dict[str, int],
-        budget: np.ndarray,
-        sink: Sink | None,
-    ) -> None:
-        tapes = {name: Tape(name, self.recording) for name in schedule.taped(watching)}
-        addresses = addresses | {name: at for each in tapes.values() for name, at in each.addresses.items()}
-        phase = self.program.phase.numpy()
+    def _run_block(self, learners: np.ndarray, watching: bool, sink: Sink | None) -> None:
+        tapes = {name: self._tape(name, threading.get_ident()) for name in schedule.taped(watching)}
+        addresses = self.addresses | {k: at for each in tapes.values() for k, at in each.addresses.items()}
         while len(learners):
             wide = self.in_lanes and len(learners) >= LANES
             kind: kernel.Kind = "watching" if watching else "lanes" if wide else "plain"
             queue = np.append(len(learners), learners)
             addresses[queueing.QUEUE.name] = queue.ctypes.data
-            table = np.array([addresses[name] for name in kernel.arguments(self.recording, kind)], np.uintp)
+            table = np.array([addresses[name] for name in self._arguments(kind)], np.uintp)
             status = self.kernels[kind](
                 table.ctypes.data, learners.ctypes.data, 1 if kind == "lanes" else len(learners)
             )
@@ -109,7 +112,7 @@ class Fused:
                 sink.add_episodes(rows["end_episode"])
             if sink and watching:
                 sink.add_steps(rows["step"])
-            learners = learners[(budget[learners] > 0) & (phase[learners] != Phase.STOPPED)]
+            learners = learners[(self.budget[learners] > 0) & (self.phase[learners] != Phase.STOPPED)]
 
 
 class Tape:
