@@ -4,7 +4,7 @@ defaults:
   - override /agent: dqn
   - override /features: raw
 
-description: An MLP learns to balance the pole of Gymnasium's CartPole-v1. It takes two minutes.
+description: An MLP learns to balance the pole of Gymnasium's CartPole-v1.
 seeds: 10
 episodes: 300
 
@@ -15,10 +15,10 @@ tuned:
       schedule: {kind: linear, end: 0.0, episodes: 200} # so the last 100 episodes test a fixed policy
       capacity: 50000
       batch: 64
-      refresh: 30
+      refresh: 100
       value: {hidden: [64], activation: relu}
   features:
-    raw: {scale: [1.0, 1.0, 0.1, 1.0]} # the pole's angle stays within 0.21 radians
+    raw: {scale: [1.0, 1.0, 0.05, 0.5]} # about their sizes while the pole is upright
   policy:
     epsilon_greedy:
       epsilon: 0.3
