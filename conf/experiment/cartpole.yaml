@@ -29,4 +29,4 @@ measures:
 figures:
   - curves.learning:
       columns: {return: Return}
-      see: CartPole-v1 stops at 500 steps, and counts as solved at a mean return of 475.
+      see: CartPole-v1 stops at 500 steps, and counts as solved at a mean return of 475. Learning ends at episode 200.
