@@ -18,7 +18,11 @@ def show(heading: str, table: pd.DataFrame, notes: list[str], directory: Path) -
 def closing_summary(evaluation: Evaluation, directory: Path) -> None:
     run = evaluation.results.run
     heading = f"{evaluation.analysis.blueprint.experiment}: {extent(evaluation)}"
-    caption, table = evaluation.comparison.table(5) if len(run.points) > ROWS else ("", evaluation.table())
+    if len(run.points) > ROWS and evaluation.analysis.objective.ranked:
+        caption, table = evaluation.comparison.table(5)
+    else:
+        caption = f"The first {ROWS} of {len(run.points):,} settings." * (len(run.points) > ROWS)
+        table = evaluation.table().head(ROWS)
     notes = [caption] * bool(caption) + overflow_warning(evaluation.results.learners)
     speed = f"{run.steps:,} steps in {run.train_seconds:.2f} s on the {run.engine_name} engine."
     show(heading, table, [*notes, speed], directory)
