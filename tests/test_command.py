@@ -80,6 +80,8 @@ MISTAKES = {
     "agent.alpha=0.1,0.2": "--multirun",
     "figures=[curves.lerning]": "did you mean 'learning'",
     "objective.measure=best": "unknown objective.measure",
+    "objective=null": "must be a dict",
+    "figures=curves.learning": "must be a list",
     "env._target_=os.system": "not a torch module",
 }
 

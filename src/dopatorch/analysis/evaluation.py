@@ -44,6 +44,11 @@ class Analysis:
 
     def __init__(self, blueprint: Blueprint, trusted: bool = True) -> None:
         self.blueprint = blueprint
+        for key, kind, none in (("measures", list, "[]"), ("figures", list, "[]"), ("objective", dict, "{}")):
+            if not isinstance(value := getattr(blueprint, key), kind):
+                raise SettingError(
+                    f"{key}={value} is not valid: it must be a {kind.__name__}, such as {none}"
+                )
         self.measures = [_function("measures", each, trusted) for each in blueprint.measures]
         self.figures = [_function("figures", each, trusted) for each in blueprint.figures]
         with within("objective"):

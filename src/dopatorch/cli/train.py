@@ -39,7 +39,9 @@ def main(arguments: list[str]) -> None:
     arguments = [re.sub(r"^\+?(?=grid\.)", "++", each) for each in _with_implied_experiment(arguments)]
     flags = parse(arguments)
     given = _values(flags.overrides)
-    if flags.cfg == "job" and not flags.multirun:
+    if flags.cfg and flags.multirun:
+        raise SettingError("--cfg shows the settings of one job, so it does not go with --multirun")
+    if flags.cfg == "job":
         config, _ = tuned_config(composer(flags.config_name or "config", flags.directories), flags.overrides)
         config.pop("tuned", None)
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
