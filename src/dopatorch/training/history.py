@@ -42,8 +42,9 @@ class History:
                 dtype = np.result_type(*(each[name] for each in (self.tables, columns) if name in each))
                 dtype = np.dtype(float) if name in lacking and dtype.kind != "f" else dtype
                 if name not in self.tables:
-                    blank = np.nan if dtype.kind == "f" and name != "return" else 0
-                    self.tables[name] = np.full(self.shape, blank, dtype)
+                    self.tables[name] = np.zeros(self.shape, dtype)
+                    if dtype.kind == "f" and name != "return":
+                        self.tables[name].fill(np.nan)
                 self.tables[name] = self.tables[name].astype(dtype, copy=False)
 
     def add_episodes(self, rows: Rows) -> None:

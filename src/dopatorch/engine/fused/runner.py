@@ -3,18 +3,16 @@
 import contextlib
 import functools
 import math
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import torch
 
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused import kernel, native, queueing, schedule
 from dopatorch.engine.fused.layout import LANES
 from dopatorch.engine.fused.recording import Recording, Unfusable
-from dopatorch.engine.program import Phase, Program, Rows, Sink
+from dopatorch.engine.fused.workers import run_all, tape_for
+from dopatorch.engine.program import Phase, Program, Sink
 
 WORTH_COMPILING = 0.004  # seconds left in the run per operator, which takes a third of that to compile
 BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do
@@ -55,7 +53,6 @@ class Fused:
     def advance(self, steps: int, sink: Sink | None = None) -> None:
         self.locate()
         self.run(steps, sink)
-        self._tape.cache_clear()  # a grid may have hundreds of engines
 
     def locate(self) -> None:
         """Find the program's tensors, which may have been replaced since the last chunk."""
@@ -69,7 +66,6 @@ class Fused:
                 raise RuntimeError(f"{buffer.name} changed its layout after the program was compiled")
         self.addresses = {name: tensor.data_ptr() for name, tensor in tensors.items()}
         self.addresses[schedule.BUDGET.name] = self.budget.ctypes.data
-        self._tape = functools.cache(lambda function, thread: Tape(function, self.recording))
         self.phase, self.watched = program.phase.numpy(), program.watched.numpy()
 
     def run(self, steps: int, sink: Sink | None) -> int:
@@ -85,13 +81,11 @@ class Fused:
             for block in np.array_split(np.flatnonzero(running & (self.watched == watching)), pieces)
             if len(block)
         ]
-        with ThreadPoolExecutor(self.threads) as pool:
-            spread = pool.map if self.threads > 1 and len(blocks) > 1 else map
-            list(spread(lambda block: self._run_block(block[0], block[1], sink), blocks))
+        run_all([functools.partial(self._run_block, *block, sink) for block in blocks], self.threads)
         return int((steps - self.budget).sum())
 
     def _run_block(self, learners: np.ndarray, watching: bool, sink: Sink | None) -> None:
-        tapes = {name: self._tape(name, threading.get_ident()) for name in schedule.taped(watching)}
+        tapes = {name: tape_for(name, self.recording) for name in schedule.taped(watching)}
         addresses = self.addresses | {k: at for each in tapes.values() for k, at in each.addresses.items()}
         while len(learners):
             wide = self.in_lanes and len(learners) >= LANES
@@ -113,23 +107,3 @@ class Fused:
             if sink and watching:
                 sink.add_steps(rows["step"])
             learners = learners[(self.budget[learners] > 0) & (self.phase[learners] != Phase.STOPPED)]
-
-
-class Tape:
-    """Room for the rows that one function returns during one call of the kernel."""
-
-    def __init__(self, function: str, recording: Recording) -> None:
-        row = recording.functions[function].row
-        rows = schedule.tape_rows(row)
-        self.count = np.zeros(1, np.int64)
-        self.columns = {
-            name: torch.empty(rows, *x.shape[1:], dtype=x.dtype).numpy() for name, x in row.items()
-        }
-        self.addresses = {
-            schedule.tape(function, name).name: array.ctypes.data
-            for name, array in [(None, self.count), *self.columns.items()]
-        }
-
-    def empty(self) -> Rows:
-        count, self.count[0] = self.count[0], 0
-        return {name: column[:count] for name, column in self.columns.items()}
