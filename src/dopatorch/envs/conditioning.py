@@ -23,7 +23,7 @@ from dopatorch.core.stimuli import Moment, Stimuli
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.design import Cue, Phase, Trial
 from dopatorch.envs.notation import read_design, refuse
-from dopatorch.rules.tensors import one_hot, pick
+from dopatorch.rules.tensors import one_hot, pick, pick_row
 
 NEVER = 2**40
 MOST_STEPS = 100_000
@@ -35,10 +35,6 @@ def _column(values: Any) -> Tensor:
     """A row per trial type. It is padded, and each learner's own, so that similar designs share a program."""
     table = torch.as_tensor(values)
     return state(torch.cat([table, table.new_zeros(-len(table) % 4, *table.shape[1:])]))
-
-
-def _row(table: Tensor, kind: Tensor) -> Tensor:
-    return table[torch.arange(len(kind), device=kind.device), kind]
 
 
 class RunningOrder(Part):
@@ -137,17 +133,17 @@ class Conditioning(Env):
 
     def reset(self) -> Observation:
         kind = self.order()
-        at, jitter, duration = _row(self.times, kind).unbind(2)
+        at, jitter, duration = pick_row(self.times, kind).unbind(2)
         onsets = at - jitter + (self.random.uniform(at.shape[1]).double() * (2 * jitter + 1)).long()
         chance, choice = self.random.uniform(2).unbind(1)
-        size = pick(_row(self.sizes, kind), (choice.double() * pick(self.choices, kind)).long())
+        size = pick(pick_row(self.sizes, kind), (choice.double() * pick(self.choices, kind)).long())
         self.reward.copy_(torch.where(chance < pick(self.odds, kind), size, 0))
         self.due.copy_(onsets[:, -1])
         self.offsets.copy_(torch.where(duration > 0, onsets + duration, self.due[:, None])[:, :-1])
         self.onsets.copy_(onsets)
         self.onsets[:, -1] = torch.where(self.reward != 0, self.due, NEVER)
         for held, label in zip(
-            (self.phase, self.trial_type, self.probe, self.length), _row(self.labels, kind).unbind(1)
+            (self.phase, self.trial_type, self.probe, self.length), pick_row(self.labels, kind).unbind(1)
         ):
             held.copy_(label)
         if self.spread is not None:  # so that the whole of it is paid within the trial

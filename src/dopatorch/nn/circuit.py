@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from dopatorch.core import Index, Part, Real, hyper, state
 from dopatorch.nn.features import Code, Sparse
-from dopatorch.rules.tensors import per_learner
+from dopatorch.rules.tensors import pick_row, put_row
 
 Delay = Annotated[Index, Field(le=1000)]
 
@@ -22,15 +22,14 @@ class DelayLine(Part):
         self.past, self.newest = state(example.new_zeros(depth, *example.shape[1:])), state(0)
 
     def _slot(self, delay: Tensor | int) -> Tensor:
-        slot = (self.newest - delay) & (self.past.shape[1] - 1)
-        return per_learner(slot, self.past).expand(-1, 1, *self.past.shape[2:])
+        return (self.newest - delay) & (self.past.shape[1] - 1)
 
     def push(self, value: Tensor) -> None:
         self.newest += 1
-        self.past.scatter_(1, self._slot(0), value[:, None])
+        put_row(self.past, self._slot(0), value)
 
     def forward(self, delay: Tensor) -> Tensor:
-        return self.past.gather(1, self._slot(delay))[:, 0]
+        return pick_row(self.past, self._slot(delay))
 
 
 class Pathway(Part):

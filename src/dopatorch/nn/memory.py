@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from dopatorch.core import Latch, Part, repeat, state
 from dopatorch.errors import SettingError
-from dopatorch.rules.tensors import per_learner
+from dopatorch.rules.tensors import pick_row, put_row
 
 T = TypeVar("T")
 MOST_BYTES = 2**32  # for one learner
@@ -30,12 +30,12 @@ class Memory(Part, Generic[T]):
 
     def append(self, item: T) -> None:
         for slots, new in zip(tree_leaves(self.slots.get()), tree_leaves(item), strict=True):
-            slots.scatter_(1, _places(slots, self.count), new[:, None].to(slots.dtype))
+            put_row(slots, self.count, new.to(slots.dtype))
         self.count += 1
 
     def at(self, index: Tensor) -> T:
         """Each learner's item of that number."""
-        return tree_map(lambda slots: slots.gather(1, _places(slots, index))[:, 0], self.slots.get())
+        return tree_map(lambda slots: pick_row(slots, index), self.slots.get())
 
     def for_each(self, chosen: Tensor, visit: Callable[[T, Tensor], object]) -> None:
         """Call `visit(item, real)` on the chosen learners' items, oldest first.
@@ -47,7 +47,3 @@ class Memory(Part, Generic[T]):
 
     def clear(self, chosen: Tensor) -> None:
         self.count.masked_fill_(chosen, 0)
-
-
-def _places(slots: Tensor, index: Tensor) -> Tensor:
-    return per_learner(index, slots).expand(-1, 1, *slots.shape[2:])

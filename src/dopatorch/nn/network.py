@@ -127,14 +127,17 @@ class Network(Approximator):
         return module
 
 
+def _is_tall(shape: torch.Size) -> bool:
+    """Such a matrix is stored transposed, so that vector instructions run along its longer side."""
+    return len(shape) == 2 and shape[0] > shape[1]
+
+
 def _long_rows(x: Tensor) -> Tensor:
-    """A matrix is stored along its longer side, which vector instructions run along."""
-    return x.T if x.dim() == 2 and x.shape[0] > x.shape[1] else x
+    return x.T if _is_tall(x.shape) else x
 
 
 def _shaped(flat: Tensor, shape: torch.Size) -> Tensor:
-    tall = len(shape) == 2 and shape[0] > shape[1]
-    return flat.view(shape[::-1]).T.contiguous() if tall else flat.view(shape)
+    return flat.view(shape[::-1]).T.contiguous() if _is_tall(shape) else flat.view(shape)
 
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dopatorch.core import Part, hyper, state
 from dopatorch.rules.gradient import Gradient
-from dopatorch.rules.tensors import per_learner
+from dopatorch.rules.tensors import per_learner, put_row
 
 TraceKind = Literal["accumulating", "replacing"]
 NEGLIGIBLE = 1e-6
@@ -67,13 +67,12 @@ class RingTrace(_Decaying):
         self.oldest = state(0)
 
     def forward(self, gradient: Gradient) -> Gradient:
-        rows, values = gradient.rows[:, None], gradient.values[:, None]
         self.values *= per_learner(self.decay, self.values)
         if self.replacing:
-            same = self.rows[..., None, None] == rows[:, :, None, :, None]
-            self.values.masked_fill_((same & (values[:, :, None] != 0)).any(3), 0)
-        self.rows.scatter_(1, per_learner(self.oldest, rows).expand_as(rows), rows)
-        self.values.scatter_(1, per_learner(self.oldest, values).expand_as(values), values)
+            same = self.rows[..., None, None] == gradient.rows[:, None, None, :, None]
+            self.values.masked_fill_((same & (gradient.values[:, None, None] != 0)).any(3), 0)
+        put_row(self.rows, self.oldest, gradient.rows)
+        put_row(self.values, self.oldest, gradient.values)
         self.oldest.copy_((self.oldest + 1) % self.rows.shape[1])
         return Gradient(self.rows.flatten(1), self.values.flatten(1, 2))
 

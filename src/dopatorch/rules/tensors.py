@@ -14,9 +14,18 @@ def pick(values: Tensor, index: Tensor) -> Tensor:
     return values.gather(1, index[:, None])[:, 0]
 
 
+def _row_places(table: Tensor, index: Tensor) -> Tensor:
+    return per_learner(index, table).expand(-1, 1, *table.shape[2:])
+
+
 def pick_row(table: Tensor, index: Tensor) -> Tensor:
     """Each learner's `table[index]`: (learners, n, …) and (learners,) give (learners, …)."""
-    return table.gather(1, per_learner(index, table).expand(-1, 1, *table.shape[2:]))[:, 0]
+    return table.gather(1, _row_places(table, index))[:, 0]
+
+
+def put_row(table: Tensor, index: Tensor, row: Tensor) -> None:
+    """Each learner's `table[index] = row`."""
+    table.scatter_(1, _row_places(table, index), row[:, None])
 
 
 def one_hot(index: Tensor, size: int) -> Tensor:

@@ -27,6 +27,10 @@ def arguments(recording: Recording, kind: Kind) -> list[str]:
     return [buffer.name for buffer in buffers]
 
 
+def _on_stack(code: Emitter, buffer: Buffer) -> str:
+    return code.buffer(buffer.size, footprint(min(buffer.size, SMALL)))
+
+
 def source(recording: Recording, kind: Kind) -> str:
     """The kernel's LLVM text. It holds numbers and generated names, and nothing that a user wrote."""
     body = many_learners(recording) if kind == "lanes" else one_learner(recording, kind == "watching")
@@ -38,7 +42,7 @@ def source(recording: Recording, kind: Kind) -> str:
     code, heap, stacked = Emitter({buffer: f"%given{k}" for buffer, k in given.items()}), list[Buffer](), 0
     for buffer in temporaries:
         if (stacked := stacked + buffer.size) <= STACK:
-            code.pointers[buffer] = code.buffer(buffer.size, footprint(min(buffer.size, SMALL)))
+            code.pointers[buffer] = _on_stack(code, buffer)
         else:
             code.pointers[buffer] = f"%heap{len(heap)}"
             heap.append(buffer)
@@ -46,7 +50,7 @@ def source(recording: Recording, kind: Kind) -> str:
     copy = "call void @llvm.memcpy.p0.p0.i64(ptr {}, ptr {}, i64 {}, i1 0)".format
     small = {each: code.pointers[each] for each in given if each.kind != "shared" and each.size <= SMALL}
     for buffer, home in small.items():
-        code.pointers[buffer] = code.buffer(buffer.size, footprint(min(buffer.size, SMALL)))
+        code.pointers[buffer] = _on_stack(code, buffer)
         code.lines.append(copy(code.pointers[buffer], home, buffer.size))
     code.statements(body)
     code.lines += [

@@ -52,9 +52,9 @@ def at_home(place: Node, learner: Node) -> Node:
     return Node("load", place.dtype, [address], replace(buffer, kind="shared"))
 
 
-def _long(step: list[Statement]) -> set[Buffer]:
+def _long(step: list[Statement], own: set[Buffer]) -> set[Buffer]:
     """The buffers that a learner runs along for a whole vector, or in which it picks among many places."""
-    own, found = _differing(step), set()
+    found = set()
     for store in stores(step):
         for place in store.loads | {store.target}:
             picks = any(load.data in own for load in place.args[0].loads)
@@ -68,7 +68,8 @@ def _long(step: list[Statement]) -> set[Buffer]:
 class Layout:
     def __init__(self, step: list[Statement], others: list[Statement]) -> None:
         """`others` are the statements that lanes run alone."""
-        self.all, self.one, own, long = axis(LANES), variable("lane"), _differing(step), _long(step)
+        self.all, self.one, own = axis(LANES), variable("lane"), _differing(step)
+        long = _long(step, own)
         self.types = _element_types(step + others, "learner") | {OWNER: torch.int64}
         self.types |= {x: dtype for x, dtype in _element_types(step, "temporary").items() if x in own}
         self.interleaved = {x for x in self.types if x not in long and x.size <= SMALL}
