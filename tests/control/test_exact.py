@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dopatorch.analysis import exact
@@ -137,6 +137,27 @@ def test_a_winding_100x100_maze_is_solved():
     rows = [row for _ in range(50) for row in ("." * 100, next(gaps))]
     model = Maze(text=["S" + rows[0][1:], *rows[1:-1], "G" + "#" * 99]).model
     assert exact.value_iteration(model, 1).values[0] == -(50 * 101 - 1)
+
+
+@given(seeds, st.sampled_from([0.9999, 0.999999]))
+@settings(max_examples=6)
+def test_a_discount_near_one_has_finite_optimal_values(seed, gamma):
+    odds, rewards, _ = random_arrays(seed)
+    paid, states = (odds * rewards).sum(2), np.arange(4)
+    every = map(list, itertools.product(range(2), repeat=4))
+    best = np.max([np.linalg.solve(np.eye(4) - gamma * odds[states, a], paid[states, a]) for a in every], 0)
+    assert exact.value_iteration(array_model(odds, rewards), gamma).values == pytest.approx(best, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("stays", "pays", "value"),
+    [([0.9999], [-1], -1e4), ([1 - 1e-7, 0], [-1, -2e7], -1e7), ([1, 0], [-1, -1e6], -1e6)],
+    ids=["a rare exit", "cheaper than a sure one", "a costly exit from a loop"],
+)
+def test_long_undiscounted_episodes_have_finite_optimal_values(stays, pays, value):
+    odds = np.array([[[p, 1 - p] for p in stays], [[0, 1]] * len(stays)])
+    model = array_model(odds, np.array([pays, [0] * len(pays)], float), terminal=[1])
+    assert exact.value_iteration(model, 1).values == pytest.approx([value, 0])
 
 
 def test_a_policy_that_is_no_distribution_is_refused():

@@ -1,5 +1,6 @@
 """Dynamic programming on a `Model`. A policy is (states, actions); terminal states are worth 0."""
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ import scipy
 from dopatorch.envs.mdp import Model, reached
 from dopatorch.errors import SettingError
 
-MOST_SWEEPS = 100_000  # besides one for each state
+PATIENCE = 1000  # sweeps in which the best actions stay the same, before a linear system takes over
+ALMOST_ONE = 1 - 1e-9
 MOST_STEPS = 1e12  # a value's relative error is about 1e-16 times the steps that it sums
 
 
@@ -129,21 +131,56 @@ def stationary(model: Model, policy: np.ndarray) -> np.ndarray:
     return visits / visits.sum()
 
 
-def value_iteration(model: Model, gamma: float, tolerance: float = 1e-13) -> Solution:
-    """Repeats V(s) ← max_a E[r + γ·V(s′)] until no value changes by more than this share of the largest."""
+def _policy_iteration(model: Model, gamma: float, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Improves on an action for each state until none is better. Returns the actions and their values."""
+    states = np.arange(len(actions))
+    tried = set()
+    while True:
+        tried.add(hash(actions.tobytes()))
+        values = evaluate_policy(model, np.eye(model.used.shape[1])[actions], gamma)
+        if not np.isfinite(values).all():
+            raise Unbounded(f"the optimal values are not finite with gamma={gamma:g}; use a smaller gamma")
+        worth = action_values(model, values, gamma)
+        good_enough = np.isclose(worth[states, actions], worth.max(1), 1e-13, 0)
+        improved = np.where(good_enough, actions, worth.argmax(1))
+        if hash(improved.tobytes()) in tried:  # rounding can make equal policies take turns
+            return actions, values
+        actions = improved
+
+
+def _optimal_values(model: Model, gamma: float, tolerance: float) -> np.ndarray:
     states, actions = model.used.shape
     chains = gamma * scipy.sparse.vstack(
         [model.chain(np.arange(actions) == a) for a in range(actions)], "csr"
     )
     values = np.zeros(states)
     rewards = action_values(model, values, 0.0).T.ravel()
-    for _ in range(states + MOST_SWEEPS):
-        old, values = values, (rewards + chains @ values).reshape(actions, states).max(0)
+    best = np.full(states, -1)
+    for sweep in itertools.count():
+        old = values
+        worth = (rewards + chains @ old).reshape(actions, states)
+        values = worth.max(0)
         settled = np.abs(values - old).max() <= tolerance * np.abs(values).max()
         if settled and not values[old == 0].any():  # a distant reward, however faint, is still on its way
-            best = action_values(model, values, gamma)
-            return Solution(values, best, greedy_policy(model, best, ties=1e-10))
-    raise Unbounded(f"the optimal values do not settle with gamma={gamma:g}; use a smaller gamma")
+            return values
+        if sweep % PATIENCE == 0:
+            earlier = best
+            best = worth.argmax(0)
+            if (best == earlier).all() or sweep > states:
+                break
+    if gamma == 1:  # a costly loop is worth −inf, on which nothing seems to improve; a discount leads out
+        best, _ = _policy_iteration(model, ALMOST_ONE, best)
+    return _policy_iteration(model, gamma, best)[1]
+
+
+def value_iteration(model: Model, gamma: float, tolerance: float = 1e-13) -> Solution:
+    """Repeats V(s) ← max_a E[r + γ·V(s′)] until no value changes by more than this share of the largest.
+
+    Where that is slow, as with γ near 1 or a rare exit, policy iteration finishes the work exactly.
+    """
+    values = _optimal_values(model, gamma, tolerance)
+    best = action_values(model, values, gamma)
+    return Solution(values, best, greedy_policy(model, best, ties=1e-10))
 
 
 def td_sweeps(

@@ -1,5 +1,6 @@
 """Asks learners about every state of a finite task, so that their answers can be set beside the truth."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,12 +15,46 @@ from dopatorch.analysis import exact
 from dopatorch.analysis.conjugate import TooManyPatterns, network_policies
 from dopatorch.analysis.gradients import seen_states
 from dopatorch.core import Discrete, select
-from dopatorch.envs.mdp import FiniteMDP, Model
+from dopatorch.core.part import parts
+from dopatorch.envs.mdp import FiniteMDP, Model, reached
+from dopatorch.nn import Approximator, Linear
 from dopatorch.nn.distributions import Logistic
 from dopatorch.training.results import Results, repetition
 from dopatorch.training.run import Run
 
 MOST_AT_ONCE = 100_000  # pairs of learner and state
+CHUNK = 2**19  # features that are worked out together
+Question = Callable[[Tensor, Situation], Tensor]
+
+
+def _features_read(agent: PolicyAgent) -> int:
+    """How many features one state's answer takes. Only linear functions leave a sparse code sparse."""
+    features = agent.features
+    functions = [part for part in parts(agent) if isinstance(part, Approximator)]
+    if features.width is not None and functions and all(isinstance(each, Linear) for each in functions):
+        return features.width * features.block
+    return features.size
+
+
+def answers(
+    agent: PolicyAgent, learners: int, states: Tensor, legal: Tensor, question: Question
+) -> np.ndarray:
+    """The answers (learners, states, …) to a question about an observed state and how it is sensed."""
+
+    def at(place: Tensor, allowed: Tensor) -> Tensor:
+        place = place.expand(learners, *place.shape)
+        return question(place, Situation(agent.features.expected(place), allowed.expand(learners, -1)))
+
+    chunk = max(16, CHUNK // learners // _features_read(agent))
+    # Answers that are kept one by one would fragment the memory that the chunks leave free.
+    first = at(states[0], legal[0])
+    table = torch.empty(learners, len(states), *first.shape[1:], dtype=torch.float64)
+    for some, *rows in zip(table.split(chunk, 1), states.split(chunk), legal.split(chunk)):
+        try:
+            some.copy_(torch.vmap(at, out_dims=1)(*rows))
+        except RuntimeError:  # vmap cannot follow every part that a user may write
+            some.copy_(torch.stack(list(map(at, *rows)), 1))
+    return table.numpy()
 
 
 class Survey:
@@ -42,21 +77,10 @@ class Survey:
             and hasattr(agent, "gamma")
         )
 
-    def ask(self, question: Callable[[Tensor, Situation], Tensor]) -> np.ndarray:
-        """The answers (learners, states, …) to a question about an observed state and how it is sensed."""
-        model = self.model
-
-        def at(place: Tensor, legal: Tensor) -> Tensor:
-            place, legal = place.expand(self.count), legal.expand(self.count, -1)
-            return question(place, Situation(self.agent.features.expected(place), legal))
-
-        rows = seen_states(model), torch.as_tensor(model.used | model.terminal[:, None])
-        chunk = max(1, 2**24 // self.count // self.agent.features.size)
-        try:
-            answers = torch.vmap(at, out_dims=1, chunk_size=chunk)(*rows)
-        except RuntimeError:  # vmap cannot follow every part that a user may write
-            answers = torch.stack(list(map(at, *rows)), 1)
-        return answers.double().numpy()
+    def ask(self, question: Question) -> np.ndarray:
+        """The answers (learners, states, …) to a question about each state."""
+        legal = torch.as_tensor(self.model.used | self.model.terminal[:, None])
+        return answers(self.agent, self.count, seen_states(self.model), legal, question)
 
     def values(self) -> np.ndarray | None:
         """None for an agent that has no values."""
@@ -106,19 +130,45 @@ class Survey:
         inner = self.model.reachable & ~self.model.terminal
         return np.sqrt(((self.values() - self.evaluate(policies[:1]))[:, inner] ** 2).mean(1))
 
-    def greedy_returns(self) -> np.ndarray:
-        """What each learner's most preferred actions are truly worth from the start."""
+    def greedy_outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The true return of each learner's preferred actions from the start, and their steps to the end.
+
+        Equal preferences are equally likely. Where time costs nothing, even a random walk earns the best
+        return, so a learner that has no preference at the start has no return there.
+        """
         if self.predicts:
-            return np.full(self.count, np.nan)
-        return self.from_start(self.evaluate(self.greedy()))
+            return np.full(self.count, np.nan), np.full(self.count, np.nan)
+        model = self.model
+        greedy = self.greedy()
+        policy = np.concatenate(greedy)
+        together = _copies(model, self.count)
+        unvisited = ~reached(together.chain(policy), together.start > 0)
+        together = dataclasses.replace(together, terminal=together.terminal | unvisited)
+        clock = dataclasses.replace(together, rewards=np.ones_like(together.rewards))
+        returns = self.from_start(exact.evaluate_policy(together, policy, self.gamma).reshape(self.count, -1))
+        steps = self.from_start(exact.evaluate_policy(clock, policy, 1.0).reshape(self.count, -1))
+        if self.gamma == 1:
+            returns[self._wanders_for_free(greedy)] = np.nan
+        return returns, steps
+
+    def _wanders_for_free(self, greedy: np.ndarray) -> np.ndarray:
+        """Whether each learner is indifferent at its first choices, in a task in which steps can be free."""
+        model = self.model
+        free = (exact.action_values(model, np.zeros(len(model.start)), 0.0) == 0) & model.used
+        free &= ~model.terminal[model.successors].all(2)
+        choosing = model.used.sum(1) > 1
+        forced = reached(model.chain(model.used & ~choosing[:, None]), model.start > 0)
+        first = forced & choosing
+        indifferent = ((greedy[:, first] > 0) == model.used[first]).all((1, 2))
+        return indifferent & first.any() & free.any()
 
     def is_optimal(self) -> np.ndarray:
         """Whether each learner's most preferred actions make an optimal policy from the start."""
-        returns, best = (
-            self.greedy_returns(),
-            self.from_start(exact.value_iteration(self.model, self.gamma).values),
-        )
-        return np.where(np.isnan(returns), np.nan, np.isclose(returns, best, 1e-9, 0))
+        if self.predicts:
+            return np.full(self.count, np.nan)
+        returns, _ = self.greedy_outcomes()
+        best = self.from_start(exact.value_iteration(self.model, self.gamma).values)
+        return np.isclose(returns, best, 1e-9, 0).astype(float)
 
 
 def _copies(model: Model, count: int) -> Model:
@@ -129,18 +179,26 @@ def _copies(model: Model, count: int) -> Model:
     return Model(successors + offsets, probabilities, rewards, terminal, start / count, legal)
 
 
-def per_learner(run: Run, measure: Callable[[Survey], np.ndarray]) -> np.ndarray:
-    """A measure of each learner's survey. NaN where there is none, or the learner has overflowed."""
-    values = np.full(run.size, np.nan)
+def surveys(run: Run) -> Iterator[tuple[np.ndarray, Survey]]:
+    """Surveys of the learners that can have one and have not overflowed, each with the learners' numbers."""
     cohorts: list[Any] = run.cohorts
     for cohort in filter(Survey.applies, cohorts):
-        numbers, sound = cohort.learner.cpu().numpy(), ~cohort.overflowed.cpu().numpy()
-        own_points, most = numbers // run.settings.seeds, max(1, MOST_AT_ONCE // len(cohort.env.model.start))
+        numbers = cohort.learner.cpu().numpy()
+        sound = ~cohort.overflowed.cpu().numpy()
+        own_points = numbers // run.settings.seeds
+        most = max(1, MOST_AT_ONCE // len(cohort.env.model.start))
         for point in np.unique(own_points[sound]):
             places = np.flatnonzero((own_points == point) & sound)
             for some in np.split(places, range(most, len(places), most)):
-                with run.environment(), np.errstate(all="ignore"):
-                    values[numbers[some]] = measure(Survey(select(cohort, torch.from_numpy(some)).cpu()))
+                yield numbers[some], Survey(select(cohort, torch.from_numpy(some)).cpu())
+
+
+def per_learner(run: Run, measure: Callable[[Survey], np.ndarray]) -> np.ndarray:
+    """A measure of each learner's survey. NaN where there is none, or the learner has overflowed."""
+    values = np.full(run.size, np.nan)
+    with run.environment(), np.errstate(all="ignore"):
+        for numbers, survey in surveys(run):
+            values[numbers] = measure(survey)
     return values
 
 

@@ -52,8 +52,13 @@ def _case(example: Example) -> Case:
         views[OPTIMAL] = View(OPTIMAL, best.values, best.policy)
         optimum = f", and the optimum is {survey.from_start(best.values):.4g}"
     if not survey.predicts:
-        worth = survey.greedy_returns()[0]
-        outcome = "can loop for ever" if np.isinf(worth) else f"are worth {worth:.4g} from the start"
+        (worth,), (steps,) = survey.greedy_outcomes()
+        if np.isinf(worth):
+            outcome = "can loop for ever"
+        elif np.isnan(worth):
+            outcome = f"wander for {steps:,.0f} steps" if np.isfinite(steps) else "wander"
+        else:
+            outcome = f"are worth {worth:.4g} from the start"
         verdict = f"its preferred actions {outcome}{optimum}"
     elif np.isfinite(error := survey.errors()[0]):
         verdict = f"its root-mean-square error is {error:.3g}"

@@ -1,7 +1,7 @@
 """An animal in a plane: its place fields, its paths, and what it has learnt about each place."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,43 +9,63 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
+from torch import Tensor
 
 from dopatorch.agents import PolicyAgent, Situation
 from dopatorch.analysis.figures import COLOURS, Plate, panels, plate
 from dopatorch.analysis.figures.arenas import KEY, draw_arena, draw_path
 from dopatorch.analysis.figures.selection import Example, examples, numbered, provenance
-from dopatorch.core import Count
+from dopatorch.analysis.survey import answers
+from dopatorch.core import Count, select
 from dopatorch.envs import Arena
-from dopatorch.nn import PlaceCells
-from dopatorch.rules.choice import masked
+from dopatorch.nn import Code, PlaceCells
+from dopatorch.nn.features import blocks
 from dopatorch.training.results import Results
+
+MOST_DISCS = 2000
 
 
 class Lattice(NamedTuple):
-    """A copy of one learner standing on each point of a lattice that lies on the floor."""
+    """The points of a lattice that lie on one learner's floor."""
 
     points: np.ndarray
     """(y, x, 2)"""
     inside: np.ndarray
     agent: PolicyAgent
-    situation: Situation
+    states: Tensor
+    legal: Tensor
 
-    def map(self, axes: Axes, values: torch.Tensor, label: str, **style: Any) -> None:
+    def ask(self, question: Callable[[Situation], Tensor]) -> np.ndarray:
+        """The learner's answer at each point, (points, …)."""
+        return answers(self.agent, 1, self.states, self.legal, lambda _, seen: question(seen))[0]
+
+    def map(self, axes: Axes, values: np.ndarray, label: str, **style: Any) -> None:
         image = np.full(self.inside.shape, np.nan)
-        image[self.inside] = values.numpy()
+        image[self.inside] = values
         mesh = axes.pcolormesh(*np.moveaxis(self.points, 2, 0), image, rasterized=True, **style)
         axes.figure.colorbar(mesh, ax=axes, label=label, shrink=0.8)
 
 
-def _lattice(results: Results, rat: Example, across: int) -> Lattice:
+def _lattice(rat: Example, across: int) -> Lattice:
     geometry, inside = rat.learner.env.geometry, np.zeros(0, bool)
     while not inside.any():  # a narrow floor can slip between the points
         points, across = geometry.floor.lattice(across), 2 * across
         inside = geometry.contains(torch.from_numpy(points)).numpy()
-    copies = results.learner(rat.number, copies=int(inside.sum()))
-    copies.env.position.copy_(torch.from_numpy(points[inside]))
-    state, legal = copies.env.observe()
-    return Lattice(points, inside, copies.agent, Situation(copies.agent.features.expected(state), legal))
+    arenas = select(rat.learner.env, [0] * int(inside.sum()))
+    arenas.position.copy_(torch.from_numpy(points[inside]))
+    states, legal = arenas.observe()
+    if legal is None:
+        legal = torch.ones(len(states), arenas.actions.size, dtype=torch.bool)
+    return Lattice(points, inside, rat.learner.agent, states, legal)
+
+
+def _firing(code: Code, cell: int) -> Tensor:
+    """One cell's rate, the sum of all rates, the highest, and the chance of silence; (learners, 4)."""
+    rows, rates = blocks(code)
+    row, place = divmod(cell, rates.shape[2])
+    own = (rates[:, :, place] * (rows == row)).sum(1)
+    rates = rates.flatten(1)
+    return torch.stack([own, rates.sum(1), rates.amax(1), (1 - rates).prod(1)], 1)
 
 
 def _name_rows(axes: list[Axes], rats: list[Example]) -> None:
@@ -60,40 +80,46 @@ def place_fields(results: Results) -> Plate | None:
     rats = examples(results, 4, PolicyAgent, Arena)
     if not (rat := next((x for x in rats if isinstance(x.learner.agent.features, PlaceCells)), None)):
         return None
-    lattice, cells, env = _lattice(results, rat, 50), rat.learner.agent.features, rat.learner.env
-    rates = cells.dense(lattice.situation.code)[:, : cells.cells]
+    lattice = _lattice(rat, 50)
+    cells = rat.learner.agent.features
+    env = rat.learner.env
     figure, axes = panels(2, 2, size=(3.5, 2.8), sharex=True, sharey=True)
     fields, single, coverage, gaps = axes
-    diameters, centres = 2 * cells.widths[0].numpy(), cells.centres[0].numpy()
+    centres = cells.centres[0].numpy()
+    drawn = np.random.default_rng(0).permutation(cells.cells)[:MOST_DISCS]
+    diameters = 2 * cells.widths[0].numpy()[drawn]
     discs = EllipseCollection(
         *(diameters, diameters, 0),
         units="xy",
-        offsets=centres,
+        offsets=centres[drawn],
         offset_transform=fields.transData,
         linewidth=0.3,
         facecolor=(COLOURS[0], 0.15 if cells.spiking else 0.02),
         edgecolor=(COLOURS[0], 0.4),
     )
     fields.add_collection(discs)
-    floor, total = env.geometry.floor, rates.sum(1)
+    floor = env.geometry.floor
     landmark = np.mean(floor.walls[0] if floor.walls else [floor.low, floor.high], 0)
-    nearest = rates[:, np.hypot(*(centres - landmark).T).argmin()]
+    cell = int(np.hypot(*(centres - landmark).T).argmin())
+    nearest, total, highest, silent = lattice.ask(lambda seen: _firing(seen.code, cell)).T
     lattice.map(single, nearest, "Probability of a spike" if cells.spiking else "Rate", vmin=0, cmap="Blues")
     lattice.map(coverage, total, "Expected spikes per step" if cells.spiking else "Summed rate", vmin=0)
     if cells.spiking:
-        lattice.map(gaps, silent := (1 - rates).prod(1), "Pr(no cell fires)", vmin=0, vmax=1, cmap="Greys")
+        lattice.map(gaps, silent, "Pr(no cell fires)", vmin=0, vmax=1, cmap="Greys")
         firing = (
             f"Averaged over the floor, {total.mean():.1f} cells fire per step, and the chance that none does "
             f"is {silent.mean():.2%}. Such a step teaches nothing, so look for dark gaps."
         )
     else:
-        lattice.map(gaps, rates.amax(1), "Highest rate of any cell", vmin=0, vmax=1, cmap="gray")
+        lattice.map(gaps, highest, "Highest rate of any cell", vmin=0, vmax=1, cmap="gray")
         firing = f"Averaged over the floor, their rates sum to {total.mean():.1f}. A gap would be dark."
     for panel, title in zip(axes, (f"{cells.cells:,} place fields", "One field", "Coverage", "Gaps")):
         draw_arena(panel, env)
         panel.set_title(title)
         panel.label_outer()
     what = f"The place fields of one rat ({rat.name}), each drawn as a disc of radius σ."
+    if cells.cells > MOST_DISCS:
+        what += f" Only {MOST_DISCS:,} discs are drawn, at random; the maps count every cell."
     return plate(figure, what, firing, KEY)
 
 
@@ -124,13 +150,17 @@ def values(results: Results) -> Plate | None:
         return None
     figure, axes = panels(2, len(rats), size=(3.7, 3.3), sharey="row")
     for rat, value_map, field in zip(rats, axes[::2], axes[1::2]):
-        env, fine = rat.learner.env, _lattice(results, rat, 50)
-        fine.map(value_map, fine.agent.state_value(fine.situation), "Value")
-        points, inside, agent, (code, legal) = _lattice(results, rat, 20)
-        preferences = agent.preferences(code)
-        arrows = env.actions.coordinates[masked(preferences, legal).argmax(1)].numpy()
-        learnt = (preferences.amax(1) > preferences.amin(1)).numpy()
-        field.quiver(*points[inside][learnt].T, *arrows[learnt].T, pivot="middle", scale=26, width=0.004)
+        env = rat.learner.env
+        agent = rat.learner.agent
+        fine = _lattice(rat, 50)
+        fine.map(value_map, fine.ask(agent.state_value), "Value")
+        coarse = _lattice(rat, 20)
+        preferences = coarse.ask(lambda seen, agent=agent: agent.preferences(seen.code))  # type: ignore[misc]
+        best = np.where(coarse.legal, preferences, -np.inf).argmax(1)
+        learnt = np.ptp(preferences, 1) > 0
+        places = coarse.points[coarse.inside][learnt]
+        arrows = env.actions.coordinates.numpy()[best[learnt]]
+        field.quiver(*places.T, *arrows.T, pivot="middle", scale=26, width=0.004)
         for panel, title in ((value_map, "Value map"), (field, "Action field")):
             draw_arena(panel, env, results.settings.episodes - 1)
             panel.set_title(title)

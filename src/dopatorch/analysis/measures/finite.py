@@ -3,7 +3,7 @@
 import numpy as np
 
 from dopatorch.analysis.measures import Measure
-from dopatorch.analysis.survey import Survey, per_learner
+from dopatorch.analysis.survey import Survey, per_learner, surveys
 from dopatorch.training.results import Results
 
 
@@ -14,10 +14,21 @@ def value_error(results: Results) -> dict[str, Measure]:
 
 
 def greedy_return(results: Results) -> dict[str, Measure]:
-    """The exact discounted return of each learner's preferred actions. With γ = 1 a loop gives −inf."""
-    returns = per_learner(results.run, Survey.greedy_returns)
-    return (
-        {}
-        if np.isnan(returns).all()
-        else {"greedy_return": Measure(returns, "median greedy return", "median")}
-    )
+    """The exact discounted return of each learner's preferred actions, and their expected steps to the end.
+
+    A loop takes inf steps, and with γ = 1 its costs sum to −inf. A task without an end has no steps.
+    """
+    returns, steps = np.full((2, results.run.size), np.nan)
+    acts = False
+    ends = False
+    with results.run.environment(), np.errstate(all="ignore"):
+        for numbers, survey in surveys(results.run):
+            returns[numbers], steps[numbers] = survey.greedy_outcomes()
+            acts |= not survey.predicts
+            ends |= bool(survey.model.terminal.any())
+    measures = {}
+    if acts:
+        measures["greedy_return"] = Measure(returns, "median greedy return", "median")
+    if acts and ends:
+        measures["greedy_steps"] = Measure(steps, "median greedy steps", "median")
+    return measures
