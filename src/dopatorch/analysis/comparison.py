@@ -35,40 +35,51 @@ class Comparison:
     keys: list[str]
     """The columns that tell settings apart."""
     objective: Objective
+    meaning: str = ""
+    """The label of the objective's measure, which states its window."""
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """`learners`, with each seed of a setting once, and the columns `setting`, `picks` and `score`."""
+        """`learners`, with each seed of a setting once, and the columns that the ranking needs."""
         rows = self.learners.drop_duplicates([*self.keys, "seed"])
+        overflowed = rows.status == "overflowed"
+        divergent = rows.get("divergent", pd.Series(False, rows.index)).astype("boolean")
         return rows.assign(
             setting=rows.groupby(self.keys, sort=False, dropna=False).ngroup() if self.keys else 0,
             picks=rows.seed.rank(method="dense") % 2 == 1,
             score=rows[self.objective.measure].astype(float),
-            overflowed=rows.status == "overflowed",
-            diverged=(rows.status == "overflowed")
-            | rows.get("divergent", pd.Series(False, rows.index)).fillna(False).astype(bool),
+            overflowed=overflowed,
+            missing=rows[self.objective.measure].isna() & ~overflowed,
+            diverged=overflowed | divergent.fillna(False).astype(bool),
+            judged=overflowed | divergent.notna(),
         )
 
     @cached_property
     def ranking(self) -> pd.DataFrame:
-        """A row per setting, best first. Those that overflowed on the picking seeds come last."""
+        """A row per setting, best first.
+
+        On the picking seeds, fewer overflows come first. Then come fewer scores that are missing or
+        infinitely bad, such as a learning time of "never", and then the better mean of the other scores.
+        """
         rows = self.rows
-        picking, held_out = (rows[half].groupby("setting") for half in (rows.picks, ~rows.picks))
+        picking = rows[rows.picks].groupby("setting")
+        held_out = rows[~rows.picks].groupby("setting")
+        settings = rows.groupby("setting")
         table = (
             rows.drop_duplicates("setting")
             .set_index("setting")[self.keys]
             .assign(
                 picking_score=picking.score.mean(),
                 held_out_score=held_out.score.mean(),
-                **rows.groupby("setting").agg(
-                    seeds=("seed", "size"), overflowed=("overflowed", "sum"), diverged=("diverged", "sum")
-                ),
+                seeds=settings.size(),
+                **settings[["overflowed", "diverged", "judged", "missing"]].sum(),
             )
         )
-        order = pd.DataFrame(
-            {"lost": picking.overflowed.mean(), "cost": -self.objective.sign * table.picking_score}
-        )
-        return table.loc[order.sort_values(["lost", "cost"], kind="stable").index]
+        cost = -self.objective.sign * rows.score
+        failed = ~(cost < np.inf)
+        order = rows.assign(failed=failed, cost=cost.mask(failed))[rows.picks]
+        order = order.groupby("setting")[["overflowed", "failed", "cost"]].mean().reindex(table.index)
+        return table.loc[order.sort_values(list(order.columns), kind="stable").index]
 
     def held_out(self, setting: int) -> np.ndarray:
         return self.rows.score[(self.rows.setting == setting) & ~self.rows.picks].to_numpy()
@@ -78,9 +89,11 @@ class Comparison:
 
     def table(self, most: int) -> tuple[str, pd.DataFrame]:
         """The top of the ranking as text, and its caption."""
-        top, name = self.ranking.head(most), self.objective.measure
-        with np.errstate(invalid="ignore"):
-            intervals = [mean_interval(self.held_out(setting)) for setting in top.index]
+        top = self.ranking.head(most)
+        name = self.objective.measure
+        if self.meaning:
+            name += f" ({self.meaning.removeprefix('median ')})"
+        intervals = [mean_interval(self.held_out(setting)) for setting in top.index]
         text = {
             "rank": range(1, len(top) + 1),
             "setting": list(map(self.label, top.index)),
@@ -91,12 +104,17 @@ class Comparison:
             ],
             "overflowed": [f"{k} of {n}" for k, n in zip(top.overflowed, top.seeds)],
         }
+        if top.missing.any():
+            text["not known"] = [f"{k} of {n}" for k, n in zip(top.missing, top.seeds)]
         if "divergent" in self.learners:
-            text["divergent"] = [f"{k} of {n}" for k, n in zip(top.diverged - top.overflowed, top.seeds)]
+            counts = zip(top.diverged - top.overflowed, top.judged - top.overflowed)
+            text["divergent"] = [f"{k} of {n}" if n else "not known" for k, n in counts]
         caption = (
             f"The best {len(top)} of {len(self.ranking):,} settings by mean {name}. They are ranked on every "
-            "other seed, and the rest are held out: quote the held-out figure, with its bootstrap interval."
+            "other seed, and the rest are held out: quote the held-out figure, with its confidence interval."
         )
-        return caption + " With one seed, none can be held out." * bool(self.rows.picks.all()), pd.DataFrame(
-            text
-        )
+        if self.rows.picks.all():
+            caption += " With one seed, none can be held out."
+        if not np.isfinite(self.rows.score[~self.rows.overflowed]).all():
+            caption += " A setting ranks lower for each score that is not known or infinitely bad."
+        return caption, pd.DataFrame(text)

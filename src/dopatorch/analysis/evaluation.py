@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import itertools
 import math
 import pkgutil
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
 
 from dopatorch.analysis.comparison import Comparison, Objective
 from dopatorch.analysis.measures import Measure
@@ -39,6 +41,18 @@ def _function(kind: str, entry: Any, trusted: bool) -> functools.partial:
     return functools.partial(function, **{key: checked[key] for key in options or {}})
 
 
+def _add(measures: dict[str, Measure], more: dict[str, Measure]) -> None:
+    """Of two measures with one name, the later keeps it, and the earlier gets a number."""
+    for name, measure in more.items():
+        if name in measures and not np.array_equal(measures[name].values, measure.values, equal_nan=True):
+            number = next(k for k in itertools.count(2) if f"{name}_{k}" not in measures)
+            earlier = measures[name]
+            if earlier.label == measure.label:
+                earlier = earlier._replace(label=f"{earlier.label} ({number})")
+            measures[f"{name}_{number}"] = earlier
+        measures[name] = measure
+
+
 class Analysis:
     """An experiment's measures and figures, found and checked before the training that they wait for."""
 
@@ -57,7 +71,9 @@ class Analysis:
     def evaluate(self, results: Results) -> "Evaluation":
         """Adds the measures to `results.learners`. A learner that overflowed has none."""
         with results.run.environment(), np.errstate(all="ignore"):
-            measures = {name: each for measure in self.measures for name, each in measure(results).items()}
+            measures: dict[str, Measure] = {}
+            for function in self.measures:
+                _add(measures, function(results))
             fallback = performance(results)
         if self.objective.measure not in measures | fallback:
             raise Unknown("objective.measure", self.objective.measure, measures | fallback)
@@ -69,6 +85,16 @@ class Analysis:
         return Evaluation(self, results, measures)
 
 
+def _cell(measure: Measure, figure: float, known: int, missing: int) -> str:
+    if not known:
+        return "not known" if missing else "–"
+    if measure.over_seeds == "count":
+        text = f"{figure:.0f} of {known}"
+    else:
+        text = measure.beyond if figure == math.inf else number(figure)
+    return f"{text} ({missing} not known)" if missing else text
+
+
 @dataclass
 class Evaluation:
     analysis: Analysis
@@ -76,46 +102,60 @@ class Evaluation:
     measures: dict[str, Measure]
 
     @functools.cached_property
-    def headline(self) -> pd.DataFrame:
-        """A row per grid point: each measure over the seeds that finished, and how many did not."""
+    def _by_point(self) -> DataFrameGroupBy:
         learners = self.results.learners
-        groups = learners.groupby(learners.learner // self.results.settings.seeds)
+        return learners.groupby(learners.learner // self.results.settings.seeds)
+
+    @functools.cached_property
+    def known(self) -> pd.DataFrame:
+        """A row per grid point: how many seeds have each measure."""
+        return self._by_point[list(self.measures)].count()
+
+    @functools.cached_property
+    def headline(self) -> pd.DataFrame:
+        """A row per grid point: each measure over the seeds that have it, and how many overflowed."""
         how = {name: each.over_seeds.replace("count", "sum") for name, each in self.measures.items()}
-        return (
-            groups.agg(how)
-            .astype(float)
-            .assign(overflowed=self.results.by_point(self.results.overflowed).sum(1))
-        )
+        figures = self._by_point.agg(how).astype(float).mask(self.known == 0)
+        return figures.assign(overflowed=self.results.by_point(self.results.overflowed).sum(1))
+
+    @functools.cached_property
+    def missing(self) -> pd.DataFrame:
+        """A row per grid point: how many seeds finished and still lack each measure."""
+        return self.known.rsub(self.results.settings.seeds - self.headline.overflowed, axis=0)
 
     @property
     def objective(self) -> float:
-        """At the best grid point. One at which any learner overflowed is as bad as can be."""
+        """At the best grid point. One without the measure, or with an overflow, is as bad as can be."""
         objective = self.analysis.objective
         scores = (objective.sign * self.headline[objective.measure]).mask(self.headline.overflowed > 0)
         return objective.sign * float(scores.fillna(-math.inf).max())
 
     def summary(self) -> dict[str, Any]:
-        rows = pd.concat([self.results.points, self.headline.replace([np.inf, -np.inf], np.nan)], axis=1)
+        """What `summary.json` holds. JSON has no inf, so a figure that is not finite is null there."""
+        figures = self.headline.replace([np.inf, -np.inf], np.nan)
+        missing = self.missing.loc[:, self.missing.any()].add_suffix("_missing")
+        rows = pd.concat([self.results.points, figures, missing], axis=1)
         return {
             "experiment": self.analysis.blueprint.experiment,
             **self.results.summary,
             "objective": self.objective if math.isfinite(self.objective) else None,
+            "measures": {name: each.label for name, each in self.measures.items()},
             "results": rows.astype(object).where(rows.notna(), None).to_dict("records"),
         }
 
     @functools.cached_property
     def comparison(self) -> Comparison:
-        return Comparison(self.results.learners, self.results.grid_keys, self.analysis.objective)
+        objective = self.analysis.objective
+        meaning = self.measures[objective.measure].label
+        return Comparison(self.results.learners, self.results.grid_keys, objective, meaning)
 
     def table(self) -> pd.DataFrame:
         """The headline as text."""
         headline, seeds = self.headline, self.results.settings.seeds
         text = {"setting": [self.results.label(k) for k in headline.index]} if self.results.grid_keys else {}
         for name, measure in self.measures.items():
-            pairs = zip(headline[name], seeds - headline.overflowed)
-            text[measure.label] = [
-                f"{x:.0f} of {n}" if measure.over_seeds == "count" else number(x) for x, n in pairs
-            ]
+            cells = zip(headline[name], self.known[name], self.missing[name])
+            text[measure.label] = [_cell(measure, *each) for each in cells]
         if self.results.overflowed.any():
             text["overflowed"] = [f"{n} of {seeds}" for n in headline.overflowed]
         return pd.DataFrame(text)

@@ -6,11 +6,13 @@ import re
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.comparison import Comparison
+from dopatorch.analysis.differences import differences
 from dopatorch.analysis.evaluation import Evaluation
 from dopatorch.analysis.figures import COLOURS, sweeps
 from dopatorch.analysis.page import Drawing, Section, draw, write_page
@@ -89,6 +91,7 @@ def write_report(evaluation: Evaluation, directory: Path) -> Section:
         figures = draw(drawings, directory)
     details = {"Settings": blueprint.text(), "Versions": json.dumps(results.summary["versions"], indent=2)}
     text = f"{blueprint.description} {extent(evaluation)}.{_departures(blueprint)}"
+    text = "\n".join([text, *differences([({}, blueprint)])])
     section = Section(
         blueprint.experiment, text, overflow_warning(results.learners), tables, figures, details
     )
@@ -104,6 +107,10 @@ def _stored_figures(job: StoredRun) -> dict[str, tuple[bytes, str]]:
     }
 
 
+def _present(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if pd.notna(value)}
+
+
 def _experiment_section(name: str, runs: Runs, directory: Path) -> Section:
     first = next(iter(runs.jobs.values()))
     section = Section(name, first.blueprint.description, overflow_warning(runs.learners))
@@ -115,6 +122,9 @@ def _experiment_section(name: str, runs: Runs, directory: Path) -> Section:
         section.figures = draw(
             _sweep_drawings(runs.comparison, runs.curves, f"{Path(name).name}_"), directory
         )
+    names = runs.varied.to_dict("index")
+    compared = [(_present(names.get(key, {})), job.blueprint) for key, job in runs.jobs.items()]
+    section.text = "\n".join([section.text, *differences(compared)])
     return section
 
 

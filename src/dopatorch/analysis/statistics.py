@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-RESAMPLES = 1000
-NORMAL_FROM = 2000  # seeds; beyond this the bootstrap adds only time
+TAIL = 0.025  # to each side of an interval
 
 
 class Interval(NamedTuple):
@@ -16,21 +16,43 @@ class Interval(NamedTuple):
 
 
 def mean_interval(samples: np.ndarray) -> Interval:
-    """The mean over the first axis, with a 95% percentile bootstrap interval.
+    """The mean over the first axis, with Student's 95% interval. Zeros and ones get Clopper and Pearson's.
 
-    Samples that are NaN throughout are left out; the caller says so. One sample gives no interval.
+    Missing samples are left out; the caller says so. One sample gives no interval.
     """
     samples = np.asarray(samples, float)
-    samples = samples[~np.isnan(samples).all(tuple(range(1, samples.ndim)))]
-    count, nothing = len(samples), np.full(samples.shape[1:], np.nan)
-    mean = samples.mean(0) if count else nothing
-    if count < 2:
-        return Interval(mean, nothing, nothing)
-    if count >= NORMAL_FROM:
-        margin = 1.96 * samples.std(0, ddof=1) / np.sqrt(count)
-        return Interval(mean, mean - margin, mean + margin)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
-    return Interval(mean, *np.quantile(np.tensordot(draws, samples, 1), [0.025, 0.975], axis=0))
+    known = ~np.isnan(samples)
+    count = known.sum(0)
+    total = samples.sum(0, where=known)
+    with np.errstate(all="ignore"):
+        mean = total / count
+        variance = ((samples - mean) ** 2).sum(0, where=known) / (count - 1)
+        margin = special.stdtrit(count - 1, 1 - TAIL) * np.sqrt(variance / count)
+        low = mean - margin
+        high = mean + margin
+    zeros = samples == 0
+    ones = samples == 1
+    if len(samples) > 1 and zeros.any() and ones.any() and (zeros | ones | ~known).all():
+        low = np.where(total > 0, special.betaincinv(total, count - total + 1, TAIL), mean)
+        high = np.where(total < count, special.betaincinv(total + 1, count - total, 1 - TAIL), mean)
+    return Interval(mean, low, high)
+
+
+def mean_where(table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Each row's mean over its chosen entries that are not NaN, or NaN if it has none."""
+    chosen = chosen & ~np.isnan(table)
+    with np.errstate(invalid="ignore"):
+        return table.sum(1, float, where=chosen) / chosen.sum(1)
+
+
+def final_window(length: int, wanted: int | None) -> int:
+    """How many of a run's last episodes count as its end.
+
+    It is as many as are wanted, if that leaves the first fifth of the run out, and otherwise a tenth.
+    """
+    if wanted is not None and 5 * wanted <= 4 * length:
+        return wanted
+    return max(1, length // 10)
 
 
 def block_means(series: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

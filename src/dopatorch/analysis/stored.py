@@ -116,7 +116,11 @@ class Runs:
                 "these runs differ in experiment or objective, so their settings cannot be ranked"
             )
         keys = dict.fromkeys([*self.varied, *(key for each in blueprints for key in each.settings["grid"])])
-        return Comparison(self.learners, list(keys), Objective(**blueprints[0].objective))
+        objective = Objective(**blueprints[0].objective)
+        labels = (job.summary.get("measures", {}).get(objective.measure) for job in self.jobs.values())
+        return Comparison(
+            self.learners, list(keys), objective, " or ".join(dict.fromkeys(filter(None, labels)))
+        )
 
     @property
     def ranking(self) -> pd.DataFrame:

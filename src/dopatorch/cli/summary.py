@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dopatorch.analysis.differences import differences
 from dopatorch.analysis.evaluation import Evaluation
 from dopatorch.analysis.page import REPORT
 from dopatorch.analysis.report import extent, overflow_warning
@@ -23,6 +24,8 @@ def closing_summary(evaluation: Evaluation, directory: Path) -> None:
     else:
         caption = f"The first {ROWS} of {len(run.points):,} settings." * (len(run.points) > ROWS)
         table = evaluation.table().head(ROWS)
-    notes = [caption] * bool(caption) + overflow_warning(evaluation.results.learners)
+    notes = [caption] if caption else []
+    notes += differences([({}, evaluation.analysis.blueprint)])
+    notes += overflow_warning(evaluation.results.learners)
     speed = f"{run.steps:,} steps in {run.train_seconds:.2f} s on the {run.engine_name} engine."
     show(heading, table, [*notes, speed], directory)

@@ -60,12 +60,19 @@ def wrapped(count: int, across: int, size: tuple[float, float], **options: Any) 
 
 def band(axes: Axes, x: np.ndarray, samples: np.ndarray, **style: Any) -> None:
     """The mean of (seeds, x) samples, with its 95% interval. It is dashed if it would hide another."""
+    if not len(samples):
+        samples = np.full((1, len(x)), np.nan)
     mean, low, high = mean_interval(samples)
     others = [y for line in axes.lines if len(y := np.asarray(line.get_ydata())) == len(mean)]
     near = np.fmax.reduce(abs(mean), initial=0) / 100
     hides = any(np.allclose(y, mean, 0, near, equal_nan=True) for y in others)
     (line,) = axes.plot(x, mean, "o" if len(x) == 1 else "--" if hides else "-", **style)
+    limits = axes.dataLim.frozen()
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    # With few seeds an interval is far wider than the data, and would flatten the curves.
+    axes.dataLim.set(limits)
+    for edge in (np.maximum(low, np.fmin.reduce(samples)), np.minimum(high, np.fmax.reduce(samples))):
+        axes.update_datalim(np.column_stack([x, edge]))
 
 
 def legend(figure: Figure, axes: Axes) -> None:

@@ -1,11 +1,12 @@
 """Figures for policy gradients: sampled learners beside the exact gradient."""
 
 import contextlib
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from matplotlib.axes import Axes
+from pydantic import Field
 
 from dopatorch.agents.reinforce import NaturalPolicyGradient
 from dopatorch.analysis.exact import Unbounded, evaluate_policy
@@ -18,6 +19,8 @@ from dopatorch.core import Fraction, NonNegative, populate
 from dopatorch.envs.gradient_tasks import Corridor, TwoState
 from dopatorch.nn.metrics import Fisher, Identity
 from dopatorch.training.results import Results
+
+Uncertain = Annotated[Fraction, Field(gt=0, lt=1)]
 
 
 def corridor(results: Results) -> Plate | None:
@@ -73,10 +76,10 @@ def _staying(theta: torch.Tensor) -> torch.Tensor:
 
 
 def plateau(
-    results: Results, stay: tuple[Fraction, Fraction] = (0.8, 0.1), damping: NonNegative = 1e-3
+    results: Results, stay: tuple[Uncertain, Uncertain] = (0.8, 0.1), damping: NonNegative = 1e-3
 ) -> Plate | None:
     """Exact ascent of the average reward, from the probabilities `stay` of staying in i and in j."""
-    if not all_in(results, TwoState) or not all(0 < p < 1 for p in stay):
+    if not all_in(results, TwoState):
         return None
     model, times = TwoState().model, np.geomspace(0.01, 1e7, 181)
     figure, (reward, share) = panels(2, size=(3.7, 3.0))

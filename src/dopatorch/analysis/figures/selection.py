@@ -61,7 +61,7 @@ def legend_label(results: Results, point: int) -> str:
 
 def averaging(seeds: int) -> str:
     """A sentence for the caption of a `band`."""
-    return f"Mean of {seeds:,} seeds, with its 95% bootstrap interval." if seeds > 1 else "One seed."
+    return f"Mean of {seeds:,} seeds, with its 95% confidence interval." if seeds > 1 else "One seed."
 
 
 def omission(results: Results, shown: Sized) -> str:

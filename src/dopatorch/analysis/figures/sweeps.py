@@ -53,8 +53,7 @@ def sensitivity(comparison: Comparison) -> Plate | None:
         ordered = pd.api.types.is_numeric_dtype(ranking[key]) and x.nunique() <= MOST_LEVELS
         if x.nunique() <= MOST_LEVELS:
             best = x.drop_duplicates().sort_values()
-            with np.errstate(invalid="ignore"):
-                _, low, high = np.array([mean_interval(comparison.held_out(each)) for each in best.index]).T
+            _, low, high = np.array([mean_interval(comparison.held_out(each)) for each in best.index]).T
             shown = scores[best.index]
             axes[k].plot(
                 best,
@@ -67,19 +66,22 @@ def sensitivity(comparison: Comparison) -> Plate | None:
         axes[k].set(xlabel=key, ylabel=comparison.objective.measure if k == 0 else "")
         if diverges:
             below = axes[len(keys) + k]
-            counts = ranking.groupby(_positions(below, ranking[key]))[["diverged", "seeds"]].sum()
+            counts = ranking.groupby(_positions(below, ranking[key]))[["diverged", "judged"]].sum()
             below.plot(
-                100 * counts.diverged / counts.seeds, "o-" if ordered else "o", color=COLOURS[1], markersize=4
+                100 * counts.diverged / counts.judged,
+                "o-" if ordered else "o",
+                color=COLOURS[1],
+                markersize=4,
             )
             below.set(xlabel=key, ylabel="Divergent or overflowed (%)" if k == 0 else "", ylim=(-3, 103))
     if several := len(keys) > 1:
         legend(figure, axes[0])
     return plate(
         figure,
-        "The result against each setting, on held-out seeds, with 95% bootstrap intervals.",
+        "The result against each setting, on held-out seeds, with 95% confidence intervals.",
         "A flat line means that the others can make up for this one." * several,
         "A setting with an overflowed seed has no result." * bool(ranking.overflowed.any()),
-        "Below is the share of learners that diverged." * diverges,
+        "Below is the share that diverged, of the learners for which that is known." * diverges,
     )
 
 
@@ -108,7 +110,7 @@ def heat_maps(comparison: Comparison) -> Plate | None:
     return Plate(
         figure,
         f"The result for each pair of settings,{others} on held-out seeds. "
-        "Yellow is good. Grey cells overflowed or were not run.",
+        "Yellow is good. Grey cells overflowed, have no finite result or were not run.",
     )
 
 
@@ -116,7 +118,12 @@ def best_curves(comparison: Comparison, column: str, table: Callable[[pd.DataFra
     """`table` gives the (learners, episodes) values of some of the comparison's rows."""
     figure, (axes,) = panels(size=WIDE)
     rows, top = comparison.rows, comparison.ranking.head(BEST)
-    for setting, lost in top.overflowed.items():
+    seeds = "one seed"
+    if not rows.picks.all():  # the seeds that picked a setting would flatter it
+        rows = rows[~rows.picks]
+        seeds = "their held-out seeds"
+    for setting in top.index:
+        lost = rows.overflowed[rows.setting == setting].sum()
         if len(sound := rows[(rows.setting == setting) & ~rows.overflowed]):
             episodes, means = block_means(table(sound), 200)
             band(axes, episodes + 1, means, label=owning_up(comparison.label(setting), lost))
@@ -124,6 +131,6 @@ def best_curves(comparison: Comparison, column: str, table: Callable[[pd.DataFra
     legend(figure, axes)
     return Plate(
         figure,
-        f"The best {len(top)} settings: means over all their seeds, with 95% bootstrap intervals. Settings "
-        "that end alike may differ in how soon they get there.",
+        f"The best {len(top)} settings: means over {seeds}, with 95% confidence intervals if there are "
+        "several. Settings that end alike may differ in how soon they get there.",
     )

@@ -7,7 +7,9 @@ import numpy as np
 
 class Measure(NamedTuple):
     values: np.ndarray
-    """(learners,)"""
+    """(learners,). NaN is missing, for a count too."""
     label: str
     over_seeds: Literal["mean", "median", "count"] = "mean"
     """How the headline figure is formed. For a median, inf can stand for "never"."""
+    beyond: str = "never"
+    """What a table says for a figure of inf."""

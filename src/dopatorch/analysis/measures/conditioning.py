@@ -1,17 +1,24 @@
 """Measures of conditioning and of dopamine's responses."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import AfterValidator
 
 from dopatorch.analysis.measures import Measure
+from dopatorch.analysis.statistics import mean_where
 from dopatorch.analysis.trials import on_last_trial, require_trials, steady_state, trials_run
-from dopatorch.core import Index
+from dopatorch.core import Count, Index
 from dopatorch.training.results import Results
 
 
-def _mean(table: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """Over each learner's chosen trials that have the reading."""
-    where = where & ~np.isnan(table)
-    return np.where(where, table, 0).sum(1) / where.sum(1)
+def _rising(steps: tuple[int, int]) -> tuple[int, int]:
+    if steps[0] >= steps[1]:
+        raise ValueError("the first step must come before the second")
+    return steps
+
+
+Span = Annotated[tuple[Index, Index], AfterValidator(_rising)]
 
 
 def _last(results: Results, labels: dict[str, str]) -> dict[str, Measure]:
@@ -45,15 +52,14 @@ def shift(results: Results) -> dict[str, Measure]:
 def steady(results: Results) -> dict[str, Measure]:
     """Mean responses over the second half of the trials."""
     require_trials(results)
-    late, rewarded, outcome = (
-        steady_state(results),
-        results.table("return") != 0,
-        results.table("delta_reward"),
-    )
+    late = steady_state(results)
+    rewarded = results.table("return") != 0
+    cued = results.table("cue_at") >= 0  # without a cue there is nothing to omit
+    outcome = results.table("delta_reward")
     return {
-        "delta_cue": Measure(_mean(results.table("delta_cue"), late), "δ at the cue"),
-        "delta_rewarded": Measure(_mean(outcome, late & rewarded), "δ at a reward"),
-        "delta_omitted": Measure(_mean(outcome, late & ~rewarded), "δ at an omission"),
+        "delta_cue": Measure(mean_where(results.table("delta_cue"), late), "δ at the cue"),
+        "delta_rewarded": Measure(mean_where(outcome, late & rewarded), "δ at a reward"),
+        "delta_omitted": Measure(mean_where(outcome, late & cued & ~rewarded), "δ at an omission"),
     }
 
 
@@ -62,21 +68,23 @@ def reversal_points(results: Results) -> dict[str, Measure]:
     require_trials(results)
     names = [name for name in results.run.history.tables if name.startswith("reversal_")]
     late = steady_state(results)
-    return {name: Measure(_mean(results.table(name), late), f"V{k}") for k, name in enumerate(names)}
+    return {name: Measure(mean_where(results.table(name), late), f"V{k}") for k, name in enumerate(names)}
 
 
-def agency(results: Results, early: tuple[Index, Index] = (40, 80), last: Index = 100) -> dict[str, Measure]:
-    """The share of action 0 in the blocks within some `early` steps, and within the `last` ones."""
-    presses, ends = results.table("presses"), results.table("steps").cumsum(1)
+def agency(results: Results, early: Span = (40, 80), last: Count = 100) -> dict[str, Measure]:
+    """The share of action 0 in the blocks within some `early` steps, and within the `last` ones.
+
+    The first is missing if the run ends before those steps do, and the second if the two overlap.
+    """
+    presses = results.table("presses")
+    ends = results.table("steps").cumsum(1)
     starts = ends - results.table("steps")
+    total = ends[:, -1:]
+    first = (starts >= early[0]) & (ends <= early[1]) & (total >= early[1])
+    final = (starts >= total - last) & (total - last >= early[1])
     measures = {
-        "early_presses": Measure(
-            _mean(presses, (starts >= early[0]) & (ends <= early[1])),
-            f"action 0, steps {early[0]}–{early[1] - 1}",
-        ),
-        "final_presses": Measure(
-            _mean(presses, starts >= ends[:, -1:] - last), f"action 0, last {last} steps"
-        ),
+        "early_presses": Measure(mean_where(presses, first), f"action 0, steps {early[0]}–{early[1] - 1}"),
+        "final_presses": Measure(mean_where(presses, final), f"action 0, last {last} steps"),
     }
     if "contingency" in results.run.history.tables:
         measures["contingency"] = Measure(results.table("contingency")[:, -1], "contingency learnt")

@@ -37,7 +37,9 @@ def escape(results: Results) -> dict[str, Measure]:
     """Whether a learner on the two-state task mostly leaves i, and stays in j 99 times in 100."""
     if not all_in(results, TwoState):
         return {}
-    escaped = (chance_of_action(results, 0, 1) < 0.5) & (chance_of_action(results, 1, 1) > 0.99)
+    stays_in_i = chance_of_action(results, 0, 1)
+    stays_in_j = chance_of_action(results, 1, 1)
+    escaped = np.where(np.isnan(stays_in_i), np.nan, (stays_in_i < 0.5) & (stays_in_j > 0.99))
     return {"escaped": Measure(escaped, "left the plateau", "count")}
 
 

@@ -16,4 +16,5 @@ def drift(results: Results) -> dict[str, Measure]:
             who, pairings = cohort.learner.cpu().numpy(), cohort.env.pairings.cpu().numpy()
             stopped = (pairings > 0) & (pairings < w.shape[1])
             factor[who[stopped]] = w[who[stopped], -1] / w[who[stopped], pairings[stopped] - 1]
+    factor[np.isinf(factor)] = np.nan  # a weight of 0 has no factor
     return {"final_w_1": Measure(w[:, -1], "final w₁"), "drift": Measure(factor, "its growth after pairing")}
