@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from dopatorch.agents import Agent
 from dopatorch.envs import Env
 from dopatorch.training.evaluate import evaluate as evaluate
-from dopatorch.training.plan import recipe
+from dopatorch.training.recipe import recipe
 from dopatorch.training.results import Results
 from dopatorch.training.run import Run
 

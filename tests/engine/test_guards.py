@@ -71,23 +71,27 @@ def data_assigned(self):
 
 def carried_in_python(self):
     total = [self.x]
-    repeat(self.phase + 3, lambda _: total.append(total[-1] * 2))
-    self.x.copy_(total[-1])
+
+    def double(_):
+        total[0] = total[0] * 2
+
+    repeat(self.phase + 3, double)
+    self.x.copy_(total[0])
 
 
 UNTRACEABLE = {
-    "attribute counter": (attribute_counter, "count changes outside tensors"),
-    "global counter": (global_counter, "outer variable CALLS"),
+    "attribute counter": (attribute_counter, r"guards.py:\d+ changes count in Python"),
+    "global counter": (global_counter, "changes CALLS"),
     "class counter": (class_counter, "Probe.tally"),
-    "own list": (lambda self: self.log.append(1), "log changes"),
-    "global list": (lambda self: SEEN.append(1), "changes SEEN"),
-    "iterator": (lambda self: self.x.mul_(next(TICKS) < 10**6), "changes TICKS"),
-    "random": (lambda self: self.x.mul_(random.random() < 2), "random module"),
-    "numpy": (lambda self: self.x.mul_(np.random.random() < 2), "numpy.random"),
-    "generator": (lambda self: self.x.mul_(self.generator.random() < 2), "generator changes"),
+    "own list": (lambda self: self.log.append(1), "changes log"),
+    "global list": (lambda self: SEEN.append(1), "uses SEEN"),
+    "iterator": (lambda self: self.x.mul_(next(TICKS) < 10**6), "uses TICKS"),
+    "random": (lambda self: self.x.mul_(random.random() < 2), "uses random.random"),
+    "numpy": (lambda self: self.x.mul_(np.random.random() < 2), "uses np.random.random"),
+    "generator": (lambda self: self.x.mul_(self.generator.random() < 2), "uses generator"),
     "torch's generator": (lambda self: self.x.add_(torch.rand_like(self.x)), "own random numbers"),
     "dropout": (lambda self: self.x.copy_(torch.nn.functional.dropout(self.x)), "own random numbers"),
-    "rebound": (rebound, "x is bound to a new tensor"),
+    "rebound": (rebound, "changes x in Python"),
     "data": (data_assigned, "assigns to .data"),
     "plain attribute": (lambda self: self.x.add_(self.plain), "not registered"),
     "global tensor": (lambda self: self.x.add_(LOOSE), "not registered"),
@@ -97,7 +101,7 @@ UNTRACEABLE = {
     "tolist": (lambda self: self.x.add_(self.x.tolist()[0][0]), "into Python"),
     "to numpy": (lambda self: self.x.add_(float(self.x.numpy().sum())), "into Python"),
     "from a list": (lambda self: self.x.add_(torch.tensor([self.x[0, 0]])), "into Python"),
-    "loop": (carried_in_python, "loop at|not registered"),
+    "loop": (carried_in_python, "changes total in Python"),
 }
 
 

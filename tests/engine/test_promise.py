@@ -19,7 +19,7 @@ from dopatorch.engine.fused import native, runner
 from dopatorch.envs import Arena, Cliff
 from dopatorch.nn import EpsilonGreedy, Gibbs, Linear, OneHot, PlaceCells, Schedule, Straightening
 from dopatorch.training.history import History
-from dopatorch.training.plan import recipe
+from dopatorch.training.recipe import recipe
 from dopatorch.training.results import Results
 from dopatorch.training.run import Run
 

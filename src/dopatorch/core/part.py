@@ -9,10 +9,14 @@ from pydantic_core import core_schema
 from torch import Tensor, nn
 
 from dopatorch.checks import validate
+from dopatorch.core.contents import attributes, reachable
+from dopatorch.core.description import Description, whole_description
+from dopatorch.core.origin import is_shipped
 from dopatorch.errors import SettingError, Unknown, within
 
 Data = Any  # whatever torch.as_tensor takes
 MOST_BYTES = 2 * 10**9
+TAGS = "dopatorch_tags"  # where a declared tensor keeps its tags, until a part takes them
 
 
 def state(initial: Data, *, finite: bool = True) -> Tensor:
@@ -52,7 +56,7 @@ def _own_copy(data: Data) -> Tensor:
 
 
 def _tagged(tensor: Tensor, **tags: bool) -> Tensor:
-    tensor.__dict__["dopatorch_tags"] = {tag for tag, applies in tags.items() if applies}
+    tensor.__dict__[TAGS] = {tag for tag, applies in tags.items() if applies}
     return tensor
 
 
@@ -68,6 +72,9 @@ class Part(nn.Module):
 
     settings: dict[str, Any]
     tags: dict[str, set[str]]
+    as_made: dict[str, Description] = {}
+    """How a user's constructor left the part. If it draws random numbers, no second call would tell."""
+    initialised = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -87,6 +94,8 @@ class Part(nn.Module):
             for name, value in self.settings.items():  # a default that the constructor made is a setting too
                 if value is None and isinstance(default := self._modules.get(name), Part):
                     self.settings[name] = default
+            if type(self).__init__ is checked and not is_shipped(self):
+                self.as_made = whole_description(self)
 
         cls.__init__ = checked  # type: ignore[method-assign]
 
@@ -104,8 +113,8 @@ class Part(nn.Module):
         return core_schema.no_info_before_validator_function(adopted, core_schema.is_instance_schema(cls))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Tensor) and "dopatorch_tags" in value.__dict__:
-            self.tags[name] = value.__dict__.pop("dopatorch_tags")
+        if isinstance(value, Tensor) and TAGS in value.__dict__:
+            self.tags[name] = value.__dict__.pop(TAGS)
         super().__setattr__(name, value)
 
     def replace(self, **changes: Any) -> Self:
@@ -139,12 +148,41 @@ def parts(root: nn.Module) -> list[Part]:
     return [module for module in reversed(list(root.modules())) if isinstance(module, Part)]
 
 
-def _tensors(root: nn.Module) -> Iterator[tuple[str, Tensor, set[str]]]:
+def register_loose(root: nn.Module) -> None:
+    """Register the new parts and the declared tensors that a user's part keeps in lists, dicts and the like.
+
+    Only what is registered is seeded, follows the clock, and has a row for each learner.
+    """
+    while loose := {id(each[2]): each for each in _loose(root)}:  # a new part may hold more
+        for owner, name, value in loose.values():
+            setattr(owner, name, value)
+
+
+def _loose(root: nn.Module) -> Iterator[tuple[Part, str, Any]]:
+    """The owner, a name and the thing itself, for all that `register_loose` has yet to register."""
+    owners = [part for part in parts(root) if not is_shipped(part)]
+    registered = {*map(id, (*root.modules(), *root.parameters(), *root.buffers()))} if owners else set()
+    for owner in owners:
+        for name, held in attributes(owner).items():
+            if name in ("settings", "as_made"):
+                continue
+            for path, value in reachable(held, name, lambda x: not isinstance(x, Part)):
+                is_new_part = isinstance(value, Part) and not value.initialised
+                is_declared = isinstance(value, Tensor) and TAGS in value.__dict__
+                if (is_new_part or is_declared) and id(value) not in registered:
+                    yield owner, path.replace(".", "/"), value
+
+
+def _tensors(root: nn.Module) -> list[tuple[str, Tensor, set[str]]]:
+    """Each parameter and buffer with its tags. One that has several names goes by the first."""
+    found: dict[Tensor, tuple[str, Tensor, set[str]]] = {}
     for path, module in root.named_modules():
-        tags = module.tags if isinstance(module, Part) else {}
+        declared = module.tags if isinstance(module, Part) else {}
         for name, tensor in (*module._parameters.items(), *module._buffers.items()):
             if tensor is not None:
-                yield f"{path}.{name}".lstrip("."), tensor, tags.get(name, set())
+                _, _, tags = found.setdefault(tensor, (f"{path}.{name}".lstrip("."), tensor, set()))
+                tags.update(declared.get(name) or tensor.__dict__.get(TAGS, ()))
+    return list(found.values())
 
 
 def learner_tensors(root: nn.Module) -> dict[str, Tensor]:
@@ -155,18 +193,6 @@ def learner_tensors(root: nn.Module) -> dict[str, Tensor]:
 def shared_tensors(root: nn.Module) -> dict[str, Tensor]:
     """The buffers that were registered with `shared`, by name."""
     return {name: tensor for name, tensor, tags in _tensors(root) if "shared" in tags}
-
-
-def assign(root: nn.Module, tensors: dict[str, Tensor]) -> None:
-    """Put other tensors in the place of the named parameters and buffers."""
-    for path, tensor in tensors.items():
-        owner, _, name = path.rpartition(".")
-        module = root.get_submodule(owner)
-        if name not in module._parameters:
-            module._buffers[name] = tensor
-        else:
-            is_parameter = isinstance(tensor, nn.Parameter)
-            module._parameters[name] = tensor if is_parameter else nn.Parameter(tensor, False)  # type: ignore[assignment]
 
 
 def is_finite(root: nn.Module, all_weights: bool = False) -> Tensor:

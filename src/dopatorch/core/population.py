@@ -1,31 +1,62 @@
 """From one learner to many, and back."""
 
 import contextlib
-import copy
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from dopatorch.core.part import assign, learner_tensors, parts, require_one_learner, shared_tensors
+from dopatorch.core.copying import copy_with, views
+from dopatorch.core.origin import is_all_shipped
+from dopatorch.core.part import learner_tensors, parts, register_loose, require_one_learner, shared_tensors
 from dopatorch.core.random import Stream
+from dopatorch.errors import SettingError
 
 M = TypeVar("M", bound=nn.Module)
 
 
 def with_state(module: M, tensors: dict[str, Tensor]) -> M:
     """A copy of `module` that holds these per-learner tensors."""
-    uncopied = (*learner_tensors(module).values(), *shared_tensors(module).values())
-    twin = copy.deepcopy(module, {id(tensor): tensor for tensor in uncopied})
-    assign(twin, tensors)
-    return twin
+    replacements = {table: table for table in shared_tensors(module).values()}
+    for name, old in learner_tensors(module).items():
+        replacements[old] = _like(old, tensors.get(name, old))
+    return copy_with(module, replacements)
+
+
+def clone(module: M) -> M:
+    """A copy of `module` with per-learner tensors of its own."""
+    return with_state(module, {name: x.detach().clone() for name, x in learner_tensors(module).items()})
+
+
+def moved(module: M, device: str) -> M:
+    """`module` on this device. Unlike `Module.to`, it takes the tensors' aliases along."""
+    tensors = (*module.parameters(), *module.buffers())
+    if all(x.device.type == device for x in tensors):
+        return module
+    return copy_with(module, {x: _like(x, x.detach().to(device)) for x in tensors})
+
+
+def _like(old: Tensor, new: Tensor) -> Tensor:
+    """A parameter's replacement must be a parameter too."""
+    needs_wrapping = isinstance(old, nn.Parameter) and not isinstance(new, nn.Parameter)
+    return nn.Parameter(new, old.requires_grad) if needs_wrapping else new
 
 
 def select(population: M, learners: Sequence[int] | Tensor) -> M:
     """A copy of some learners of a population."""
     index = torch.as_tensor(learners)
-    return with_state(population, {name: x[index] for name, x in learner_tensors(population).items()})
+    return with_state(
+        population, {name: x.detach()[index] for name, x in learner_tensors(population).items()}
+    )
+
+
+def learner_views(module: nn.Module) -> list[str]:
+    """The paths of the kept views of per-learner tensors, which could not follow into a population."""
+    if is_all_shipped(module):
+        return []
+    own = set(learner_tensors(module).values())
+    return [path.lstrip(".") for path, _, base in views(module) if base in own]
 
 
 def populate(module: M, seeds: Sequence[int], variants: Sequence[dict[str, Tensor]] = ()) -> M:
@@ -33,14 +64,24 @@ def populate(module: M, seeds: Sequence[int], variants: Sequence[dict[str, Tenso
 
     Each of `variants` is another set of values for its tensors, and then gets one learner per seed.
     """
+    register_loose(module)
     require_one_learner(module)
+    if found := learner_views(module):
+        raise SettingError(f"{found[0]} is a view of one learner's tensor; take the view where it is used")
     variants = variants or [learner_tensors(module)]
     stacked = {name: torch.cat([each[name] for each in variants]) for name in variants[0]}
     population = with_state(module, {name: x.repeat_interleave(len(seeds), 0) for name, x in stacked.items()})
-    reseed(population, torch.as_tensor(seeds).repeat(len(variants)))
-    for part in parts(population):
-        part.initialise()
+    initialise(population, torch.as_tensor(seeds).repeat(len(variants)))
     return population
+
+
+def initialise(population: nn.Module, seeds: Tensor) -> None:
+    """Seed the streams, and let each new part draw what is random about it. A trained part stays as it is."""
+    reseed(population, seeds)
+    for part in parts(population):
+        if not part.initialised:
+            part.initialise()
+            part.initialised = True
 
 
 def in_slices(population: M, size: int) -> Iterator[M]:

@@ -32,19 +32,24 @@ class Stream(Part):
     """A source of random numbers. Each draw has the learner as its first axis.
 
     A stream is keyed by the learner's seed and by its own place in the model, such as
-    `agent.policy.random`. float32 and float64 runs draw the same uniforms.
+    `agent.policy.random`. float32 and float64 runs draw the same uniforms. Before a population
+    exists, as in a constructor, it takes its seed from torch's generator, which a run seeds for each learner.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.counter = state(0)
+        self.seeded = False
 
     def seed(self, seeds: Tensor, purpose: str) -> None:
         key = int.from_bytes(hashlib.sha256(purpose.encode()).digest()[:8], signed=True)
         self.counter.copy_(mix(mix(seeds + GOLDEN) ^ key))
+        self.seeded = True
 
     def bits(self, count: int) -> Tensor:
         """Random int32 words, (learners, count). Each hash gives two."""
+        if not self.seeded:
+            self.seed(torch.randint(2**62, self.counter.shape), "construction")
         hashes = (count + 1) // 2
         offsets = torch.arange(hashes, device=self.counter.device) * GOLDEN
         words = mix(self.counter[:, None] + offsets).view(torch.int32)[:, :count]

@@ -6,20 +6,23 @@ from typing import Literal
 
 import torch
 
+from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import parts
-from dopatorch.core.population import select
+from dopatorch.core.population import moved, select
 from dopatorch.engine.eager import Eager, OneByOne
-from dopatorch.engine.fused.guards import faithful_trace
-from dopatorch.engine.fused.independence import MixesLearners, require_independence
-from dopatorch.engine.fused.recording import Call, NeedsPython, Recording, Unfusable
+from dopatorch.engine.fused.recording import Call, Recording
 from dopatorch.engine.fused.runner import Fused
+from dopatorch.engine.guards.faithful import faithful_trace
+from dopatorch.engine.guards.independence import require_independence
 from dopatorch.engine.lockstep import Lockstep
 from dopatorch.engine.program import Engine, Program
 from dopatorch.engine.relay import Relay, turn_of
+from dopatorch.engine.verdicts import MixesLearners, NeedsPython, Unfusable
 from dopatorch.errors import SettingError
 
 log = logging.getLogger(__name__)
 EngineName = Literal["auto", "fused", "eager"]
+ONE_AT_A_TIME = "Running eagerly, one learner at a time: %s"
 MATRIX_WORK = 100_000_000  # per learner, so that the size of the population never changes the engine
 
 
@@ -37,31 +40,50 @@ def _matrix_work(recording: Recording) -> int:
 def choose_engine(program: Program, wanted: EngineName = "auto", threads: int = 1) -> Engine:
     """The fused engine if it is wanted and can be trusted with the program, otherwise an eager one."""
     try:
-        turn = None if wanted == "eager" else turn_of(program)
-        for reason in filter(None, (part.eager_only for part in parts(turn or program))):
-            raise Unfusable(reason)
-        on_cpu = select(turn or program, range(min(3, len(program.phase)))).cpu()
-        recording = faithful_trace(on_cpu)
-        require_independence(on_cpu, recording)
-        if not program.phase.is_cpu:
-            if wanted == "fused":
-                raise Unfusable("the fused engine runs on the CPU")
-            return Lockstep(program)
-        for reason in recording.obstacles:
-            raise Unfusable(reason)
-        if wanted == "auto" and (work := _matrix_work(recording)) > MATRIX_WORK:
-            raise Unfusable(f"BLAS is quicker at a step's matrix products ({work:,} multiplications)")
-        if turn:
-            return Relay(program, turn, recording)
-        return Eager(program) if wanted == "eager" else Fused(program, recording, threads)
-    except (Unfusable, MixesLearners) as reason:
-        if isinstance(reason, MixesLearners) and wanted != "eager":
-            raise
+        return population_engine(program, wanted, threads)
+    except NeedsPython as reason:
+        log.warning(ONE_AT_A_TIME, reason)
+        return OneByOne(program)
+
+
+def population_engine(program: Program, wanted: EngineName = "auto", threads: int = 1) -> Engine:
+    """An engine that steps the learners together. Raises `NeedsPython` if each must run by itself."""
+    try:
+        return _examined(program, wanted, threads)
+    except MixesLearners as reason:
+        if wanted == "eager":
+            raise NeedsPython(str(reason)) from None
+        raise SettingError(str(reason)) from None
+    except Unfusable as reason:
         if wanted == "fused":
             raise SettingError(f"engine=fused cannot run this: {reason}") from None
-        if isinstance(reason, NeedsPython | MixesLearners):
-            log.warning("Running eagerly, one learner at a time: %s", reason)
-            return OneByOne(program)
+        if isinstance(reason, NeedsPython):
+            raise
         if wanted == "auto":
             log.warning("Running eagerly: %s", reason)
         return Eager(program)
+
+
+def _examined(program: Program, wanted: EngineName, threads: int) -> Engine:
+    """Raises a plain `Unfusable` only for a program whose learners can be stepped together eagerly."""
+    turn = turn_of(program)
+    examined = turn or program
+    for part in parts(examined):
+        if part.eager_only:
+            raise (Unfusable if is_all_shipped(program) else NeedsPython)(part.eager_only)
+    on_cpu = examined
+    if not examined.phase.is_cpu:
+        on_cpu = moved(select(examined, range(min(3, len(program.phase)))), "cpu")
+    recording = faithful_trace(on_cpu)
+    require_independence(on_cpu, recording)
+    if not program.phase.is_cpu:
+        if wanted == "fused":
+            raise Unfusable("the fused engine runs on the CPU")
+        return Lockstep(program)
+    if wanted == "eager":
+        return Eager(program)
+    if recording.obstacles:
+        raise Unfusable(recording.obstacles[0])
+    if wanted == "auto" and (work := _matrix_work(recording)) > MATRIX_WORK:
+        raise Unfusable(f"BLAS is quicker at a step's matrix products ({work:,} multiplications)")
+    return Relay(program, turn, recording) if turn else Fused(program, recording, threads)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from dopatorch.core.part import assign, learner_tensors
+from dopatorch.core.generators import Generators
+from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import select
 from dopatorch.engine.program import Phase, Program, Row, Rows, Sink
 
@@ -17,14 +18,16 @@ def only(program: Program, chosen: Tensor) -> Iterator[None]:
     if chosen.all():
         yield
         return
-    index, whole = chosen.nonzero()[:, 0], learner_tensors(program)
-    assign(program, {name: tensor[index] for name, tensor in whole.items()})
+    index = chosen.nonzero()[:, 0]
+    whole = {tensor: tensor.data for tensor in learner_tensors(program).values()}
+    for tensor, data in whole.items():
+        tensor.data = data[index]  # the tensor stays the same object, so that its aliases follow
     try:
         yield
     finally:
-        for name, tensor in learner_tensors(program).items():
-            whole[name][index] = tensor
-        assign(program, whole)
+        for tensor, data in whole.items():
+            data[index] = tensor
+            tensor.data = data
 
 
 def _arrays(row: Row, chosen: Tensor | slice) -> Rows:
@@ -50,15 +53,21 @@ class Eager:
         program = self.program
         if (beginning := program.phase == Phase.BEGIN).any():
             with only(program, beginning):
-                program.begin_episode()
+                self._begin_episode()
         row = program.step()
         if sink and program.watched.any():
             sink.add_steps(_arrays(row, program.watched))
         if (ended := program.phase == Phase.END).any():
             with only(program, ended):
-                row = program.end_episode()
+                row = self._end_episode()
                 if sink:
                     sink.add_episodes(_arrays(row, slice(None)))
+
+    def _begin_episode(self) -> None:
+        self.program.begin_episode()
+
+    def _end_episode(self) -> Row:
+        return self.program.end_episode()
 
 
 class OneByOne:
@@ -66,12 +75,18 @@ class OneByOne:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.learners = [Eager(select(program, [k])) for k in range(len(program.phase))]
+        self.copies: dict[int, tuple[Program, Generators]] = {}
 
+    @torch.no_grad()
     def advance(self, steps: int, sink: Sink | None = None) -> None:
         whole = learner_tensors(self.program)
-        for k, learner in enumerate(self.learners):
-            assign(learner.program, {name: tensor[k : k + 1].clone() for name, tensor in whole.items()})
-            learner.advance(steps, sink)
-            for name, tensor in learner_tensors(learner.program).items():
+        for k in (self.program.phase != Phase.STOPPED).nonzero()[:, 0].tolist():
+            if k not in self.copies:
+                self.copies[k] = select(self.program, [k]), Generators(0)
+            learner, generators = self.copies[k]
+            for name, tensor in learner_tensors(learner).items():
+                tensor.copy_(whole[name][k : k + 1])
+            with generators.in_use():
+                Eager(learner).advance(steps, sink)
+            for name, tensor in learner_tensors(learner).items():
                 whole[name][k : k + 1] = tensor

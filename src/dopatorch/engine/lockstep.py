@@ -13,10 +13,11 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_map
 
+from dopatorch.core.copying import storage
 from dopatorch.core.loops import Body
 from dopatorch.core.part import learner_tensors
 from dopatorch.engine.program import Phase, Program, Row, Rows, Sink
-from dopatorch.engine.watch import OperatorMode, loops_go_to, storage
+from dopatorch.engine.watch import OperatorMode, loops_go_to
 from dopatorch.rules.tensors import per_learner
 
 log = logging.getLogger(__name__)

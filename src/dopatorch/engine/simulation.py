@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 import torch
+from torch import Tensor
 
 from dopatorch.agents.base import Agent
 from dopatorch.core import Count, Episode, Task, Transition, state
@@ -91,10 +92,14 @@ class Simulation(Program):
         )
         return row
 
+    def unlearning(self) -> Tensor | None:
+        """True for the learners that are frozen or being probed. None if there never are any."""
+        return torch.ones_like(self.terminated) if self.frozen else self.env.probing()
+
     @contextlib.contextmanager
     def _learning(self) -> Iterator[None]:
         """Takes back what agents learn within the block, if they are being probed or are frozen."""
-        undone = torch.ones_like(self.terminated) if self.frozen else self.env.probing()
+        undone = self.unlearning()
         if undone is None:
             yield
             return

@@ -8,13 +8,16 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dopatorch.core.loops import LoopRunner, loop_recorder
 
-MACHINERY = (str(Path(torch.__file__).parent), __file__, str(Path(__file__).with_name("fused")))
+MACHINERY = (
+    str(Path(torch.__file__).parent),
+    __file__,
+    *(str(Path(__file__).with_name(package)) for package in ("fused", "guards")),
+)
 
 
 def source_line() -> str:
@@ -29,10 +32,6 @@ def named_arguments(op: OpOverload, args: tuple, kwargs: dict) -> dict[str, Any]
     schema = op._schema.arguments
     defaults = {each.name: each.default_value for each in schema}
     return defaults | dict(zip(defaults, args)) | kwargs
-
-
-def storage(tensor: Tensor) -> int:
-    return tensor.untyped_storage()._cdata
 
 
 class OperatorMode(TorchDispatchMode):

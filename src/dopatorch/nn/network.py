@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from dopatorch.core import Count, Part, Space, Stream, state, weights
+from dopatorch.core.generators import Generators
 from dopatorch.core.population import precision
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.adam import Adam
@@ -49,7 +50,7 @@ class Network(Approximator):
 
     def _draw(self, seed: int) -> nn.Module:
         source = self.source[0]
-        with torch.random.fork_rng(devices=[]), precision(torch.float32):  # float64 runs start alike
+        with Generators(seed).in_use(), precision(torch.float32):  # float64 runs start alike
             torch.default_generator.manual_seed(seed)
             if isinstance(source, nn.Module):
                 return copy.deepcopy(source).cpu() if self.pretrained else _redrawn(source)

@@ -18,7 +18,7 @@ from dopatorch.errors import SettingError, Unknown, within
 from dopatorch.nn.network import required_arguments
 from dopatorch.training.blueprint import Blueprint
 from dopatorch.training.grid import Point
-from dopatorch.training.plan import recipe
+from dopatorch.training.recipe import recipe
 from dopatorch.training.run import Run
 
 

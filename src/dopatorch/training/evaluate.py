@@ -1,16 +1,22 @@
 """Runs a trained learner with learning off."""
 
+import logging
+
 import pandas as pd
 import torch
 
 from dopatorch.checks import Count, Index, validate
 from dopatorch.core import select
+from dopatorch.core.generators import Generators
 from dopatorch.core.population import precision, reseed
-from dopatorch.engine.choose import choose_engine
-from dopatorch.engine.program import Phase, Rows
+from dopatorch.engine.choose import ONE_AT_A_TIME, population_engine
+from dopatorch.engine.program import Engine, Phase, Rows
 from dopatorch.engine.simulation import Simulation
+from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.training.history import scalar_columns
+from dopatorch.training.individual import Individual, shared_state
 
+log = logging.getLogger(__name__)
 CHUNK = 10_000
 
 
@@ -31,15 +37,28 @@ def evaluate(learner: Simulation, episodes: Count = 100, seed: Index = 0) -> pd.
     It follows its policy as that stands, exploration included. `seed` gives it fresh random numbers.
     """
     validate(evaluate, learner, episodes, seed)
-    frozen, rows, first = select(learner, [0]), _Episodes(), int(learner.episode[0])
+    frozen = select(learner, [0])
     frozen.frozen = True
     frozen.watched.zero_()
     reseed(frozen, torch.tensor([seed]), "evaluation")
-    frozen.run_until(first + episodes)
-    with precision(frozen.precision):
-        engine = choose_engine(frozen)
-        while frozen.phase != Phase.STOPPED:
-            engine.advance(CHUNK, rows)
+    frozen.run_until(int(learner.episode[0]) + episodes)
+    rows = _Episodes()
+    outside = shared_state(frozen, learner)
+    try:
+        with precision(frozen.precision):
+            engine = _engine(frozen, seed)
+            while frozen.phase != Phase.STOPPED:
+                engine.advance(CHUNK, rows)
+    finally:
+        outside.restore()
     if frozen.overflowed:
         raise OverflowError("this learner's numbers have overflowed")
     return pd.concat(rows, ignore_index=True).drop(columns="learner").assign(episode=range(episodes))
+
+
+def _engine(learner: Simulation, seed: int) -> Engine:
+    try:
+        return population_engine(learner)
+    except NeedsPython as reason:
+        log.warning(ONE_AT_A_TIME, reason)
+        return Individual(learner, Generators(~seed))  # no run has a seed below 0

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 
 from dopatorch.engine.program import Rows
 from dopatorch.errors import SettingError
+from dopatorch.machine import available_memory
 
-TRACE_SHARE = 0.25  # of the machine's memory; sorting and writing the trace take copies
+TRACE_SHARE = 0.25  # of the free memory; sorting and writing the trace take copies
 
 
 def scalar_columns(rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
@@ -31,7 +31,7 @@ class History:
         self.shape = learners, episodes
         self.tables: dict[str, np.ndarray] = {}
         self.steps: list[Rows] = []
-        self.room = TRACE_SHARE * psutil.virtual_memory().total
+        self.room = TRACE_SHARE * available_memory()
         self._lock = threading.Lock()
 
     def _fit(self, columns: Rows) -> None:

@@ -1,103 +1,152 @@
-"""Turns a grid into populations. Grid points that can share a program form one cohort."""
+"""Turns a grid into populations. Learners that are shown to differ only in tensors form one cohort."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-import psutil
 import torch
+from torch import Tensor
 
-from dopatorch.agents import Agent
-from dopatorch.core import populate
-from dopatorch.core.part import learner_tensors
-from dopatorch.engine.fingerprint import describe, structure
+from dopatorch.core import Part, populate
+from dopatorch.core.description import whole_description
+from dopatorch.core.generators import Generators
+from dopatorch.core.origin import is_all_shipped, is_shipped
+from dopatorch.core.part import learner_tensors, parts
+from dopatorch.core.population import learner_views, moved, with_state
+from dopatorch.engine.fingerprint import Structure, structure
 from dopatorch.engine.simulation import Simulation
-from dopatorch.envs import Env
-from dopatorch.errors import SettingError, Unknown, within
+from dopatorch.errors import SettingError
+from dopatorch.machine import available_memory
 from dopatorch.training.grid import Point
+from dopatorch.training.individual import individual, require_unchanged, shared_state
+from dopatorch.training.recipe import Recipe
 from dopatorch.training.settings import Settings
 
-Recipe = Callable[[Point], Simulation]
-"""Builds one learner at a grid point."""
-
+log = logging.getLogger(__name__)
 BYTES_PER_EPISODE = 48  # in the record, and in the report's working copies
 WORKING_COPIES = 3  # of the state, while learners are initialised or a checkpoint is written
 
 
-def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> Recipe:
-    """Grid keys name settings of `agent` and `env`. `policy.…` and `features.…` are short for the agent's."""
-    for name, part in (("agent", agent), ("env", env)):
-        if _contents(part) != _contents(part.replace()):
-            raise SettingError(
-                f"the {name} was trained or changed after it was made; use {name}.replace(…) for a new one"
-            )
-    names = {f"agent.{name}": name for name in agent.setting_names()}
-    for name in sorted(agent.setting_names(), key=len, reverse=True):  # the outermost part wins
-        for group in ("policy", "features"):
-            if (place := f".{name}".find(f".{group}.")) >= 0:
-                names[name[place:]] = name
-    valid = [*names, *(f"env.{name}" for name in env.setting_names()), "max_steps"]
-    latest: dict[str, Env] = {}  # most grids leave the task alone, and a task can be slow to build
-
-    def build(point: Point) -> Simulation:
-        for key in point.keys() - valid:
-            raise Unknown("grid key", key, valid)
-        own = {names[key]: value for key, value in point.items() if key in names}
-        if len(own) < len(keys := [key for key in point if key in names]):
-            raise SettingError(f"two of the grid keys {', '.join(keys)} name the same setting")
-        changes = {key.removeprefix("env."): value for key, value in point.items() if key.startswith("env.")}
-        if repr(changes) not in latest:
-            latest.clear()
-            latest[repr(changes)] = _changed("env", env, changes)
-        learner = _changed("agent", agent, own)
-        return Simulation(learner, latest[repr(changes)], point.get("max_steps", max_steps))
-
-    return build
-
-
-def _contents(part: Agent | Env) -> Any:
-    return structure(part), describe(learner_tensors(part))
-
-
-def _changed(name: str, part: Any, changes: Point) -> Any:
-    with within(name):
-        return part.replace(**changes)
-
-
 @dataclass
 class _Cohort:
-    template: Simulation
-    points: list[int] = field(default_factory=list)
-    tensors: list[dict[str, torch.Tensor]] = field(default_factory=list)
+    first: Simulation
+    is_template: bool
+    """Whether each member stands for all the seeds of a grid point, or is one finished learner."""
+    numbers: list[int] = field(default_factory=list)
+    tensors: list[dict[str, Tensor]] = field(default_factory=list)
+
+    def population(self, seeds: Sequence[int]) -> Simulation:
+        if self.is_template:
+            population = populate(self.first, seeds, self.tensors)
+        elif len(self.tensors) == 1:
+            population = self.first
+        else:
+            stacked = {name: torch.cat([each[name] for each in self.tensors]) for name in self.tensors[0]}
+            population = with_state(self.first, stacked)
+        population.learner.copy_(torch.tensor(self.numbers))
+        return population
+
+
+class _UsersCode:
+    """What the user's classes do in Python as a learner is made, and what their steps may read."""
+
+    def __init__(self, learner: Simulation, twin: Simulation) -> None:
+        """`twin` was made in the same way, from the same seed."""
+        self.shared = shared_state(learner, twin)
+        first, second = whole_description(learner), whole_description(twin)
+        tensors = dict(learner.named_parameters()) | dict(learner.named_buffers())
+        for name in first | second:
+            if first.get(name) != second.get(name) and (name in tensors or self._is_read(name)):
+                raise SettingError(
+                    f"{name} differs between two learners made from the same seed, so no run could be "
+                    "repeated; draw it from a Stream, torch, numpy.random or random, as the run seeds those"
+                )
+
+    def _is_read(self, name: str) -> bool:
+        return self.shared.uses(name.rpartition(".")[2])
+
+    @property
+    def reads_settings(self) -> bool:
+        return self.shared.uses("settings") or self.shared.uses("replace")
+
+    def require_no_leak(self) -> None:
+        """A value that a constructor leaves in a class or a global would be the last learner's for all."""
+        if any(map(self._is_read, self.shared.changes())):
+            require_unchanged(self.shared, "making a learner")
 
 
 def plan(build: Recipe, points: list[Point], settings: Settings) -> list[Simulation]:
     """Populations that hold every learner. Learner k is seed k % seeds of grid point k // seeds."""
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise SettingError("device=cuda needs a GPU, and torch finds none on this machine")
-    cohorts: dict[Any, _Cohort] = {}
-    needed, free, learners = 0, psutil.virtual_memory().available, len(points) * settings.seeds
-    for number in (number for number in settings.record.learners if number >= learners):
-        raise SettingError(f"record.learners has {number}, but there are only {learners} learners")
+    learners = len(points) * settings.seeds
+    if beyond := [number for number in settings.record.learners if number >= learners]:
+        raise SettingError(f"record.learners has {beyond[0]}, but there are only {learners} learners")
+    seeds = range(settings.seed, settings.seed + settings.seeds)
+    cohorts: dict[tuple[Structure, bool], _Cohort] = {}
+    codes: dict[frozenset[type], _UsersCode] = {}
+    needed = 0
+    free = available_memory()
     for number, point in enumerate(points):
-        learner = build(point)
-        cohort = cohorts.setdefault(structure(learner), _Cohort(learner))
-        cohort.points.append(number)
-        cohort.tensors.append(learner_tensors(learner))
-        state = sum(x.nbytes for x in cohort.tensors[-1].values())
+        generators = Generators(settings.seed)
+        with generators.in_use():
+            template = build(point)
+        state = sum(x.nbytes for x in learner_tensors(template).values())
         needed += settings.seeds * (WORKING_COPIES * state + BYTES_PER_EPISODE * settings.episodes)
         if (expected := needed * len(points) // (number + 1)) > free:
             raise SettingError(
                 f"{learners:,} learners and their episodes need about {expected / 1e9:,.1f} GB of memory, "
                 f"and {free / 1e9:.1f} GB is free; use fewer seeds, grid points or episodes"
             )
-    return [_populate(cohort, settings) for cohort in cohorts.values()]
+        code = None
+        if not is_all_shipped(template):
+            classes = frozenset(map(type, template.modules()))
+            if classes not in codes:
+                with Generators(settings.seed).in_use():
+                    codes[classes] = _UsersCode(template, build(point))
+            code = codes[classes]
+        is_template = not generators.drawn and _can_be_copied(template)
+        numbers = range(number * len(seeds), (number + 1) * len(seeds))
+        members = [(template, numbers)] if is_template else _individuals(build, point, seeds, numbers)
+        for learner, own_numbers in members:
+            if code:
+                code.require_no_leak()
+            key = structure(learner, with_settings=bool(code and code.reads_settings))
+            if learner_views(learner):
+                key += (("a view", object()),)
+            cohort = cohorts.setdefault((key, is_template), _Cohort(learner, is_template))
+            cohort.numbers += own_numbers
+            cohort.tensors.append(learner_tensors(learner))
+    _explain_split({key: cohort.first for (key, _), cohort in cohorts.items()})
+    return [moved(cohort.population(seeds), settings.device) for cohort in cohorts.values()]
 
 
-def _populate(cohort: _Cohort, settings: Settings) -> Simulation:
-    seeds = range(settings.seed, settings.seed + settings.seeds)
-    population = populate(cohort.template, seeds, cohort.tensors)
-    numbers = (np.array(cohort.points)[:, None] * len(seeds) + np.arange(len(seeds))).ravel()
-    population.learner.copy_(torch.from_numpy(numbers))
-    return population.to(settings.device)
+def _can_be_copied(template: Simulation) -> bool:
+    """Whether one learner can stand for all seeds: no code of the user's would run on the new population."""
+    own = [part for part in parts(template) if not is_shipped(part)]
+    if own and template.env.continuing:  # it is reset as it is initialised
+        return False
+    return all(type(part).initialise is Part.initialise for part in own) and not learner_views(template)
+
+
+def _individuals(
+    build: Recipe, point: Point, seeds: range, numbers: range
+) -> Iterator[tuple[Simulation, Sequence[int]]]:
+    for seed, number in zip(seeds, numbers):
+        yield individual(build, point, Generators(seed)), [number]
+
+
+def _explain_split(cohorts: dict[Structure, Simulation]) -> None:
+    """Say so if a Python value in one of the user's own parts keeps learners from sharing a population."""
+    first, *others = cohorts
+    own = {path for path, module in cohorts[first].named_modules() if not is_shipped(module)}
+    for other in others:
+        for name, _ in sorted(set(first) - set(other), key=lambda entry: entry[0]):
+            owner, _, attribute = name.rpartition(".")
+            if owner in own and attribute != "__class__":
+                log.warning(
+                    "Running %d populations, since learners differ in %s, which is no hyper() or state()",
+                    len(cohorts),
+                    name,
+                )
+                return

@@ -12,8 +12,8 @@ import pandas as pd
 
 from dopatorch.core import select
 from dopatorch.core.part import learner_tensors
-from dopatorch.core.population import with_state
-from dopatorch.errors import Unknown
+from dopatorch.core.population import moved, with_state
+from dopatorch.errors import SettingError, Unknown
 from dopatorch.training.blueprint import FORMAT_VERSION
 from dopatorch.training.grid import point_label
 from dopatorch.training.run import Run
@@ -36,6 +36,19 @@ def repetition(run: Run, point: int, record: Record = Settings.record, **changes
     """A new run of one grid point, whose learners do what those of the same seeds did in `run`."""
     settings = dataclasses.replace(run.settings, grid=None, record=record, **changes)
     return Run(lambda _: run.build(run.points[point]), settings)
+
+
+def require_same_episodes(rerun: Run, stored: dict[str, np.ndarray], numbers: Sequence[int]) -> None:
+    """Raise unless the learners that were trained again are the stored learners of these numbers."""
+    done = np.arange(rerun.settings.episodes) < rerun.column("episode")[:, None]
+    for column in ("steps", "return"):
+        old = stored[column][numbers, : rerun.settings.episodes]
+        same = np.isclose(rerun.history.tables[column], old, rtol=1e-4, atol=1e-6, equal_nan=True)
+        if not same[done].all():
+            raise SettingError(
+                "training the learner again gave other episodes than the run's, so it cannot stand for it; "
+                "record what you need during the run"
+            )
 
 
 class Results:
@@ -102,7 +115,7 @@ class Results:
         """
         for cohort in self.run.cohorts:
             if len(place := (cohort.learner == number).nonzero()[:, 0]):
-                one = select(cohort, place).cpu()
+                one = moved(select(cohort, place), "cpu")
                 learnt = dict(one.named_parameters())
                 views = {name: x.expand(copies, *x.shape[1:]) for name, x in learner_tensors(one).items()}
                 return with_state(one, {k: x if k in learnt else x.contiguous() for k, x in views.items()})
@@ -118,6 +131,7 @@ class Results:
         seed, record = self.settings.seed + offset, Record(seeds=1, episodes=wanted)
         run = repetition(self.run, point, seed=seed, seeds=1, episodes=wanted[-1] + 1, record=record)
         run.finish()
+        require_same_episodes(run, self.run.history.tables, [number])
         return Results(run).trace.assign(learner=number)
 
     @cached_property

@@ -1,36 +1,36 @@
 """A run in progress: populations, their engines and their history."""
 
 import bisect
+import collections
 import contextlib
-import os
+import logging
 import time
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import psutil
 import torch
 
+from dopatorch.core.generators import Generators
 from dopatorch.core.part import is_finite, parts
 from dopatorch.core.population import precision
-from dopatorch.engine.choose import choose_engine
-from dopatorch.engine.eager import OneByOne
+from dopatorch.engine.choose import ONE_AT_A_TIME, population_engine
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Engine, Phase
 from dopatorch.engine.simulation import Simulation
+from dopatorch.engine.verdicts import NeedsPython
+from dopatorch.machine import available_cores
 from dopatorch.training.grid import points
 from dopatorch.training.history import History
-from dopatorch.training.plan import Recipe, plan
+from dopatorch.training.individual import Individual, individual, shared_state
+from dopatorch.training.plan import plan
+from dopatorch.training.recipe import Recipe
 from dopatorch.training.settings import Settings, doublings
 
+log = logging.getLogger(__name__)
 RACE_SHARE = 1 / 32  # of a chunk
 CHUNK_SECONDS = 0.25  # long enough to hide Python's share, short enough to stop promptly
-
-
-def available_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
 class Run:
@@ -56,8 +56,8 @@ class Run:
         """The number of episodes that the last whole stage ended at."""
         self.engine_name = ""
         self.compile_seconds = self.train_seconds = 0.0
-        self._speeds = [0.0] * len(self.cohorts)  # steps per second
-        self._races = [0.0] * len(self.cohorts)  # when each is due, in seconds of training
+        self._speeds: dict[int, float] = collections.defaultdict(float)  # each cohort's steps per second
+        self._races: dict[int, float] = collections.defaultdict(float)  # when due, in seconds of training
         self._turn = 0
 
     @classmethod
@@ -65,7 +65,8 @@ class Run:
         """From settings that may be wrong. Without `episodes`, the task says how many."""
         if episodes is None:
             settings = Settings.checked(**values)
-            with precision(getattr(torch, settings.dtype)):  # a recipe keeps the task that it builds here
+            # A recipe keeps the task that it builds here.
+            with precision(getattr(torch, settings.dtype)), Generators(settings.seed).in_use():
                 episodes = max(build(point).env.episodes for point in points(settings.grid))
         return cls(build, Settings.checked(episodes=episodes, **values))
 
@@ -82,22 +83,54 @@ class Run:
 
     @cached_property
     def engines(self) -> list[Engine]:
+        """One for each cohort. A cohort that needs Python gives way to one for each of its learners."""
         start = time.perf_counter()
-        for cohort in self.cohorts:
-            self._watch(cohort, True)
+        engines: list[Any] = []
+        reasons: dict[str, None] = {}
         with self.environment():
-            engines = [choose_engine(cohort, self.settings.engine, self.threads) for cohort in self.cohorts]
+            for cohort in self.cohorts:
+                self._watch(cohort, True)
+                try:
+                    engines.append(population_engine(cohort, self.settings.engine, self.threads))
+                except NeedsPython as reason:
+                    reasons[str(reason)] = None
+                    engines += self._individuals(cohort)
+        for text in reasons:
+            log.warning(ONE_AT_A_TIME, text)
+        self.cohorts = [getattr(engine, "whole", engine.program) for engine in engines]
         self.compile_seconds += time.perf_counter() - start
         self.engine_name = "+".join(
             sorted({"fused" if isinstance(each, Fused) else "eager" for each in engines})
         )
         return engines
 
+    def _individuals(self, cohort: Simulation) -> list[Individual]:
+        """Each of the cohort's learners, made anew by itself."""
+        by_point: dict[int, list[Individual]] = collections.defaultdict(list)
+        for number in cohort.learner.tolist():
+            point, offset = divmod(number, self.settings.seeds)
+            generators = Generators(self.settings.seed + offset)
+            learner = individual(self.build, self.points[point], generators)
+            learner.learner.fill_(number)
+            by_point[point].append(Individual(learner, generators))
+        if self.size > 1:
+            for point, engines in by_point.items():
+                other = individual(self.build, self.points[point], Generators(self.settings.seed))
+                shared = shared_state(engines[0].program, other)
+                for engine in engines:
+                    engine.shared = shared
+        return [engine for engines in by_point.values() for engine in engines]
+
+    @property
+    def needs_python(self) -> bool:
+        """Whether some learners run by themselves, and so may keep what they learn outside tensors."""
+        return any(isinstance(engine, Individual) for engine in self.engines)
+
     @property
     def state_is_in_tensors(self) -> bool:
         """Whether a checkpoint holds all that is needed to go on."""
         declared = any(part.eager_only for cohort in self.cohorts for part in parts(cohort))
-        return not declared and not any(isinstance(engine, OneByOne) for engine in self.engines)
+        return not declared and not self.needs_python
 
     def _watch(self, cohort: Simulation, recording: bool) -> None:
         record, seeds, numbers = self.settings.record, self.settings.seeds, cohort.learner
@@ -132,7 +165,8 @@ class Run:
 
     def _consider_lanes(self) -> None:
         start = time.perf_counter()
-        for cohort, engine, speed in zip(self.cohorts, self.engines, self._speeds):
+        for k, (cohort, engine) in enumerate(zip(self.cohorts, self.engines)):
+            speed = self._speeds[k]
             if (
                 isinstance(engine, Fused)
                 and engine.may_widen

@@ -31,8 +31,9 @@ from dopatorch.engine.fused.ir import (
     written,
 )
 from dopatorch.engine.fused.layout import FEW, LANES, Layout
-from dopatorch.engine.fused.recording import Buffer, Unfusable
+from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.vectorise import ROW, cost
+from dopatorch.engine.verdicts import Unfusable
 
 SWITCH = 3  # instructions per lane, for leaving the vectors and coming back
 

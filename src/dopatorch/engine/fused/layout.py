@@ -19,8 +19,9 @@ from dopatorch.engine.fused.ir import (
     walk,
     where,
 )
-from dopatorch.engine.fused.recording import Buffer, Unfusable
+from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.schedule import SMALL, footprint, scalar, variable
+from dopatorch.engine.verdicts import Unfusable
 
 LANES = 8
 FEW = 8  # choosing among this many vectors beats picking each lane's element

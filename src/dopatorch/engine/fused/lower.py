@@ -23,7 +23,8 @@ from dopatorch.engine.fused.ir import (
     rewrite,
 )
 from dopatorch.engine.fused.pointwise import COMPARISONS, POINTWISE
-from dopatorch.engine.fused.recording import Buffer, Call, Loop, NeedsPython, Unfusable, View
+from dopatorch.engine.fused.recording import Buffer, Call, Loop, View
+from dopatorch.engine.verdicts import NeedsPython, Unfusable
 
 Index = Sequence[Node]
 Lowering = Callable[[Call], list[Store]]

@@ -11,7 +11,7 @@ import torch
 
 from dopatorch.engine.fused.elementary import function, libm
 from dopatorch.engine.fused.ir import SIZES, Node, maximum, minimum, where
-from dopatorch.engine.fused.recording import Unfusable
+from dopatorch.engine.verdicts import Unfusable
 
 
 def _opposed(remainder: Node, divisor: Node) -> Node:

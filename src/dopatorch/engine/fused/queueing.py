@@ -10,10 +10,11 @@ from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affi
 from dopatorch.engine.fused.lanes import Lanes
 from dopatorch.engine.fused.layout import LANES, OWNER, at_home
 from dopatorch.engine.fused.lower import element
-from dopatorch.engine.fused.recording import Buffer, Recording, Unfusable
+from dopatorch.engine.fused.recording import Buffer, Recording
 from dopatorch.engine.fused.schedule import BUDGET, TAPE_BYTES, bodies, room, scalar, tape_rows, variable
 from dopatorch.engine.fused.vectorise import vectorised
 from dopatorch.engine.program import Phase
+from dopatorch.engine.verdicts import Unfusable
 
 QUEUE = Buffer("tape", "#queue", TAPE_BYTES)
 """The number of learners, then each one's place in the population."""

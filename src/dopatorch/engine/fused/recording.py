@@ -13,14 +13,6 @@ import torch
 from torch._ops import OpOverload
 
 
-class Unfusable(Exception):
-    """The program is sound, but the fused engine cannot run it."""
-
-
-class NeedsPython(Unfusable):
-    """A trace would be wrong, because the program depends on Python running at every step."""
-
-
 @dataclass(frozen=True)
 class Buffer:
     kind: Literal["learner", "shared", "temporary", "tape"]

@@ -10,9 +10,10 @@ import numpy as np
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused import kernel, native, queueing, schedule
 from dopatorch.engine.fused.layout import LANES
-from dopatorch.engine.fused.recording import Recording, Unfusable
+from dopatorch.engine.fused.recording import Recording
 from dopatorch.engine.fused.workers import run_all, tape_for
 from dopatorch.engine.program import Phase, Program, Sink
+from dopatorch.engine.verdicts import Unfusable
 
 WORTH_COMPILING = 0.004  # seconds left in the run per operator, which takes a third of that to compile
 BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do

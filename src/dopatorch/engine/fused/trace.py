@@ -1,5 +1,7 @@
 """Runs a program for one learner and records the ATen operators that it applies."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -8,32 +10,30 @@ from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from dopatorch.core.copying import storage
 from dopatorch.core.loops import Body
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused.decompositions import decomposition
 from dopatorch.engine.fused.ir import SIZES
 from dopatorch.engine.fused.lower import is_lowered
-from dopatorch.engine.fused.recording import (
-    Buffer,
-    Call,
-    Function,
-    Loop,
-    NeedsPython,
-    Recording,
-    Unfusable,
-    View,
-)
+from dopatorch.engine.fused.recording import Buffer, Call, Function, Loop, Recording, View
 from dopatorch.engine.program import FUNCTIONS, Program
-from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments, source_line, storage
+from dopatorch.engine.verdicts import NeedsPython
+from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments, source_line
 
 MAX_OPERATORS = 20_000  # compiling more would take minutes
 COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
+Guard = Callable[[Body | None], AbstractContextManager]
+"""Stands round a pass of a loop, given its body, and round each of the program's functions, given None."""
 
 
 class Escapes(TorchFunctionMode):
     """Catches the ways out of a tensor that involve no operator."""
 
-    NAMES = frozenset({"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "__repr__", "__format__"})
+    NAMES = frozenset(
+        {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "__repr__", "__format__"}
+        | {"apply_", "map_", "map2_", "storage", "__reduce_ex__", "__deepcopy__"}
+    )
 
     def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         name = getattr(func, "__name__", "")
@@ -47,7 +47,22 @@ class Escapes(TorchFunctionMode):
             raise NeedsPython(f"{source_line()} takes a tensor's value into Python")
         if name == "__set__" and func.__self__.__name__ == "data":
             raise NeedsPython(f"{source_line()} assigns to .data; use copy_()")
+        if name == "__setitem__" and _fills_by_mask(*args):
+            return _fill_by_mask(*args)
         return (_one_hot if func is torch.nn.functional.one_hot else func)(*args, **kwargs or {})
+
+
+def _fills_by_mask(x: Tensor, index: Any, value: Any) -> bool:
+    """Whether this is `x[mask] = number`, whose shapes do not depend on the mask."""
+    is_mask = (
+        isinstance(index, Tensor) and index.dtype == torch.bool and index.shape == x.shape[: index.dim()]
+    )
+    return is_mask and (isinstance(value, int | float) or (isinstance(value, Tensor) and value.dim() == 0))
+
+
+def _fill_by_mask(x: Tensor, mask: Tensor, value: Tensor | float) -> None:
+    spread = mask.reshape(*mask.shape, *[1] * (x.dim() - mask.dim()))
+    x.copy_(torch.where(spread, torch.as_tensor(value, dtype=x.dtype), x))
 
 
 def _one_hot(index: Tensor, num_classes: int = -1) -> Tensor:
@@ -56,9 +71,16 @@ def _one_hot(index: Tensor, num_classes: int = -1) -> Tensor:
     return index.new_zeros(*index.shape, size).scatter_(-1, index[..., None], 1)
 
 
+def _depends_on_values(op: OpOverload, args: tuple) -> bool:
+    if op.overloadpacket.__name__ in ("index", "index_put", "index_put_", "_index_put_impl_"):
+        return any(i is not None and i.dtype in (torch.bool, torch.uint8) for i in args[1])
+    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*op.tags})
+
+
 class Tracer(OperatorMode):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, guard: Guard) -> None:
         super().__init__()
+        self.guard = guard
         own, common = learner_tensors(program), shared_tensors(program)
         self.buffers = {storage(x): Buffer("learner", name, x.nbytes) for name, x in own.items()}
         self.buffers |= {storage(x): Buffer("shared", name, x.nbytes) for name, x in common.items()}
@@ -76,7 +98,7 @@ class Tracer(OperatorMode):
         if tensor.dtype not in SIZES:
             self.obstruct(f"{source_line()} uses {tensor.dtype}, which is not fused")
         if tensor.layout != torch.strided or tensor._is_zerotensor():
-            raise Unfusable(f"{source_line()} uses a kind of tensor that is not fused")
+            raise NeedsPython(f"{source_line()} uses a kind of tensor that is not fused")
         if (buffer := self.buffers.get(storage(tensor))) is None:
             raise NeedsPython(
                 f"{source_line()} uses a tensor that was not registered with state(), weights() or shared()"
@@ -96,13 +118,16 @@ class Tracer(OperatorMode):
             return [self.viewed(each) for each in value]
         return self.view(value) if isinstance(value, Tensor) else value
 
+    def require_own(self, op: OpOverload, arguments: dict[str, Any]) -> None:
+        """Before the write, which would leave its mark on every copy of the program."""
+        written = [arguments[x.name] for x in op._schema.arguments if x.alias_info and x.alias_info.is_write]
+        for view in tree_leaves(written):
+            if isinstance(view, View) and view.buffer.kind == "shared":
+                raise NeedsPython(f"{source_line()} writes to the shared tensor {view.buffer.name}")
+
     def record(self, op: OpOverload, arguments: dict[str, Any], out: View) -> None:
-        if out.buffer.kind == "shared":
-            raise NeedsPython(f"{source_line()} writes to the shared tensor {out.buffer.name}")
-        if len(self.recording.lines) > MAX_OPERATORS:
-            raise Unfusable(
-                f"it has over {MAX_OPERATORS} operators; repeat() keeps a loop from being unrolled"
-            )
+        if len(self.recording.lines) == MAX_OPERATORS:
+            self.obstruct(f"it has over {MAX_OPERATORS} operators; repeat() keeps a loop from being unrolled")
         self.body.append(Call(op, arguments, out, len(self.recording.lines)))
         self.recording.lines.append(source_line())
 
@@ -117,9 +142,7 @@ class Tracer(OperatorMode):
                 return op._op_dk(COMPOSITE, *args, **kwargs)
         if torch.Tag.nondeterministic_seeded in op.tags:
             raise NeedsPython(f"{source_line()} uses torch's own random numbers, not a Stream")
-        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*op.tags} and (
-            name != "index" or any(i is not None and i.dtype == torch.bool for i in args[1])
-        ):
+        if _depends_on_values(op, args):
             raise NeedsPython(f"{source_line()} branches on a tensor's value, or takes a shape from it")
         if name in ("set_", "resize_", "resize_as_"):
             raise NeedsPython(f"{source_line()} gives a tensor other memory")
@@ -127,6 +150,8 @@ class Tracer(OperatorMode):
         if op.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in op.tags:
             self.viewed(result := op(*args, **kwargs))
             return result
+        if op._schema.is_mutable:
+            self.require_own(op, arguments)
         circular = op.namespace == "prims" and op in self.decomposing
         if not circular and (simpler := decomposition(op, is_lowered(op))) is not None:
             self.decomposing.append(op)
@@ -147,7 +172,8 @@ class Tracer(OperatorMode):
         count, index = times.to(torch.int64, copy=True), torch.zeros_like(times, dtype=torch.int64)
         for _ in range(2):  # two passes differ if the body carries a value in a Python name
             self.body, sites, temporaries = [], len(self.recording.lines), len(self.alive)
-            body(index)
+            with self.guard(body):
+                body(index)
             passes.append(self.body)
             if len(passes) == 1:
                 retired = self.alive[temporaries:]
@@ -161,12 +187,12 @@ class Tracer(OperatorMode):
 
 
 @torch.no_grad()
-def trace(learner: Program) -> Recording:
+def trace(learner: Program, guard: Guard = nullcontext) -> Recording:
     """Record one call of each of the functions of a population of one, which this changes."""
-    tracer = Tracer(learner)
+    tracer = Tracer(learner, guard)
     for name in FUNCTIONS:
         tracer.body = []
-        with tracer, Escapes(), loops_go_to(tracer.loop):
+        with guard(None), tracer, Escapes(), loops_go_to(tracer.loop):
             row = getattr(learner, name)() or {}
         tracer.recording.functions[name] = Function(tracer.body, {k: tracer.view(x) for k, x in row.items()})
     return tracer.recording

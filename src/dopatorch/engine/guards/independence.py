@@ -10,12 +10,15 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves
 
+from dopatorch.core.copying import storage
+from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import select
 from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.recording import Recording
 from dopatorch.engine.fused.trace import Escapes
 from dopatorch.engine.program import FUNCTIONS, Phase, Program
+from dopatorch.engine.verdicts import MixesLearners, binding
 from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments, source_line
 from dopatorch.errors import SettingError
 
@@ -26,36 +29,52 @@ _REARRANGING = (
 )
 
 
-class MixesLearners(SettingError):
-    def __init__(self, where: str) -> None:
-        super().__init__(
-            f"{where} mixes learners: the first axis is the learner, and each must keep to its own"
-        )
-
-
 def require_independence(program: Program, recording: Recording) -> None:
     odd_primes = (n for n in itertools.count(3) if all(n % k for k in range(2, n)))
     count = next(n for n in odd_primes if all(size % n for size in recording.sizes - {0}))
     spread = torch.linspace(0, len(program.phase) - 1, count).long()
-    _follow_learner_axis(select(program, spread), count)
-    _compare_alone(select(program, spread[[0, count // 2, -1]]))
+    with binding():
+        many = _follow_learner_axis(select(program, spread), count)
+        if not is_all_shipped(program):
+            _require_same_numbers(many, _follow_learner_axis(select(program, [0]), count))
+        _compare_alone(select(program, spread[[0, count // 2, -1]]))
 
 
 @torch.no_grad()
-def _follow_learner_axis(program: Program, count: int) -> None:
+def _follow_learner_axis(program: Program, count: int) -> "LearnerAxis":
+    axis = LearnerAxis(count, {*map(storage, learner_tensors(program).values())})
     for name in FUNCTIONS:
-        with LearnerAxis(count), Escapes(), loops_go_to(lambda times, body, _: body(torch.zeros_like(times))):
+        with axis, Escapes(), loops_go_to(lambda times, body, _: body(torch.zeros_like(times))):
             row = getattr(program, name)() or {}
-        for column in [column for column, x in row.items() if x.shape[:1] != (count,)]:
-            raise SettingError(f"the recorded signal '{column}' must have the learner as its first axis")
+        for column, x in row.items():
+            if storage(x) in axis.totals:
+                raise MixesLearners(axis.totals[storage(x)][0])
+            if x.shape[:1] != program.phase.shape:
+                raise SettingError(f"the recorded signal '{column}' must have the learner as its first axis")
+    return axis
+
+
+def _require_same_numbers(many: "LearnerAxis", one: "LearnerAxis") -> None:
+    """Catches a division by the number of learners, even while what is divided is still 0."""
+    for number, line in many.numbers.items():
+        if number not in one.numbers:
+            raise MixesLearners(line)
 
 
 class LearnerAxis(OperatorMode):
-    """With a number of learners that divides no other size, shapes show what becomes of their axis."""
+    """With a number of learners that divides no other size, shapes show what becomes of their axis.
 
-    def __init__(self, count: int) -> None:
+    A sum over learners is sound as long as only its gradient is used, so it is followed and not refused.
+    """
+
+    def __init__(self, count: int, state: set[int]) -> None:
         super().__init__()
         self.count = count
+        self.state = state
+        self.totals: dict[int, tuple[str, Tensor]] = {}
+        """By storage, the tensors that hang on a sum over learners, each with the line of that sum."""
+        self.numbers: dict[str, str] = {}
+        """The Python numbers that went into arithmetic, each with its line."""
 
     def axes(self, x: Tensor) -> list[int]:
         return [d for d, n in enumerate(x.shape) if n and n % self.count == 0]
@@ -94,9 +113,28 @@ class LearnerAxis(OperatorMode):
             ) from None
         made = [len(self.axes(x)) for x in tree_leaves(result) if isinstance(x, Tensor) and x.numel()]
         lost = given and 0 in made and not name.startswith("new_")
-        if (across or lost or max(made, default=0) > 1) and not _within_vmap():
+        mixes = (across or lost or max(made, default=0) > 1) and not _within_vmap()
+        if mixes and name != "sum":
             raise MixesLearners(source_line())
+        if mixes or self.totals:
+            self.follow_totals(op, source_line() if mixes else None, tree_leaves((args, kwargs)), result)
+        if torch.Tag.pointwise in op.tags:
+            for number in (x for x in args if isinstance(x, int | float)):
+                self.numbers.setdefault(repr(number), source_line())
         return result
+
+    def follow_totals(self, op: OpOverload, line: str | None, arguments: list[Any], result: Any) -> None:
+        name = op.overloadpacket.__name__
+        if name.endswith("_like") or name.startswith("new_"):  # these read only a shape
+            return
+        read = [storage(x) for x in arguments if isinstance(x, Tensor)]
+        line = line or next((self.totals[key][0] for key in read if key in self.totals), None)
+        if line is None:
+            return
+        for made in (x for x in tree_leaves(result) if isinstance(x, Tensor)):
+            if storage(made) in self.state:
+                raise MixesLearners(line)
+            self.totals[storage(made)] = line, made
 
 
 def _within_vmap() -> bool:

@@ -1,0 +1,115 @@
+"""What a Python object holds. Copying, comparing and guarding all look into objects in this one way."""
+
+import collections
+import contextlib
+import functools
+import itertools
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_ATOMS = frozenset(
+    {type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range, slice}
+    | {torch.dtype, torch.device, torch.Size, torch.finfo, torch.iinfo, torch.layout, torch.memory_format}
+)
+_COLLECTIONS = (list, tuple, set, frozenset, collections.deque)
+_FIELDS: dict[type, tuple[str, ...]] = {
+    types.FunctionType: ("__defaults__", "__kwdefaults__", "__closure__"),
+    types.CellType: ("cell_contents",),
+    types.MethodType: ("__func__", "__self__"),
+    types.BuiltinMethodType: ("__self__",),
+    types.MethodWrapperType: ("__self__",),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget", "fset", "fdel"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    collections.defaultdict: ("default_factory",),
+    collections.deque: ("maxlen",),
+}
+"""What Python's own types hold, apart from their items."""
+_UNDERSTOOD = frozenset(
+    {object, dict, collections.OrderedDict, types.MappingProxyType, types.SimpleNamespace}
+    | {*_ATOMS, *_COLLECTIONS, *_FIELDS}
+)
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+def is_atom(value: Any) -> bool:
+    """Whether the value cannot change, and holds nothing that can."""
+    return type(value) in _ATOMS or isinstance(value, np.number | np.bool_ | np.str_ | np.dtype)
+
+
+def is_written_in_python(kind: type) -> bool:
+    return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+
+
+@functools.lru_cache(1024)
+def is_transparent(kind: type) -> bool:
+    """Whether `attributes` and `items` show all that an object of this type holds."""
+    if any(base.__module__ == "pybind11_builtins" for base in kind.__mro__):
+        return False
+    return all(base in _UNDERSTOOD or is_written_in_python(base) for base in kind.__mro__)
+
+
+@functools.lru_cache(1024)
+def fields(kind: type) -> tuple[str, ...]:
+    """The attributes that objects of this type keep outside their `__dict__`."""
+    names = [name for base in kind.__mro__ for name in _FIELDS.get(base, ())]
+    for base in filter(is_written_in_python, kind.__mro__):
+        names += [name for name, x in vars(base).items() if isinstance(x, types.MemberDescriptorType)]
+    return tuple(names)
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """An object's attributes by name, read without running any of its code."""
+    found: dict[str, Any] = {}
+    if isinstance(value, type):
+        return dict(vars(value))
+    if type(value).__dictoffset__ and not isinstance(value, types.MethodType):
+        found |= object.__getattribute__(value, "__dict__")
+    for name in fields(type(value)):
+        with contextlib.suppress(AttributeError, ValueError):  # an empty slot or cell
+            found[name] = object.__getattribute__(value, name)
+    return found
+
+
+def items(value: Any) -> list[Any]:
+    """A collection's elements in order. A mapping's keys and values take turns."""
+    if isinstance(value, collections.OrderedDict | types.MappingProxyType):
+        return list(itertools.chain.from_iterable(value.items()))
+    if isinstance(value, dict):
+        return list(itertools.chain.from_iterable(dict.items(value)))
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        return list(value.flat)
+    for kind in _COLLECTIONS:
+        if isinstance(value, kind):
+            return list(kind.__iter__(value))
+    return []
+
+
+def reachable(
+    root: Any, path: str = "", enters: Callable[[Any], bool] = lambda _: True
+) -> Iterator[tuple[str, Any]]:
+    """Each object that `root` leads to, once, with its path. Classes and Python modules are not entered."""
+    seen: set[int] = set()
+    waiting = collections.deque([(path, root)])
+    while waiting:
+        path, value = waiting.popleft()
+        if id(value) in seen or isinstance(value, type | types.ModuleType):
+            continue
+        seen.add(id(value))
+        yield path, value
+        if is_transparent(type(value)) and enters(value):
+            waiting += ((f"{path}.{name}", x) for name, x in attributes(value).items() if not is_atom(x))
+            waiting += ((f"{path}[{k}]", x) for k, x in enumerate(items(value)) if not is_atom(x))
+
+
+def tensor_beneath(value: Any) -> Tensor | None:
+    """A tensor itself, or the tensor whose memory a NumPy array looks into."""
+    while isinstance(value, np.ndarray):
+        value = value.base
+    return value if isinstance(value, Tensor) else None

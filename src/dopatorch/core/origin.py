@@ -1,0 +1,45 @@
+"""Whose code something is: dopatorch's, a library's or the user's."""
+
+import functools
+import site
+import sys
+import sysconfig
+from typing import Any
+
+from torch import nn
+
+_INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
+_STANDARD = sysconfig.get_path("stdlib")
+
+
+def module_of(thing: Any) -> str:
+    """The name of the module that defines a class or a function."""
+    name = getattr(thing, "__module__", None)
+    return name if isinstance(name, str) else ""
+
+
+def package_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+@functools.cache
+def is_library(module: str) -> bool:
+    """Whether the module of this name is dopatorch, part of Python, or an installed package."""
+    package = package_of(module)
+    if package in ("dopatorch", "torch", "numpy", "pybind11_builtins", *sys.builtin_module_names):
+        return True
+    if package.startswith("namedtuple_"):  # the code that Python writes for a named tuple
+        return True
+    if package == "__main__" or package not in sys.modules:
+        return False
+    path = getattr(sys.modules[package], "__file__", None) or ""
+    return path.startswith(_INSTALLED) or (package in sys.stdlib_module_names and path.startswith(_STANDARD))
+
+
+def is_shipped(module: nn.Module) -> bool:
+    """Whether the module's own class comes with dopatorch or torch."""
+    return package_of(module_of(type(module))) in ("dopatorch", "torch")
+
+
+def is_all_shipped(root: nn.Module) -> bool:
+    return all(map(is_shipped, root.modules()))
