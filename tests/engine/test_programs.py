@@ -72,13 +72,17 @@ OPERATIONS = [
 
 
 def program(seed):
+    chance, steps = random.Random(seed), []
+    for count in range(3, 12):
+        x, y = chance.choice(range(count)[-2:]), chance.choice(range(count))
+        steps.append((chance.choice(OPERATIONS), x, y, chance.choices(SIZES, k=2)))
+    last = chance.choice(range(12))
+
     def function(*inputs):
-        chance, pool = random.Random(seed), list(inputs)
-        for _ in range(9):
-            x, y = chance.choice(pool[-2:]), chance.choice(pool)
-            pool.append(chance.choice(OPERATIONS)(x, y, *chance.choices(SIZES, k=2)))
-            pool[-1] = pool[-1][:, :60, :400]
-        return torch.cat([pool[-1].flatten(1), chance.choice(pool).flatten(1)], 1)
+        pool = list(inputs)
+        for operation, x, y, sizes in steps:
+            pool.append(operation(pool[x], pool[y], *sizes)[:, :60, :400])
+        return torch.cat([pool[-1].flatten(1), pool[last].flatten(1)], 1)
 
     return function
 

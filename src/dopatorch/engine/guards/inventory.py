@@ -22,6 +22,7 @@ from dopatorch.core.contents import (
     is_transparent,
     is_written_in_python,
 )
+from dopatorch.core.generators import is_managed
 from dopatorch.core.origin import is_library, is_shipped, module_of, package_of
 from dopatorch.core.part import learner_tensors
 from dopatorch.engine.guards import bytecode, purity
@@ -135,6 +136,8 @@ class Inventory:
             return not purity.is_pure(value)
         if purity.is_stateless(value):
             return not purity.is_pure(value)
+        if is_managed(value):
+            return True
         if isinstance(value, Tensor | np.ndarray):
             return self._visit_numbers(value, label)
         if self._visit(type(value), label) or not is_transparent(type(value)):
