@@ -37,7 +37,7 @@ def test_a_run_writes_its_files_and_says_little(command, tmp_path):
     assert {"value", "delta", "step"} <= set(trace)
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert (summary["format_version"], summary["engine"], summary["steps"]) == (
-        1,
+        2,
         "fused",
         episodes.steps.sum(),
     )

@@ -2,17 +2,19 @@
 
 import argparse
 import contextlib
+import functools
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import hydra
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
@@ -22,28 +24,47 @@ from yaml import YAMLError
 
 from dopatorch.cli import CONF
 from dopatorch.cli.main import complain
+from dopatorch.cli.paths import quoted
 from dopatorch.errors import SettingError, Unknown
 
 Composer = Callable[[Sequence[str]], DictConfig]
+VALUE_FLAGS = (("--config-dir", "-cd"), ("--config-name", "-cn"), ("--cfg", "-c"), ("--package", "-p"))
+
+
+def _search_path(main: str, directories: Sequence[str]) -> ConfigSearchPath:
+    """The user's directories come first, where Hydra would put them last."""
+    path = create_config_search_path(main)
+    for directory in map(Path, directories):
+        if not directory.is_dir():
+            raise SettingError(f"the config directory {directory} does not exist")
+        for file in directory.glob("*/*.yml"):
+            twin = file.with_suffix(".yaml")
+            if (CONF / twin.relative_to(directory)).exists() and not twin.exists():
+                raise SettingError(f"{file} would be passed over for dopatorch's own; rename it {twin.name}")
+        path.prepend("user", str(directory), SearchPathQuery(provider="main"))
+    return path
 
 
 def composer(name: str, directories: Sequence[str] = ()) -> Composer:
     """Composes the config `name` with some overrides, as Hydra does for the command line."""
-    path = create_config_search_path(str(CONF))
-    for directory in directories:
-        path.prepend("user", directory, SearchPathQuery(provider="schema"))
+    path = _search_path(str(CONF), directories)
 
     def compose(overrides: Sequence[str]) -> DictConfig:
         with _explained(compose, overrides):
-            return ConfigLoaderImpl(path).load_configuration(name, list(overrides), RunMode.RUN)
+            return ConfigLoaderImpl(path).load_configuration(name, list(map(quoted, overrides)), RunMode.RUN)
 
     return compose
 
 
 def running_composer(running: Any) -> Composer:
     """The same for the job whose `HydraConfig` is given."""
-    sources = running.runtime.config_sources
-    return composer(running.job.config_name, [each.path for each in sources if each.schema == "file"])
+    return composer(running.job.config_name, own_directories(running))
+
+
+def own_directories(running: Any) -> list[str]:
+    """The directories besides dopatorch's in which a job looks for config files."""
+    paths = [source.path for source in running.runtime.config_sources if source.schema == "file"]
+    return [path for path in dict.fromkeys(paths) if Path(path) != CONF and os.path.isdir(path)]
 
 
 def keys(config: Any, prefix: str = "") -> Iterator[str]:
@@ -60,6 +81,10 @@ def _explained(compose: Composer, overrides: Sequence[str]) -> Iterator[None]:
     except MissingConfigException as error:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         raise Unknown(group or "config", option, error.options or ()) from None
+    except RecursionError:
+        raise SettingError(
+            "a config file includes itself; one that builds on dopatorch's needs another name"
+        ) from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if missing := re.match(r"Could not override '([\w.]+)'\.\s+To append", str(error)):
             choices = [each.split(",")[0] for each in overrides if (CONF / each.partition("=")[0]).is_dir()]
@@ -73,15 +98,20 @@ def _explained(compose: Composer, overrides: Sequence[str]) -> Iterator[None]:
         raise SettingError(f"cannot read '{override}': {first_line}" if override else first_line) from None
 
 
+def _is_override(argument: str) -> bool:
+    return argument.startswith("~") or ("=" in argument and not argument.startswith("-"))
+
+
 def parse(arguments: list[str]) -> argparse.Namespace:
     """The flags that dopatorch itself heeds, and the overrides."""
     parser = argparse.ArgumentParser(add_help=False)
-    for names in (("--config-dir", "-cd"), ("--config-name", "-cn"), ("--cfg", "-c"), ("--package", "-p")):
+    for names in VALUE_FLAGS:
         parser.add_argument(*names)
     parser.add_argument("--multirun", "-m", action="store_true")
     flags, rest = parser.parse_known_args(arguments)
-    flags.overrides = [each for each in rest if not each.startswith("-")]
-    flags.directories = [os.path.abspath(flags.config_dir)] if flags.config_dir else []
+    flags.overrides = [quoted(each) for each in rest if _is_override(each)]
+    flags.others = [each for each in rest if not _is_override(each)]
+    flags.directories = [os.path.abspath(os.path.expanduser(flags.config_dir))] if flags.config_dir else []
     return flags
 
 
@@ -97,20 +127,17 @@ def _reporting(task: Callable[[DictConfig], Any], config: DictConfig) -> Any:
         raise
 
 
-def _quoted(argument: str) -> str:
-    """The name of a data file may hold any character."""
-    key, _, value = argument.partition("=")
-    return "data='" + value.replace("'", r"\'") + "'" if key == "data" and os.path.exists(value) else argument
-
-
 def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -> None:
-    # Hydra wants the overrides side by side, with no flag between them.
-    arguments = sorted(
-        map(_quoted, arguments), key=lambda each: each[:1] == "-" or not re.search("=|^~", each)
-    )
+    """Run `task` on the config `name`, once or as a multirun."""
     flags = parse(arguments)
+    name = flags.config_name or name
+    shown = [f"--{flag}={value}" for flag in ("cfg", "package") if (value := getattr(flags, flag))]
+    mode = ["--multirun"] if flags.multirun else []
+    arguments = [*flags.overrides, *flags.others, *shown, *mode]  # Hydra wants no flag between overrides
+    search_path = functools.partial(_search_path, directories=flags.directories)
     with (
-        _explained(composer(flags.config_name or name, flags.directories), flags.overrides),
+        _explained(composer(name, flags.directories), flags.overrides),
+        mock.patch("hydra._internal.utils.create_config_search_path", search_path),
         mock.patch.object(sys, "argv", ["dopatorch", *arguments]),
         mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # so that errors reach us
         mock.patch.object(argparse.ArgumentParser, "_check_help", create=True),  # Hydra 1.3 on Python 3.14

@@ -3,12 +3,14 @@
 import atexit
 import gc
 import importlib
+import io
 import logging
 import sys
 
 import yaml
 
 from dopatorch.cli import CONF, GROUPS
+from dopatorch.cli.slurm import outlasting_preemption
 from dopatorch.errors import SettingError
 
 COMMANDS = {name: f"dopatorch.cli.{name}" for name in ("report", "fit", "tracks")}
@@ -23,7 +25,7 @@ Reinforcement learning as the brain might do it.
   dopatorch experiment=cliff '+grid.agent.alpha={log:[0.01,1],n:20}'
   dopatorch -m experiment=cliff agent=sarsa,q_learning
   dopatorch experiment=cliff --cfg job         show every setting, and run nothing
-  dopatorch resume=RUN_DIR [episodes=N]
+  dopatorch resume=RUN_DIR [episodes=N] [trust=true] [allow_changes=true]
   dopatorch report RUN_OR_MULTIRUN_DIR
   dopatorch fit data=trials.csv model=q_learning
   dopatorch tracks data=FILE_OR_DIR
@@ -58,17 +60,26 @@ def _collect_garbage_less() -> None:
     atexit.register(gc.freeze)
 
 
+def _speak_utf8() -> None:
+    """Windows gives redirected output a code page that has no Greek letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def main(arguments: list[str] | None = None) -> int:
     if arguments is None:
         arguments = sys.argv[1:]
         _collect_garbage_less()
+    _speak_utf8()
     module = COMMANDS.get(arguments[0]) if arguments else None
     if {"-h", "--help"} & set(arguments):
         print(importlib.import_module(module).USAGE if module else help_text())
         return 0
     logging.basicConfig(format="%(message)s")
     try:
-        importlib.import_module(module or "dopatorch.cli.train").main(arguments[bool(module) :])
+        with outlasting_preemption():
+            importlib.import_module(module or "dopatorch.cli.train").main(arguments[bool(module) :])
     except (SettingError, OSError) as error:
         return complain(error)
     except KeyboardInterrupt:

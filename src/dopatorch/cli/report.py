@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> None:
     from dopatorch.cli.summary import ROWS, closing_summary, show
     from dopatorch.training.job import Job
 
-    runs = Runs.find(directory := Path(paths[0]).resolve())
+    runs = Runs.find(directory := Path(paths[0]).expanduser().resolve())
     if "." in runs.jobs:
         job = Job(runs.jobs["."].blueprint, directory, "trust=true" in arguments)
         evaluation = job.analysis.evaluate(job.load())

@@ -1,9 +1,10 @@
 """The default command: train, alone or as one job of a multirun, or resume."""
 
+import dataclasses
+import functools
 import gc
-import os
+import logging
 import re
-import shlex
 import sys
 from pathlib import Path
 
@@ -14,13 +15,19 @@ from omegaconf import DictConfig
 
 from dopatorch.cli import CONF
 from dopatorch.cli.directory import claim, fresh_run
-from dopatorch.cli.hydra_app import composer, launch, parse, running_composer
+from dopatorch.cli.hydra_app import composer, launch, own_directories, parse, running_composer
+from dopatorch.cli.paths import quoted, unquoted
 from dopatorch.cli.resolve import key_of, resolve, tuned_config
+from dopatorch.cli.slurm import was_requeued
 from dopatorch.errors import SettingError
-from dopatorch.files import write_text
+from dopatorch.files import for_shell, write_text
+from dopatorch.machine import available_cores
 from dopatorch.training.blueprint import CONFIG, Blueprint
 
+log = logging.getLogger(__name__)
 FREE_ON_RESUME = ("episodes", "threads")
+ALLOW_CHANGES = "allow_changes"
+"""It is about one start of a run, so it is no part of the run's settings."""
 
 
 def _with_implied_experiment(arguments: list[str]) -> list[str]:
@@ -31,7 +38,15 @@ def _with_implied_experiment(arguments: list[str]) -> list[str]:
 
 
 def _values(overrides: list[str]) -> dict[str, str]:
-    return {key_of(each): each.partition("=")[2] for each in overrides}
+    return {key_of(each): unquoted(quoted(each).partition("=")[2]) for each in overrides}
+
+
+def _switch(given: dict[str, str], key: str) -> bool:
+    """Take a key that is true or false out of what was given."""
+    value = given.pop(key, "false")
+    if value.lower() not in ("true", "false"):
+        raise SettingError(f"{key}={value} is not valid: it must be true or false")
+    return value.lower() == "true"
 
 
 def main(arguments: list[str]) -> None:
@@ -39,6 +54,10 @@ def main(arguments: list[str]) -> None:
     arguments = [re.sub(r"^\+?(?=grid\.)", "++", each) for each in _with_implied_experiment(arguments)]
     flags = parse(arguments)
     given = _values(flags.overrides)
+    allow_changes = _switch(given, ALLOW_CHANGES)
+    if allow_changes and given.get("resume", "null") == "null" and not flags.multirun:
+        raise SettingError(f"{ALLOW_CHANGES}=true goes with resume=")
+    arguments = [each for each in arguments if key_of(each) != ALLOW_CHANGES]
     if flags.cfg and flags.multirun:
         raise SettingError("--cfg shows the settings of one job, so it does not go with --multirun")
     if flags.cfg == "job":
@@ -46,27 +65,45 @@ def main(arguments: list[str]) -> None:
         config.pop("tuned", None)
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     elif given.get("resume", "auto") not in ("auto", "null"):
-        resume(given)
+        resume(given, allow_changes)
     else:
-        launch(job, "config", arguments)
+        launch(functools.partial(job, allow_changes=allow_changes), "config", arguments)
 
 
-def job(config: DictConfig) -> float:
+def job(config: DictConfig, allow_changes: bool = False) -> float:
     """Returns the objective, for Hydra's sweepers."""
     hydra = HydraConfig.get()
     if hydra.mode == RunMode.MULTIRUN:
         gc.collect()  # cycles of references keep the last job's learners in memory
     directory = Path(hydra.runtime.output_dir).resolve()
-    requeued = "submitit_folder" in hydra.launcher and hydra.mode == RunMode.MULTIRUN
+    requeued = was_requeued() or ("submitit_folder" in hydra.launcher and hydra.mode == RunMode.MULTIRUN)
     again = (requeued or config.get("resume") == "auto") and (directory / CONFIG).exists()
     with (claim if again else fresh_run)(directory):
         blueprint = resolve(running_composer(hydra), hydra.overrides.task)
         blueprint.origin = hydra.runtime.cwd
         if hydra.mode == RunMode.MULTIRUN and blueprint.settings["threads"] is None:
             blueprint.settings["threads"] = _threads_per_worker(hydra.launcher)
-        if again and Blueprint.read(directory).text() != blueprint.text():
-            raise SettingError(f"{directory} holds a run with other settings; name a new directory")
-        return _run(blueprint, directory, trusted=True, new=not again)
+        if again:
+            blueprint = _continued(directory, blueprint, shipped=not own_directories(hydra))
+        return _run(blueprint, directory, trusted=True, new=not again, allow_changes=allow_changes)
+
+
+def _continued(directory: Path, asked: Blueprint, shipped: bool) -> Blueprint:
+    """The stored run, if it is the one asked for. `shipped` says that no config file is the user's."""
+    stored = Blueprint.read(directory)
+    stored.settings["threads"] = asked.settings["threads"]
+    commands = [_values(each.overrides) | {"threads": "", "resume": ""} for each in (stored, asked)]
+    if commands[0] == commands[1] and stored.home() == asked.home():
+        incidental = {name: getattr(stored, name) for name in ("overrides", "origin", "release")}
+        if dataclasses.replace(asked, **incidental).text() == stored.text():
+            return stored
+        if shipped and stored.release != asked.release:
+            log.warning("Another release of dopatorch started this run, and it keeps that one's defaults.")
+            return stored
+    raise SettingError(
+        f"{directory} holds a run with other settings; name a new directory, "
+        f"or go on with the stored settings by resume={for_shell(directory)}"
+    )
 
 
 def _threads_per_worker(launcher: DictConfig) -> int | None:
@@ -75,12 +112,14 @@ def _threads_per_worker(launcher: DictConfig) -> int | None:
         return launcher.get("cpus_per_task") or (1 if "submitit_folder" in launcher else None)
     import joblib
 
-    return max(1, joblib.cpu_count() // joblib.effective_n_jobs(launcher.n_jobs))
+    return max(1, available_cores() // joblib.effective_n_jobs(launcher.n_jobs))
 
 
-def resume(given: dict[str, str]) -> None:
-    directory = Path(given.pop("resume").strip("'\"")).resolve()
-    stored, trusted = Blueprint.read(directory), given.pop("trust", "").lower() == "true"
+def resume(given: dict[str, str], allow_changes: bool) -> None:
+    """Go on with a stored run."""
+    directory = Path(given.pop("resume")).resolve()
+    stored = Blueprint.read(directory)
+    trusted = _switch(given, "trust")
     settings = {key: str(value) for key, value in stored.settings.items()}
     same = _values(stored.overrides) | settings | {"experiment": stored.experiment}
     for key, value in given.items():
@@ -94,10 +133,10 @@ def resume(given: dict[str, str]) -> None:
         others = [each for each in stored.overrides if key_of(each) != "episodes"]
         stored.overrides = [*others, f"episodes={given['episodes']}"]
     with claim(directory):
-        _run(stored, directory, trusted, new=False)
+        _run(stored, directory, trusted, new=False, allow_changes=allow_changes)
 
 
-def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool) -> float:
+def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool, allow_changes: bool) -> float:
     if new:  # before the slow imports, so that even an early kill can be resumed
         write_text(directory / CONFIG, blueprint.text())
     try:
@@ -105,18 +144,17 @@ def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool) -> flo
         from dopatorch.training.job import Job
 
         work = Job(blueprint, directory, trusted)
-        work.prepare()
+        work.prepare(allow_changes)
     except Exception:
         if new:
             (directory / CONFIG).unlink()
         raise
-    write_text(directory / CONFIG, blueprint.text())
+    if Blueprint.read(directory).text() != blueprint.text():
+        write_text(directory / CONFIG, blueprint.text())
     try:
         evaluation = work.complete()
     except (SystemExit, KeyboardInterrupt):
-        print(
-            f"Stopped. To go on: dopatorch resume={shlex.quote(os.path.relpath(directory))}", file=sys.stderr
-        )
+        print(f"Stopped. To go on: dopatorch resume={for_shell(directory)}", file=sys.stderr)
         raise
     closing_summary(evaluation, directory)
     return evaluation.objective

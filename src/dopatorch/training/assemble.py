@@ -4,7 +4,6 @@ import contextlib
 import functools
 import importlib
 import inspect
-import os
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +19,7 @@ from dopatorch.training.blueprint import Blueprint
 from dopatorch.training.grid import Point
 from dopatorch.training.recipe import recipe
 from dopatorch.training.run import Run
+from dopatorch.training.sources import observer
 
 
 def locate(name: str, trusted: bool = True) -> Any:
@@ -29,6 +29,7 @@ def locate(name: str, trusted: bool = True) -> Any:
         raise SettingError(
             f"this run names {name}, which is not part of dopatorch; add trust=true to import it"
         )
+    observer.watch(module)
     try:
         namespace = importlib.import_module(module)
     except (ImportError, ValueError) as error:
@@ -84,9 +85,9 @@ def _plain(construct: functools.partial, config: dict[str, Any], trusted: bool) 
 @contextlib.contextmanager
 def at_origin(blueprint: Blueprint, trusted: bool) -> Iterator[None]:
     """The user's files and modules are found from where the run was started, if that is still there."""
-    origin = blueprint.origin if os.path.isdir(blueprint.origin) else "."
-    if trusted and os.path.abspath(origin) not in sys.path:
-        sys.path.append(os.path.abspath(origin))
+    origin = str(blueprint.home())
+    if trusted and origin not in sys.path:
+        sys.path.append(origin)
     with contextlib.chdir(origin):
         yield
 

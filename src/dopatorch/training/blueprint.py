@@ -1,5 +1,6 @@
 """A run as plain data, which is what its `config.yaml` holds."""
 
+import importlib.metadata
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -8,7 +9,8 @@ import yaml
 
 from dopatorch.errors import SettingError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 adds the release to config.yaml, and the digests of the user's files to checkpoints."""
 CONFIG = "config.yaml"
 OTHER_TABLES = {"fit": "fits.parquet", "tracks": "tracks.parquet"}
 
@@ -36,7 +38,13 @@ class Blueprint:
     overrides: list[str] = field(default_factory=list)
     origin: str = "."
     """The directory that relative paths start from."""
+    release: str | None = field(default_factory=lambda: importlib.metadata.version("dopatorch"))
+    """That of dopatorch, whose defaults went into the settings. Format version 1 did not say."""
     format_version: int = FORMAT_VERSION
+
+    def home(self) -> Path:
+        """The absolute `origin`, or the working directory if that is gone."""
+        return Path(self.origin if Path(self.origin).is_dir() else ".").absolute()
 
     def given(self) -> dict[str, float | str]:
         """What the command line set, apart from the grid. This is what the jobs of a multirun vary."""
@@ -59,13 +67,19 @@ class Blueprint:
             raise SettingError(f"{directory} holds the results of `dopatorch {command}`, not a training run")
         try:
             content = yaml.safe_load(path.read_bytes())
-            if (version := content["format_version"]) != FORMAT_VERSION:
-                raise SettingError(
-                    f"{path} has format version {version}, and this dopatorch reads {FORMAT_VERSION}"
-                )
+            check_format(path, content["format_version"])
+            content = {"release": None} | content | {"format_version": FORMAT_VERSION}
             return cls(**content | {"variants": [Variant(**each) for each in content["variants"]]})
         except (yaml.YAMLError, KeyError, TypeError):
             raise SettingError(f"{path} is damaged, or is not a run's config") from None
+
+
+def check_format(path: Path, version: object) -> None:
+    """Refuse a file that a later dopatorch wrote."""
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise SettingError(
+            f"{path} has format version {version}, and this dopatorch reads up to {FORMAT_VERSION}"
+        )
 
 
 def other_command(directory: Path) -> str | None:
@@ -77,4 +91,4 @@ def _scalar(text: str) -> float | str:
     try:
         return float(text)
     except ValueError:
-        return text
+        return text.strip("'")  # the quotes that a path was given

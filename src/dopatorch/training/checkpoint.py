@@ -1,5 +1,6 @@
 """Checkpoints: tensors and plain containers only, written whole or not at all."""
 
+import contextlib
 import hashlib
 import pickle
 import zipfile
@@ -11,8 +12,12 @@ import torch
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.errors import SettingError
 from dopatorch.files import replacing
-from dopatorch.training.blueprint import FORMAT_VERSION
+from dopatorch.training.blueprint import FORMAT_VERSION, check_format
 from dopatorch.training.run import Run
+
+LAST = "last.pt"
+SPARE = "spare.pt"
+"""Written while a reader holds the usual file open, which on Windows keeps it from being replaced."""
 
 
 def _tables(run: Run) -> str:
@@ -23,7 +28,7 @@ def _tables(run: Run) -> str:
     return digest.hexdigest()
 
 
-def save(path: Path, run: Run, extra: dict[str, Any]) -> None:
+def save(folder: Path, run: Run, extra: dict[str, Any]) -> None:
     content = {
         "format_version": FORMAT_VERSION,
         "cohorts": [{name: x.detach() for name, x in learner_tensors(each).items()} for each in run.cohorts],
@@ -37,7 +42,17 @@ def save(path: Path, run: Run, extra: dict[str, Any]) -> None:
         "whole": run.state_is_in_tensors,
         "extra": extra,
     }
-    path.parent.mkdir(exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    try:
+        _write(folder / LAST, content)
+    except PermissionError:
+        _write(folder / SPARE, content)
+    else:
+        with contextlib.suppress(OSError):
+            (folder / SPARE).unlink()
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         try:
             torch.save(content, file)
@@ -45,7 +60,16 @@ def save(path: Path, run: Run, extra: dict[str, Any]) -> None:
             raise error.__context__ or error from None
 
 
+def latest(folder: Path) -> dict[str, Any] | None:
+    """The content of the checkpoint that has got furthest, if there is one."""
+    found = [read(folder / name) for name in (LAST, SPARE) if (folder / name).exists()]
+    return max(
+        found, key=lambda each: (each["episodes"], each["reached"], each["train_seconds"]), default=None
+    )
+
+
 def read(path: Path) -> dict[str, Any]:
+    """A checkpoint's content, in today's format."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch does not check these sums
@@ -56,9 +80,15 @@ def read(path: Path) -> dict[str, Any]:
         raise SettingError(
             f"{path} is damaged or is not a checkpoint; without it, resume starts afresh"
         ) from None
-    if version != FORMAT_VERSION:
-        raise SettingError(f"{path} has format version {version}, and this dopatorch reads {FORMAT_VERSION}")
+    check_format(path, version)
+    if version == 1:
+        content["extra"] |= {"sources": None, "changes": []}
     return content
+
+
+def same_tables(run: Run, content: dict[str, Any]) -> bool:
+    """Whether the tables that learners share, such as a maze's, are those of the saved run."""
+    return content["tables"] == _tables(run)
 
 
 def restore(run: Run, content: dict[str, Any]) -> None:
@@ -70,7 +100,7 @@ def restore(run: Run, content: dict[str, Any]) -> None:
         [{k: (x.shape, x.dtype) for k, x in c.items()} for c in each]
         for each in (cohorts, content["cohorts"])
     )
-    if ours != theirs or content["tables"] != _tables(run):
+    if ours != theirs:
         raise SettingError(
             "the checkpoint does not fit this agent and task; has their code or a file of theirs changed?"
         )

@@ -18,28 +18,39 @@ from dopatorch.training.assemble import assemble, at_origin
 from dopatorch.training.blueprint import CONFIG, Blueprint
 from dopatorch.training.board import Board
 from dopatorch.training.results import Results, repetition
+from dopatorch.training.sources import Sources
 
 log = logging.getLogger(__name__)
-CHECKPOINT = "checkpoints/last.pt"
+CHECKPOINTS = "checkpoints"
 ROW_GROUP = 1_000_000
+TABLES = "what the agent and the task are built from, such as a map"
 
 
 class Job:
     """Constructing one checks everything that can be checked before training, and writes nothing."""
 
     def __init__(self, blueprint: Blueprint, directory: Path, trusted: bool = True) -> None:
-        self.blueprint, self.directory = blueprint, directory
+        self.blueprint = blueprint
+        self.directory = directory.absolute()
+        self.trusted = trusted
         with at_origin(blueprint, trusted):
             self.analysis = Analysis(blueprint, trusted)
         self.run = assemble(blueprint, trusted)
         self.definition = blueprint.definition("seed", "seeds", "grid")
-        self.saved = checkpoint.read(directory / CHECKPOINT) if (directory / CHECKPOINT).exists() else None
+        self.sources = Sources(blueprint)
+        self.saved = checkpoint.latest(directory / CHECKPOINTS)
+        self.changes: list[dict[str, Any]] = []
+        """Each time that the run went on although code or files had changed."""
 
     def load(self) -> Results:
         """The results of a run that has finished."""
         if not self.saved or self.saved["reached"] < self.run.settings.episodes:
             raise SettingError(f"the run in {self.directory} has not finished; continue it with resume=")
+        if not checkpoint.same_tables(self.run, self.saved):
+            raise SettingError(f"the run in {self.directory} does not fit {TABLES}; has that changed?")
         self._restore(self.saved)
+        if changed := self.sources.changed_since(self.saved["extra"]["sources"] or self.sources.digests()):
+            log.warning("These learners were trained before a change to %s.", ", ".join(changed))
         return Results(self.run)
 
     def _restore(self, saved: dict[str, Any]) -> None:
@@ -47,8 +58,31 @@ class Job:
             raise SettingError(f"{self.directory / CONFIG} has been edited, and does not fit the run")
         checkpoint.restore(self.run, saved)
 
-    def prepare(self) -> None:
+    def _check_sources(self, saved: dict[str, Any], allow_changes: bool) -> None:
+        """Two versions of a rule must not be spliced into one run unawares."""
+        self.changes = saved["extra"]["changes"]
+        changed = []
+        if saved["extra"]["sources"] is not None:
+            changed = self.sources.changed_since(saved["extra"]["sources"])
+        elif names := ", ".join(self.sources.digests()):
+            log.warning("This run was stored without a record of %s, so a change cannot be noticed.", names)
+        if not changed and not checkpoint.same_tables(self.run, saved):
+            changed = [TABLES]
+        if changed and not allow_changes:
+            raise SettingError(
+                f"since the run was saved, there has been a change to {', '.join(changed)}; undo it, start a "
+                "new run, or add allow_changes=true to go on with what was learnt before the change"
+            )
+        if changed:
+            log.warning("Going on in spite of a change to %s.", ", ".join(changed))
+            self.changes.append({"episodes_done": saved["reached"], "changed": changed})
+
+    def prepare(self, allow_changes: bool = False) -> None:
         """Go to where the checkpoint is, and compile."""
+        with at_origin(self.blueprint, self.trusted):
+            self._prepare(allow_changes)
+
+    def _prepare(self, allow_changes: bool) -> None:
         if self.saved and not self.saved["whole"] and self.saved["reached"] < self.run.settings.episodes:
             log.warning(
                 "Starting afresh, since this agent or task keeps state that a checkpoint cannot hold."
@@ -58,6 +92,7 @@ class Job:
             self._rehearse()
         if self.saved:
             self._restore(self.saved)
+            self._check_sources(self.saved, allow_changes)
         if not self.run.finished:
             _ = self.run.engines
         if self.saved and self.saved["engine"] != self.run.engine_name:
@@ -79,14 +114,20 @@ class Job:
         board.open(self.saved and self.saved["extra"]["board"])
 
         def save() -> None:
-            extra = {"board": board.state_dict(), "definition": self.definition}
-            checkpoint.save(self.directory / CHECKPOINT, self.run, extra)
+            extra = {
+                "board": board.state_dict(),
+                "definition": self.definition,
+                "sources": self.sources.digests(),
+                "changes": self.changes,
+            }
+            checkpoint.save(self.directory / CHECKPOINTS, self.run, extra)
 
         self.saved = None
         for stale in [*self.directory.glob("**/.*.draft"), self.directory / "summary.json"]:
             stale.unlink(missing_ok=True)
         if not self.run.finished:
-            fit(self.run, board, save)
+            with at_origin(self.blueprint, self.trusted):
+                fit(self.run, board, save)
         evaluation = self.analysis.evaluate(Results(self.run))
         self._write_tables(evaluation.results)
         figures = write_report(evaluation, self.directory).figures
@@ -96,7 +137,8 @@ class Job:
         for point, grid in evaluation.results.points.to_dict("index").items() or [(0, {})]:
             board.results(point, given | grid, evaluation.headline.loc[point].to_dict())
         summary = evaluation.summary() | {
-            "figures": {name: caption for name, (_, caption) in figures.items()}
+            "figures": {name: caption for name, (_, caption) in figures.items()},
+            "changes": self.changes,
         }
         # Last, so that it marks a finished run.
         write_text(self.directory / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")

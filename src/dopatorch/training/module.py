@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+import os
 import signal
 import threading
 import time
@@ -20,6 +21,9 @@ from dopatorch.training.run import Run
 
 LOG_SECONDS, CHECKPOINT_SECONDS = 1.0, 5.0
 CHORE_SHARE = 0.03  # of the running time, for each of logging and checkpoints
+STOPS = (signal.SIGINT, signal.SIGTERM)
+WARNINGS = [getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
+"""What a scheduler sends before a time limit. Windows has neither."""
 
 
 class Learners(lightning.LightningModule):
@@ -63,39 +67,47 @@ class Keeper(lightning.Callback):
     def __init__(self, run: Run, board: Board, save: Callable[[], None]) -> None:
         self.run, self.board, self.save = run, board, save
         self.logging, self.saving = _Pace(LOG_SECONDS), _Pace(CHECKPOINT_SECONDS)
-        self.reached, self.signal = run.reached, 0
+        self.reached = run.reached
+        self.handlers: dict[int, Any] = {}
+        self.signals: list[int] = []
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         run = self.run
         if run.reached > self.reached and (run.reached.bit_count() == 1 or run.finished):
             self.board.milestone()
         self.reached = run.reached
-        if run.finished or (self.logging.due and not self.signal):
+        if run.finished or (self.logging.due and not self.signals):
             with self.logging.doing():
                 self.board.curves()
-        if run.finished or self.signal or self.saving.due:
+        received = len(self.signals)  # one that comes later waits for the next checkpoint
+        if run.finished or received or self.saving.due:
             with self.saving.doing():
                 self.save()
-        self.stop_if_asked()
+        self._deliver(received)
 
-    def stop_if_asked(self) -> None:
-        if self.signal:
-            raise Interrupted(128 + self.signal)
+    def _deliver(self, count: int) -> None:
+        """Do what the first signals would have done. submitit ignores SIGTERM, and requeues on SIGUSR2."""
+        for _ in range(count):
+            number = self.signals.pop(0)
+            if self.handlers[number] in (signal.SIG_DFL, signal.default_int_handler):
+                raise Interrupted(128 + number)
+            self.handlers[number](number, None)
 
     @contextlib.contextmanager
     def deferring_signals(self) -> Iterator[None]:
         """A stop in the middle of a chunk would leave some learners half updated."""
-        usual: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
-        main = threading.current_thread() is threading.main_thread()
-        ours = [number for number, handler in usual.items() if main and signal.getsignal(number) == handler]
-        for number in ours:
-            signal.signal(number, lambda number, _: setattr(self, "signal", number))
+        if threading.current_thread() is threading.main_thread():
+            for number in (*STOPS, *WARNINGS):
+                handler = signal.getsignal(number)
+                if callable(handler) or (number in STOPS and handler == signal.SIG_DFL):
+                    self.handlers[number] = handler
+                    signal.signal(number, lambda number, _: self.signals.append(number))
         try:
             yield
         finally:
-            for number in ours:
-                signal.signal(number, usual[number])
-            self.stop_if_asked()
+            for number, handler in self.handlers.items():
+                signal.signal(number, handler)
+        self._deliver(len(self.signals))
 
 
 class Interrupted(SystemExit):
@@ -123,10 +135,13 @@ def fit(run: Run, board: Board, save: Callable[[], None]) -> None:
             accelerator="cpu",  # the run places its own tensors
             plugins=[LightningEnvironment()],  # under Slurm too, this is one process
             callbacks=[keeper, progress],
+            default_root_dir=os.devnull,  # under Slurm, Lightning would load any hpc_ckpt_*.ckpt in it
             max_epochs=1,
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
         )
+        # Lightning's own handler ends the process on any SIGTERM, and no setting turns it off.
+        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
         trainer.fit(Learners(run))

@@ -1,0 +1,70 @@
+"""Lets a path on the command line hold any character, although Hydra's grammar gives many a meaning."""
+
+import os
+import re
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+PATH_KEY = re.compile(r"\+*(data|resume|.*[._](file|path|dir|subdir|folder))")
+
+
+def quoted(override: str) -> str:
+    """The override, with quotes around each path in it that Hydra would refuse or misread.
+
+    A path is the value of a key such as `file` or `dir`, or any value that Hydra cannot read and that names a
+    file. Paths that are swept or listed are told apart at their commas, unless the whole names a file.
+    """
+    key, equals, value = override.partition("=")
+    if not equals or value in ("", "null"):
+        return override
+    parsed = _parsed(value)
+    is_path = PATH_KEY.fullmatch(key)
+    if parsed and not is_path:
+        return override
+    if _exists(value):
+        return f"{key}={_literal(value)}"
+    listed = value.startswith("[") and value.endswith("]")
+    paths = [each.strip() for each in (value[1:-1] if listed else value).split(",")]
+    if (listed or len(paths) > 1) and not key.startswith("hydra") and any(map(_exists, paths)):
+        joined = ",".join(each if each[:1] in "'\"" else _literal(each) for each in paths)
+        return f"{key}=[{joined}]" if listed else f"{key}={joined}"
+    if not is_path or (parsed and _is_hydras_own(key, value, parsed)):
+        return override
+    return f"{key}={_literal(value)}"
+
+
+def unquoted(value: str) -> str:
+    """The text that Hydra reads from the value of an override."""
+    parsed = _parsed(value)
+    text = parsed and not parsed.is_sweep_override() and parsed.value()
+    return text if isinstance(text, str) else value
+
+
+def _parsed(value: str) -> Override | None:
+    try:
+        return OverridesParser.create().parse_override(f"key={value}")
+    except HydraException:
+        return None
+
+
+def _exists(path: str) -> bool:
+    return os.path.exists(os.path.expanduser(path))
+
+
+def _is_hydras_own(key: str, value: str, parsed: Override) -> bool:
+    """Whether a value that names no file was written in Hydra's grammar on purpose."""
+    if value[0] in "'\"":
+        return True
+    if key.startswith("hydra"):  # a new directory, which is never a list or a sweep
+        return "\\" in value and os.sep != "\\"
+    return "\\" not in value or os.sep != "\\"
+
+
+def _literal(path: str) -> str:
+    path = os.path.expanduser(path)
+    parsed = _parsed(path)
+    if parsed and not parsed.is_sweep_override() and parsed.value() == path:
+        return path
+    return QuotedString(path, Quote.single).with_quotes()
