@@ -100,8 +100,9 @@ def test_sigkill(sign, command, reference):
     impatient = (
         "from dopatorch.cli.main import main; import sys\n"
         "if sys.argv[1] != 'config.yaml':\n"
-        "    from dopatorch.training import module, run\n"
-        "    module.CHECKPOINT_SECONDS, module.CHORE_SHARE, run.CHUNK_SECONDS = 0, 1e9, 1e-4\n"
+        "    from dopatorch.engine import pace\n"
+        "    from dopatorch.training import module\n"
+        "    module.CHECKPOINT_SECONDS, module.CHORE_SHARE, pace.CHUNK_SECONDS = 0, 1e9, 1e-4\n"
         "main(sys.argv[2:])"
     )
     with subprocess.Popen(

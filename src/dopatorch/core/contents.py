@@ -16,7 +16,7 @@ _ATOMS = frozenset(
     {type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range, slice}
     | {torch.dtype, torch.device, torch.Size, torch.finfo, torch.iinfo, torch.layout, torch.memory_format}
 )
-_COLLECTIONS = (list, tuple, set, frozenset, collections.deque)
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
 _FIELDS: dict[type, tuple[str, ...]] = {
     types.FunctionType: ("__defaults__", "__kwdefaults__", "__closure__"),
     types.CellType: ("cell_contents",),
@@ -47,17 +47,27 @@ def is_written_in_python(kind: type) -> bool:
     return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
 
 
+def is_transparent(value: object) -> bool:
+    """Whether `attributes` and `items` show all that the object holds."""
+    kind: Any = type(value)
+    return _is_understood(kind)
+
+
 @functools.lru_cache(1024)
-def is_transparent(kind: type) -> bool:
-    """Whether `attributes` and `items` show all that an object of this type holds."""
+def _is_understood(kind: Any) -> bool:
     if any(base.__module__ == "pybind11_builtins" for base in kind.__mro__):
         return False
     return all(base in _UNDERSTOOD or is_written_in_python(base) for base in kind.__mro__)
 
 
+def fields(value: object) -> tuple[str, ...]:
+    """The attributes that the object keeps outside its `__dict__`."""
+    kind: Any = type(value)
+    return _fields(kind)
+
+
 @functools.lru_cache(1024)
-def fields(kind: type) -> tuple[str, ...]:
-    """The attributes that objects of this type keep outside their `__dict__`."""
+def _fields(kind: Any) -> tuple[str, ...]:
     names = [name for base in kind.__mro__ for name in _FIELDS.get(base, ())]
     for base in filter(is_written_in_python, kind.__mro__):
         names += [name for name, x in vars(base).items() if isinstance(x, types.MemberDescriptorType)]
@@ -71,7 +81,7 @@ def attributes(value: Any) -> dict[str, Any]:
         return dict(vars(value))
     if type(value).__dictoffset__ and not isinstance(value, types.MethodType):
         found |= object.__getattribute__(value, "__dict__")
-    for name in fields(type(value)):
+    for name in fields(value):
         with contextlib.suppress(AttributeError, ValueError):  # an empty slot or cell
             found[name] = object.__getattribute__(value, name)
     return found
@@ -103,7 +113,7 @@ def reachable(
             continue
         seen.add(id(value))
         yield path, value
-        if is_transparent(type(value)) and enters(value):
+        if is_transparent(value) and enters(value):
             waiting += ((f"{path}.{name}", x) for name, x in attributes(value).items() if not is_atom(x))
             waiting += ((f"{path}[{k}]", x) for k, x in enumerate(items(value)) if not is_atom(x))
 

@@ -31,9 +31,9 @@ def views(root: nn.Module) -> list[tuple[str, Any, Tensor]]:
             bases.setdefault(storage(tensor), tensor)
     found = []
     for path, value in reachable(root):
-        tensor = tensor_beneath(value)
-        if tensor is not None and tensor.layout == torch.strided:
-            base = bases.get(storage(tensor))
+        beneath = tensor_beneath(value)
+        if beneath is not None and beneath.layout == torch.strided:
+            base = bases.get(storage(beneath))
             if base is not None and base is not value:
                 found.append((path, value, base))
     return found
@@ -49,7 +49,7 @@ def copy_with(root: M, replacements: dict[Tensor, Tensor]) -> M:
             memo[id(view)] = _same_view(view, base, memo[id(base)])
     held = [value for _, value in reachable(root)]
     for value in held:
-        if not is_transparent(type(value)) and not isinstance(value, Tensor | np.ndarray):
+        if not is_transparent(value) and not isinstance(value, Tensor | np.ndarray):
             _copy_or_share(value, memo)
     functions = _functions_that_look_back(root, held)
     cells = {id(cell): (cell, types.CellType()) for closure in functions.values() for cell in closure}

@@ -47,7 +47,7 @@ def _outline(value: Any, known: dict[int, str], seen: dict[int, int]) -> Any:
         return "again", seen[id(value)]
     if not isinstance(value, tuple):  # equal tuples may or may not be one object
         seen[id(value)] = len(seen)
-    held = attributes(value) if is_transparent(type(value)) else {}
+    held = attributes(value) if is_transparent(value) else {}
     if isinstance(value, nn.Module):
         held |= _hooks(value)
     inner = [(name, _outline(x, known, seen)) for name, x in held.items()]
@@ -70,7 +70,7 @@ def _data(value: Any) -> Any:
             return value.gi_frame.f_lasti, describe(dict(value.gi_frame.f_locals))
         case int() | float() | str():
             return value.__getnewargs__()
-    return None if is_transparent(type(value)) else _pickled(value)
+    return None if is_transparent(value) else _pickled(value)
 
 
 def _pickled(value: Any) -> bytes:

@@ -16,7 +16,6 @@ from dopatorch.engine.guards.faithful import faithful_trace
 from dopatorch.engine.guards.independence import require_independence
 from dopatorch.engine.lockstep import Lockstep
 from dopatorch.engine.program import Engine, Program
-from dopatorch.engine.relay import Relay, turn_of
 from dopatorch.engine.verdicts import MixesLearners, NeedsPython, Unfusable
 from dopatorch.errors import SettingError
 
@@ -66,14 +65,12 @@ def population_engine(program: Program, wanted: EngineName = "auto", threads: in
 
 def _examined(program: Program, wanted: EngineName, threads: int) -> Engine:
     """Raises a plain `Unfusable` only for a program whose learners can be stepped together eagerly."""
-    turn = turn_of(program)
-    examined = turn or program
-    for part in parts(examined):
+    for part in parts(program):
         if part.eager_only:
             raise (Unfusable if is_all_shipped(program) else NeedsPython)(part.eager_only)
-    on_cpu = examined
-    if not examined.phase.is_cpu:
-        on_cpu = moved(select(examined, range(min(3, len(program.phase)))), "cpu")
+    on_cpu = program
+    if not program.phase.is_cpu:
+        on_cpu = moved(select(program, range(min(3, len(program.phase)))), "cpu")
     recording = faithful_trace(on_cpu)
     require_independence(on_cpu, recording)
     if not program.phase.is_cpu:
@@ -86,4 +83,4 @@ def _examined(program: Program, wanted: EngineName, threads: int) -> Engine:
         raise Unfusable(recording.obstacles[0])
     if wanted == "auto" and (work := _matrix_work(recording)) > MATRIX_WORK:
         raise Unfusable(f"BLAS is quicker at a step's matrix products ({work:,} multiplications)")
-    return Relay(program, turn, recording) if turn else Fused(program, recording, threads)
+    return Fused(program, recording, threads)

@@ -9,7 +9,7 @@ from torch import Tensor
 from dopatorch.core.generators import Generators
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import select
-from dopatorch.engine.program import Phase, Program, Row, Rows, Sink
+from dopatorch.engine.program import Engine, Phase, Program, Row, Rows, Sink
 
 
 @contextlib.contextmanager
@@ -34,20 +34,20 @@ def _arrays(row: Row, chosen: Tensor | slice) -> Rows:
     return {name: column[chosen].cpu().numpy() for name, column in row.items()}
 
 
-class Eager:
+class Eager(Engine):
     """Steps the whole population at once."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-
     @torch.no_grad()
-    def advance(self, steps: int, sink: Sink | None = None) -> None:
+    def advance(self, steps: int, sink: Sink | None = None) -> int:
         program = self.program
+        taken = 0
         while steps and (running := program.phase != Phase.STOPPED).any():
             with only(program, running):
                 while steps and (program.phase != Phase.STOPPED).all():
                     self._step(sink)
                     steps -= 1
+                    taken += len(program.phase)
+        return taken
 
     def _step(self, sink: Sink | None) -> None:
         program = self.program
@@ -70,16 +70,17 @@ class Eager:
         return self.program.end_episode()
 
 
-class OneByOne:
+class OneByOne(Engine):
     """Gives each learner its own copy of the modules, so that they may branch and keep Python state."""
 
     def __init__(self, program: Program) -> None:
-        self.program = program
+        super().__init__(program)
         self.copies: dict[int, tuple[Program, Generators]] = {}
 
     @torch.no_grad()
-    def advance(self, steps: int, sink: Sink | None = None) -> None:
+    def advance(self, steps: int, sink: Sink | None = None) -> int:
         whole = learner_tensors(self.program)
+        taken = 0
         for k in (self.program.phase != Phase.STOPPED).nonzero()[:, 0].tolist():
             if k not in self.copies:
                 self.copies[k] = select(self.program, [k]), Generators(0)
@@ -87,6 +88,7 @@ class OneByOne:
             for name, tensor in learner_tensors(learner).items():
                 tensor.copy_(whole[name][k : k + 1])
             with generators.in_use():
-                Eager(learner).advance(steps, sink)
+                taken += Eager(learner).advance(steps, sink)
             for name, tensor in learner_tensors(learner).items():
                 whole[name][k : k + 1] = tensor
+        return taken

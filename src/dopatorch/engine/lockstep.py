@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_map
 from dopatorch.core.copying import storage
 from dopatorch.core.loops import Body
 from dopatorch.core.part import learner_tensors
-from dopatorch.engine.program import Phase, Program, Row, Rows, Sink
+from dopatorch.engine.program import Engine, Phase, Program, Row, Rows, Sink
 from dopatorch.engine.watch import OperatorMode, loops_go_to
 from dopatorch.rules.tensors import per_learner
 
@@ -68,9 +68,9 @@ def _unrolled(times: Tensor, body: Body, limit: int | None) -> None:
         body(torch.full_like(times, index))
 
 
-class Lockstep:
+class Lockstep(Engine):
     def __init__(self, program: Program) -> None:
-        self.program = program
+        super().__init__(program)
         self.windows: dict[tuple[int, ...], Callable[[], Window]] = {}
 
     def _call(self, phase: Phase, function: Callable[[], Row | None], whose: Tensor | slice) -> Row:
@@ -110,8 +110,9 @@ class Lockstep:
 
         return replay
 
-    def advance(self, steps: int, sink: Sink | None = None) -> None:
+    def advance(self, steps: int, sink: Sink | None = None) -> int:
         """Rounds `steps` up to whole windows."""
+        running = int((self.program.phase != Phase.STOPPED).sum())
         watched = self.program.watched.nonzero()[:, 0]
         if (key := tuple(watched.tolist())) not in self.windows:
             self.windows[key] = self._captured(watched)
@@ -120,6 +121,7 @@ class Lockstep:
             sink.add_episodes(_valid(list(episodes)))
         if sink and key:
             sink.add_steps(_valid([row for rows in step_rows for row in rows]))
+        return running * len(episodes) * WINDOW
 
 
 def _valid(rows: list[Row]) -> Rows:

@@ -51,6 +51,20 @@ class Sink(Protocol):
         """What `step` returned for watched learners."""
 
 
-class Engine(Protocol):
-    def advance(self, steps: int, sink: Sink | None = None) -> None:
-        """Take up to `steps` steps with each learner."""
+class Engine:
+    """Runs a program."""
+
+    name = "eager"
+    """As a run's summary gives it."""
+    compile_seconds = 0.0
+    """Spent on compiling since the engine was made."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    def advance(self, steps: int, sink: Sink | None = None) -> int:
+        """Take up to `steps` steps with each learner, and return how many all took together."""
+        raise NotImplementedError
+
+    def tune(self, steps: int, seconds_left: float, sink: Sink | None = None) -> None:
+        """Look for a quicker way to the same results before a chunk of `steps`, and advance if need be."""

@@ -9,12 +9,13 @@ from dopatorch.checks import Count, Index, validate
 from dopatorch.core import select
 from dopatorch.core.generators import Generators
 from dopatorch.core.population import precision, reseed
-from dopatorch.engine.choose import ONE_AT_A_TIME, population_engine
+from dopatorch.engine.choose import ONE_AT_A_TIME
 from dopatorch.engine.program import Engine, Phase, Rows
 from dopatorch.engine.simulation import Simulation
 from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.training.history import scalar_columns
 from dopatorch.training.individual import Individual, shared_state
+from dopatorch.training.relay import simulation_engine
 
 log = logging.getLogger(__name__)
 CHUNK = 10_000
@@ -58,7 +59,7 @@ def evaluate(learner: Simulation, episodes: Count = 100, seed: Index = 0) -> pd.
 
 def _engine(learner: Simulation, seed: int) -> Engine:
     try:
-        return population_engine(learner)
+        return simulation_engine(learner)
     except NeedsPython as reason:
         log.warning(ONE_AT_A_TIME, reason)
         return Individual(learner, Generators(~seed))  # no run has a seed below 0

@@ -57,11 +57,12 @@ class Individual(Eager):
         self.shared = shared
         self.before_episode: Inventory | None = None
 
-    def advance(self, steps: int, sink: Sink | None = None) -> None:
+    def advance(self, steps: int, sink: Sink | None = None) -> int:
         with self.generators.in_use():
-            super().advance(steps, sink)
+            taken = super().advance(steps, sink)
         if self.shared:
             require_unchanged(self.shared, "a step")
+        return taken
 
     def _begin_episode(self) -> None:
         if self.program.unlearning() is not None:

@@ -1,6 +1,7 @@
 """From a user's agent and task to a function that builds one learner at any grid point."""
 
 from collections.abc import Callable
+from typing import Any
 
 from torch import nn
 
@@ -28,7 +29,7 @@ def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> Recipe:
     _require_as_made("env", env)
     names = _agent_keys(agent)
     valid = [*names, *(f"env.{name}" for name in env.setting_names()), "max_steps"]
-    originals = nn.ModuleList([agent, env])
+    originals: Any = nn.ModuleList([agent, env])
     latest: dict[str, Env] = {}  # most grids leave the task alone, and a task can be slow to build
 
     def build(point: Point) -> Simulation:

@@ -4,6 +4,7 @@ import bisect
 import collections
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,8 +16,8 @@ import torch
 from dopatorch.core.generators import Generators
 from dopatorch.core.part import is_finite, parts
 from dopatorch.core.population import precision
-from dopatorch.engine.choose import ONE_AT_A_TIME, population_engine
-from dopatorch.engine.fused.runner import Fused
+from dopatorch.engine.choose import ONE_AT_A_TIME
+from dopatorch.engine.pace import Paced
 from dopatorch.engine.program import Engine, Phase
 from dopatorch.engine.simulation import Simulation
 from dopatorch.engine.verdicts import NeedsPython
@@ -26,11 +27,10 @@ from dopatorch.training.history import History
 from dopatorch.training.individual import Individual, individual, shared_state
 from dopatorch.training.plan import plan
 from dopatorch.training.recipe import Recipe
+from dopatorch.training.relay import simulation_engine
 from dopatorch.training.settings import Settings, doublings
 
 log = logging.getLogger(__name__)
-RACE_SHARE = 1 / 32  # of a chunk
-CHUNK_SECONDS = 0.25  # long enough to hide Python's share, short enough to stop promptly
 
 
 class Run:
@@ -56,8 +56,6 @@ class Run:
         """The number of episodes that the last whole stage ended at."""
         self.engine_name = ""
         self.compile_seconds = self.train_seconds = 0.0
-        self._speeds: dict[int, float] = collections.defaultdict(float)  # each cohort's steps per second
-        self._races: dict[int, float] = collections.defaultdict(float)  # when due, in seconds of training
         self._turn = 0
 
     @classmethod
@@ -91,17 +89,15 @@ class Run:
             for cohort in self.cohorts:
                 self._watch(cohort, True)
                 try:
-                    engines.append(population_engine(cohort, self.settings.engine, self.threads))
+                    engines.append(simulation_engine(cohort, self.settings.engine, self.threads))
                 except NeedsPython as reason:
                     reasons[str(reason)] = None
                     engines += self._individuals(cohort)
         for text in reasons:
             log.warning(ONE_AT_A_TIME, text)
-        self.cohorts = [getattr(engine, "whole", engine.program) for engine in engines]
+        self.cohorts = [engine.program for engine in engines]
         self.compile_seconds += time.perf_counter() - start
-        self.engine_name = "+".join(
-            sorted({"fused" if isinstance(each, Fused) else "eager" for each in engines})
-        )
+        self.engine_name = "+".join(sorted({engine.name for engine in engines}))
         return engines
 
     def _individuals(self, cohort: Simulation) -> list[Individual]:
@@ -141,53 +137,35 @@ class Run:
     def finished(self) -> bool:
         return self.reached == self.settings.episodes
 
+    @cached_property
+    def _paced(self) -> list[Paced]:
+        return [Paced(engine) for engine in self.engines]
+
     def advance(self, steps: int | None = None) -> None:
         """One chunk, of the next cohort in turn that has not finished the stage."""
-        engines = self.engines
-        self._consider_lanes()
+        paced = self._paced
         start = time.perf_counter()
+        compiling = 0.0
         goal = self.stages[bisect.bisect(self.stages, self.reached)]
         with self.environment():
             if (k := self._next_cohort(goal)) is not None:
-                cohort, self._turn = self.cohorts[k], k + 1
-                self._watch(cohort, self.recorded is None or self.reached in self.recorded)
-                running, before = int((cohort.phase != Phase.STOPPED).sum()), _steps(cohort)
-                chunk = max(1, int(self._speeds[k] * CHUNK_SECONDS / running))
-                if steps is None:
-                    self._race(k, int(chunk * RACE_SHARE))
-                engines[k].advance(steps or chunk, self.history)
-                self._speeds[k] = (_steps(cohort) - before) / (time.perf_counter() - start)
+                self._turn = k + 1
+                self._watch(self.cohorts[k], self.recorded is None or self.reached in self.recorded)
+                before = paced[k].engine.compile_seconds
+                paced[k].advance(self.history, self._steps_left(self.cohorts[k]), steps)
+                compiling = paced[k].engine.compile_seconds - before
             if self._next_cohort(goal) is None:
                 self.reached = goal
             for cohort in self.cohorts if self.finished else ():
                 cohort.overflowed |= ~is_finite(cohort, all_weights=True)
-        self.train_seconds += time.perf_counter() - start
+        self.compile_seconds += compiling
+        self.train_seconds += time.perf_counter() - start - compiling
 
-    def _consider_lanes(self) -> None:
-        start = time.perf_counter()
-        for k, (cohort, engine) in enumerate(zip(self.cohorts, self.engines)):
-            speed = self._speeds[k]
-            if (
-                isinstance(engine, Fused)
-                and engine.may_widen
-                and speed
-                and (done := int(cohort.episode.sum()))
-            ):
-                length, left = _steps(cohort) / done, len(cohort.episode) * self.settings.episodes - done
-                with self.environment():
-                    engine.widen(left * length / speed)
-        self.compile_seconds += time.perf_counter() - start
-
-    def _race(self, k: int, steps: int) -> None:
-        """Lanes speed up steps and slow down the ends of episodes, so the better choice changes with time."""
-        engine, due = self.engines[k], steps and self.train_seconds >= self._races[k]
-        if (
-            due
-            and isinstance(engine, Fused)
-            and "lanes" in engine.kernels
-            and engine.race(steps, self.history)
-        ):
-            self._races[k] = 2 * self.train_seconds + CHUNK_SECONDS
+    def _steps_left(self, cohort: Simulation) -> float:
+        """An estimate, from the length of the episodes so far. NaN before the first has ended."""
+        done = int(cohort.episode.sum())
+        left = len(cohort.episode) * self.settings.episodes - done
+        return left * _steps(cohort) / done if done else math.nan
 
     def _next_cohort(self, goal: int) -> int | None:
         for k in (turn % len(self.cohorts) for turn in range(self._turn, self._turn + len(self.cohorts))):

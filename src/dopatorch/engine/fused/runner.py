@@ -12,24 +12,43 @@ from dopatorch.engine.fused import kernel, native, queueing, schedule
 from dopatorch.engine.fused.layout import LANES
 from dopatorch.engine.fused.recording import Recording
 from dopatorch.engine.fused.workers import run_all, tape_for
-from dopatorch.engine.program import Phase, Program, Sink
+from dopatorch.engine.pace import CHUNK_SECONDS
+from dopatorch.engine.program import Engine, Phase, Program, Sink
 from dopatorch.engine.verdicts import Unfusable
 
 WORTH_COMPILING = 0.004  # seconds left in the run per operator, which takes a third of that to compile
+RACE_SHARE = 1 / 32  # of a chunk
 BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do
 
 
-class Fused:
+class Fused(Engine):
+    name = "fused"
+
     def __init__(self, program: Program, recording: Recording, threads: int = 1) -> None:
-        self.program, self.recording, self.threads = program, recording, threads
+        super().__init__(program)
+        self.recording = recording
+        self.threads = threads
         self.kernels: dict[kernel.Kind, native.Kernel] = {"plain": native.load(recording, "plain")}
         self._arguments = functools.cache(functools.partial(kernel.arguments, recording))
         self._load_watching()
-        self.may_widen, self.in_lanes = len(program.phase) >= 2 * LANES * threads, False
+        self.may_widen = len(program.phase) >= 2 * LANES * threads
+        self.in_lanes = False
+        self.seconds = 0.0
+        """Spent on running."""
+        self.race_due = 0.0
 
     def _load_watching(self) -> None:
         if "watching" not in self.kernels and self.program.watched.any():
             self.kernels["watching"] = native.load(self.recording, "watching")
+
+    def tune(self, steps: int, seconds_left: float, sink: Sink | None = None) -> None:
+        """Lanes speed up steps and slow down the ends of episodes, so the better choice changes with time."""
+        start = time.perf_counter()
+        self.widen(seconds_left)
+        self.compile_seconds += time.perf_counter() - start
+        trial = int(steps * RACE_SHARE)
+        if "lanes" in self.kernels and trial and self.seconds >= self.race_due and self.race(trial, sink):
+            self.race_due = 2 * self.seconds + CHUNK_SECONDS
 
     def widen(self, seconds_left: float = math.inf) -> None:
         """Step several learners at once from now on, if the run will repay compiling."""
@@ -51,9 +70,12 @@ class Fused:
         self.in_lanes = speeds[True] >= speeds[False] if decided else before
         return decided
 
-    def advance(self, steps: int, sink: Sink | None = None) -> None:
+    def advance(self, steps: int, sink: Sink | None = None) -> int:
+        start = time.perf_counter()
         self.locate()
-        self.run(steps, sink)
+        taken = self.run(steps, sink)
+        self.seconds += time.perf_counter() - start
+        return taken
 
     def locate(self) -> None:
         """Find the program's tensors, which may have been replaced since the last chunk."""

@@ -140,7 +140,7 @@ class Inventory:
             return True
         if isinstance(value, Tensor | np.ndarray):
             return self._visit_numbers(value, label)
-        if self._visit(type(value), label) or not is_transparent(type(value)):
+        if self._visit(type(value), label) or not is_transparent(value):
             self.records[id(value)].append(Sealed(label, value))
             self._visit(attributes(value).get("__wrapped__"), label)
             return True

@@ -92,7 +92,7 @@ class Holder:
 
     def _put(self, name: str, old: Any) -> None:
         """Past any `__setattr__` of the object's own."""
-        if isinstance(self.value, type) or name in fields(type(self.value)):
+        if isinstance(self.value, type) or name in fields(self.value):
             base: Any = type if isinstance(self.value, type) else object
             if old is MISSING:
                 base.__delattr__(self.value, name)
@@ -119,8 +119,8 @@ class Values:
 
     def __init__(self, label: str, value: np.ndarray | Tensor) -> None:
         self.label = label
-        self.value = value
-        self.numbers = value.detach().clone() if isinstance(value, Tensor) else value.copy()
+        self.value: Any = value
+        self.numbers: Any = value.detach().clone() if isinstance(value, Tensor) else value.copy()
 
     def changes(self) -> Iterator[str]:
         old, new = self.numbers, self.value

@@ -8,9 +8,10 @@ from dopatorch.agents.base import Agent, Signals
 from dopatorch.core import Discrete, Episode, Observation, Space, Transition, populate, repeat, state
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import with_state
-from dopatorch.engine.fused.recording import Recording
+from dopatorch.engine.choose import EngineName, population_engine
+from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.runner import Fused
-from dopatorch.engine.program import Phase, Program, Row, Sink
+from dopatorch.engine.program import Engine, Phase, Program, Row, Sink
 from dopatorch.engine.simulation import Simulation
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.external import External
@@ -99,18 +100,33 @@ def turn_of(program: Program) -> Turn | None:
     return turn
 
 
-class Relay(Fused):
-    def __init__(self, whole: Program, turn: Turn, recording: Recording) -> None:
-        super().__init__(turn, recording)
-        self.whole, self.turn, self.may_widen = whole, turn, False
+def simulation_engine(simulation: Simulation, wanted: EngineName = "auto", threads: int = 1) -> Engine:
+    """`population_engine`, which sees only the agent's side if the environments are Python objects."""
+    turn = turn_of(simulation)
+    if turn is None:
+        return population_engine(simulation, wanted, threads)
+    engine = population_engine(turn, wanted)
+    return Relay(simulation, turn, engine) if isinstance(engine, Fused) else Eager(simulation)
 
-    def advance(self, steps: int, sink: Sink | None = None) -> None:
-        env: External = self.whole.env  # type: ignore[assignment]
+
+class Relay(Engine):
+    name = "fused"
+    program: Simulation
+
+    def __init__(self, simulation: Simulation, turn: Turn, fused: Fused) -> None:
+        super().__init__(simulation)
+        self.turn = turn
+        self.fused = fused
+
+    def advance(self, steps: int, sink: Sink | None = None) -> int:
+        env: External = self.program.env  # type: ignore[assignment]
         inbox = {name: x.numpy() for name, x in learner_tensors(self.turn.simulation.env).items()}
         actions = learner_tensors(self.turn.simulation.agent)["action"].numpy()
-        phase, turn_phase = self.whole.phase.numpy(), self.turn.phase.numpy()
-        self.turn.watched.copy_(self.whole.watched)
-        self.locate()
+        phase = self.program.phase.numpy()
+        turn_phase = self.turn.phase.numpy()
+        self.turn.watched.copy_(self.program.watched)
+        self.fused.locate()
+        taken = 0
         for _ in range(steps):
             if (phase == Phase.STOPPED).all():
                 break
@@ -120,4 +136,6 @@ class Relay(Fused):
                 for name, values in env.move(stepping, actions[stepping])._asdict().items():
                     inbox[name][stepping] = values
             turn_phase[:] = phase
-            self.run(1, sink)
+            taken += int((phase != Phase.STOPPED).sum())
+            self.fused.run(1, sink)
+        return taken

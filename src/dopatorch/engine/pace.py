@@ -1,0 +1,29 @@
+"""Cuts an engine's work into chunks of about equal time."""
+
+import math
+import time
+
+from dopatorch.engine.program import Engine, Phase, Sink
+
+CHUNK_SECONDS = 0.25  # long enough to hide Python's share, short enough to stop promptly
+
+
+class Paced:
+    """Sizes each chunk by the speed of the last one."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.speed = 0.0
+        """Steps per second, of all learners together."""
+
+    def advance(self, sink: Sink | None, steps_left: float = math.nan, steps: int | None = None) -> None:
+        """Run one chunk, or exactly `steps`. `steps_left` estimates the work of the whole run from here."""
+        running = int((self.engine.program.phase != Phase.STOPPED).sum())
+        if steps is None:
+            steps = max(1, int(self.speed * CHUNK_SECONDS / running))
+            if self.speed:
+                self.engine.tune(steps, steps_left / self.speed, sink)
+        start = time.perf_counter()
+        taken = self.engine.advance(steps, sink)
+        if taken:
+            self.speed = taken / (time.perf_counter() - start)
