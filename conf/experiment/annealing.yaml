@@ -12,8 +12,7 @@ conditions:
   ε annealed from 1: [policy.epsilon=1.0, policy.schedule.kind=exponential]
 tuned:
   agent:
-    sarsa: &averaging {alpha: 1.0, visit_power: 1.0}
-    q_learning: *averaging
+    action_value: {alpha: 1.0, visit_power: 1.0}
 
 measures:
   - basic.performance

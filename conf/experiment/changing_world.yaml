@@ -19,8 +19,7 @@ tuned:
       change_at: 100
       new_goal: [4, 0]
   agent:
-    sarsa: &learner {alpha: 0.5, gamma: 0.9}
-    q_learning: *learner
+    action_value: {alpha: 0.5, gamma: 0.9}
 
 measures:
   - basic.performance: {column: steps}

@@ -9,8 +9,7 @@ episodes: 500
 
 tuned:
   agent:
-    sarsa: {alpha: 0.5, gamma: 1.0}
-    q_learning: {alpha: 0.5, gamma: 1.0}
+    action_value: {alpha: 0.5, gamma: 1.0}
 
 measures:
   - basic.performance: {last: 400}

@@ -27,12 +27,11 @@ tuned:
       step_reward: 0.0
       goal_reward: 1.0
   agent:
-    sarsa: &learner
+    action_value:
       alpha: 0.1
       gamma: 0.9
       update: toward_target
       value: {normalise: true}
-    q_learning: *learner
   features:
     coarse: {per_side: 4, radius: 2.5, extra: [[4.5, 4.5]]}
 

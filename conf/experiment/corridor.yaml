@@ -9,15 +9,15 @@ episodes: 1000
 
 tuned:
   agent:
-    reinforce:
-      alpha: 0.001953125 # 2^-9
+    policy_gradient:
       alpha_v: 0.015625 # 2^-6
       gamma: 1.0
       actor: &mostly_left # Pr(right) starts at 0.05, and stays between 0.05 and 0.95
         _target_: dopatorch.nn.Restrained
         first: [[1.4722195, -1.4722195]]
         bound: 1.4722195
-    natural_gradient: {alpha: 0.01, alpha_v: 0.015625, gamma: 1.0, actor: *mostly_left}
+    reinforce: {alpha: 0.001953125} # 2^-9
+    natural_gradient: {alpha: 0.01}
     episodic_nac: {alpha_theta: 0.01, gamma: 1.0, actor: *mostly_left}
 
 figures:

@@ -14,8 +14,7 @@ tuned:
   env:
     lattice: {dimensions: 1}
   agent:
-    sarsa: &learner {trace: replacing}
-    q_learning: *learner
+    action_value: {trace: replacing}
 
 measures:
   - basic.performance: {column: steps}

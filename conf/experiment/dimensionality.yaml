@@ -11,8 +11,7 @@ grid:
   env.dimensions: [1, 2, 3, 4, 5]
 tuned:
   agent:
-    sarsa: &learner {alpha: 0.5}
-    q_learning: *learner
+    action_value: {alpha: 0.5}
 
 measures:
   - basic.performance: {column: steps}

@@ -11,10 +11,7 @@ conditions:
   Double Q-learning: [agent=double_q]
 tuned:
   agent:
-    sarsa: &learner {gamma: 1.0}
-    expected_sarsa: *learner
-    q_learning: *learner
-    double_q: *learner
+    action_value: {gamma: 1.0}
 
 measures:
   - basic.performance: {column: left, last: 20}

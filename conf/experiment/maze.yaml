@@ -8,10 +8,7 @@ seeds: 20
 
 tuned:
   agent:
-    sarsa: &learner {alpha: 0.5, gamma: 1.0}
-    expected_sarsa: *learner
-    q_learning: *learner
-    double_q: *learner
+    action_value: {alpha: 0.5, gamma: 1.0}
 
 measures: [basic.performance, finite.greedy_return]
 figures:

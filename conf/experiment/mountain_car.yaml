@@ -10,10 +10,7 @@ episodes: 500
 
 tuned:
   agent:
-    sarsa: &learner {alpha: 0.0625, gamma: 1.0}
-    expected_sarsa: *learner
-    q_learning: *learner
-    double_q: *learner
+    action_value: {alpha: 0.0625, gamma: 1.0}
   policy:
     epsilon_greedy: {epsilon: 0.0} # values that start too high are enough to explore
 

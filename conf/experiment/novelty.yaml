@@ -14,8 +14,7 @@ conditions:
 
 tuned:
   agent:
-    novelty:
-      learner: {alpha: 0.5}
+    action_value: {alpha: 0.5}
   env:
     maze: {step_reward: 0.0, goal_reward: 1.0}
 

@@ -14,8 +14,7 @@ tuned:
     maze:
       text: ["S......", "######.", ".......", ".######", "......G"]
   agent:
-    sarsa: &learner {alpha: 0.3, gamma: 0.98}
-    q_learning: *learner
+    action_value: {alpha: 0.3, gamma: 0.98}
 
 measures:
   - basic.performance: {column: steps}

@@ -12,8 +12,9 @@ conditions:
   Monte Carlo: [agent=monte_carlo]
 tuned:
   agent:
-    td: {alpha: 0.05, gamma: 1.0, value: {initial: 0.5}}
-    monte_carlo: {alpha: 0.03, gamma: 1.0, value: {initial: 0.5}}
+    prediction: {gamma: 1.0, value: {initial: 0.5}}
+    td: {alpha: 0.05}
+    monte_carlo: {alpha: 0.03}
 
 measures: [finite.value_error]
 objective: {measure: value_error, direction: minimize}

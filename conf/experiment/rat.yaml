@@ -11,12 +11,11 @@ episodes: 300
 
 tuned:
   agent:
-    sarsa: &rat
+    action_value:
       alpha: 0.7
       gamma: 0.7
       update: toward_target
       value: {normalise: true}
-    q_learning: *rat
   features:
     table: {side: 6.0}
 

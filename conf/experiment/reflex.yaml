@@ -13,13 +13,10 @@ conditions:
 
 tuned:
   agent:
-    ico: &loop
+    correlation:
       mu: 1.0
       reflex: 0.5
       filter: {_target_: dopatorch.nn.Cascade, rate: 0.2}
-    iso: *loop
-    iso3: *loop
-    hebb: *loop
 
 measures:
   - basic.performance: {column: energy, last: 1}

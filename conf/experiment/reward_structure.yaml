@@ -23,8 +23,7 @@ tuned:
         - ..........G
       step_reward: 0.0
   agent:
-    sarsa: &learner {alpha: 0.3, gamma: 0.9}
-    q_learning: *learner
+    action_value: {alpha: 0.3, gamma: 0.9}
 
 measures:
   - basic.performance: {column: steps}

@@ -13,10 +13,7 @@ conditions:
   Q-learning: [agent=q_learning]
 tuned:
   agent:
-    sarsa: &learner {alpha: 0.5, gamma: 1.0}
-    expected_sarsa: *learner
-    q_learning: *learner
-    double_q: *learner
+    action_value: {alpha: 0.5, gamma: 1.0}
 
 measures:
   - basic.performance: {last: 400}

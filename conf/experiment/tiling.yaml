@@ -14,8 +14,7 @@ conditions:
   Eight grids, 8×8: [features=tiles, agent.alpha=0.0625]
 tuned:
   agent:
-    sarsa: &learner {gamma: 1.0}
-    q_learning: *learner
+    action_value: {gamma: 1.0}
   policy:
     epsilon_greedy: {epsilon: 0.0}
 

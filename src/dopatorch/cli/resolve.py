@@ -8,7 +8,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
@@ -16,9 +16,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dopatorch.cli import GROUPS
 from dopatorch.cli.hydra_app import Composer
+from dopatorch.cli.tuning import Tuning, leaves
 from dopatorch.errors import SettingError, Unknown
 from dopatorch.training.blueprint import Blueprint, Variant
-from dopatorch.training.grid import axes, points
+from dopatorch.training.grid import axes, points, short_key
 from dopatorch.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -37,62 +38,54 @@ def _set_keys(overrides: Iterable[str]) -> set[str]:
     for override in overrides:
         value = OverridesParser.create().parse_override(override).value()
         key = key_of(override)
-        given |= {k for k, x in _leaves(value, key) if x != {}} if isinstance(value, dict) else {key}
+        given |= {k for k, x in leaves(value, key) if x != {}} if isinstance(value, dict) else {key}
     return given
 
 
-def tuned_config(compose: Composer, overrides: Sequence[str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The whole config, and the option chosen from each group.
+class Request(Blueprint):
+    """The blueprint of a command, which knows who chose what. Keys are in their short spelling."""
 
-    An experiment's `tuned.GROUP.OPTION` goes between that option's defaults and the command line.
-    """
-    config, given = compose(overrides), _set_keys(overrides)
+    typed: set[str]
+    """The keys that the command line sets, as a value, in a grid or through `tuned`."""
+    filed: set[str]
+    """Those that the experiment tunes or varies."""
+
+
+class Tuned(NamedTuple):
+    config: dict[str, Any]
+    choices: dict[str, str]
+    """The option chosen from each group."""
+    sources: dict[str, str]
+    """For each key that was tuned, the key under `tuned` that its value came from."""
+
+
+def tuned_config(compose: Composer, overrides: Sequence[str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The whole config, and the option chosen from each group."""
+    return _tuned(compose, overrides)[:2]
+
+
+def _tuned(compose: Composer, overrides: Sequence[str]) -> Tuned:
+    config = compose(overrides)
     choices = {k: v for k, v in config.hydra.runtime.choices.items() if k in (*GROUPS, "experiment") and v}
     OmegaConf.set_struct(config, False)
     try:
-        tuned: Any = OmegaConf.to_container(OmegaConf.create(config.get("tuned") or {}))
-        for group in tuned.keys() - set(GROUPS):
-            raise Unknown("group under tuned", group, GROUPS)
-        for group, options in tuned.items():
-            for key, value in _leaves(options.get(choices.get(group)) or {}, group):
-                if isinstance(value, dict):
-                    value = _only_given(config, key, given)
-                if not any(f"{key}.".startswith(f"{each}.") for each in given - {group}):
-                    OmegaConf.update(config, key, value, merge=False, force_add=True)
-        for key in sorted(each.removesuffix("._target_") for each in given if each.endswith("._target_")):
-            OmegaConf.update(config, key, _only_given(config, key, given), merge=False, force_add=True)
+        sources = Tuning(compose, config, _set_keys(overrides)).apply()
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         plain: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
         raise SettingError(str(error).splitlines()[0]) from None
-    for key in plain.keys() - set(TOP_LEVEL):
-        raise Unknown("setting", key, TOP_LEVEL)
-    return plain, choices
-
-
-def _only_given(config: Any, key: str, given: set[str]) -> dict[str, Any]:
-    """For another class than the default: of the settings under `key`, those of the command line."""
-    old = OmegaConf.select(config, key) or {}
-    return {name: old[name] for name in old if any(f"{x}.".startswith(f"{key}.{name}.") for x in given)}
-
-
-def _leaves(config: dict[str, Any], prefix: str) -> Iterable[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict) and value:
-            if "_target_" in value:  # another class, to which the default's settings do not apply
-                yield f"{prefix}.{key}", {}
-            yield from _leaves(value, f"{prefix}.{key}")
-        else:
-            yield f"{prefix}.{key}", value
+    if unknown := plain.keys() - set(TOP_LEVEL):
+        raise Unknown("setting", min(unknown), TOP_LEVEL)
+    return Tuned(plain, choices, sources)
 
 
 def _grid(config: dict[str, Any], given: set[str]) -> dict[str, Any]:
     if not isinstance(config["grid"], dict | None):
         raise SettingError("grid must map settings to lists of values, as in +grid.agent.alpha=[0.1,0.5]")
     grid = axes(config["grid"])
-    for key in grid.keys() & given:
+    for key in [key for key in grid if short_key(key) in given]:
         if any(f"{each}.".startswith(f"grid.{key}.") for each in given):
-            raise SettingError(f"{key} is given both as a value and as a grid")
+            raise SettingError(f"{short_key(key)} is given both as a value and as a grid")
         log.warning("%s is set on the command line, so the experiment's grid over it is dropped.", key)
         del grid[key]
     return grid
@@ -108,7 +101,7 @@ def _conditions(config: dict[str, Any], grid: dict[str, Any], given: set[str]) -
     if "condition" in grid:
         conditions = {str(name): conditions[str(name)] for name in grid.pop("condition")}
     varied = _set_keys(itertools.chain(*conditions.values()))
-    if clash := sorted(varied & (given | grid.keys())):
+    if clash := sorted(varied & (given | set(map(short_key, grid)))):
         if varied - set(clash):
             raise SettingError(
                 f"the experiment's conditions set {clash[0]}, among other things; "
@@ -140,10 +133,11 @@ def _remembering(compose: Composer) -> Composer:
     return lambda overrides: cached(tuple(overrides))
 
 
-def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
+def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
     overrides = [each for each in overrides if not key_of(each).startswith("hydra")]
     compose = _remembering(compose)
-    base = config, choices = tuned_config(compose, overrides)
+    base = _tuned(compose, overrides)
+    config = base.config
     given = _set_keys(overrides)
     grid = _grid(config, given)
     conditions = _conditions(config, grid, given)
@@ -155,6 +149,7 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
         for when in [{k: point[k] for k in point if k in structural}]
     }
     variants = []
+    reached: dict[str, str] = {}  # by each key under `tuned`
     for when in whens.values():
         values = (
             f"{k}={x}" if k in GROUPS else f"++{k}={json.dumps(x)}"
@@ -162,7 +157,8 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
             if k != "condition"
         )
         extra = [*conditions.get(when.get("condition", ""), ()), *values]
-        own, picked = tuned_config(compose, [*extra, *overrides]) if extra else base
+        own, picked, sources = _tuned(compose, [*extra, *overrides]) if extra else base
+        reached |= {source: key for key, source in sources.items() if key not in map(short_key, grid)}
         for key in (key for key in SETTINGS if own[key] != config[key]):
             raise SettingError(f"a condition sets {key}, which must be the same throughout a run")
         inner = {group: own[group] for group in ("features", "policy") if own.get(group)}
@@ -170,11 +166,32 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Blueprint:
             raise SettingError(f"agent.{group} would be ignored; it is set as {group}.KEY=VALUE")
         picked = {group: picked[group] for group in GROUPS if group in picked}
         variants.append(Variant(when, picked, own["agent"] | inner, own["env"]))
-    return Blueprint(
-        experiment=choices.get("experiment", "run"),
+    request = Request(
+        experiment=base.choices.get("experiment", "run"),
         settings={key: config[key] for key in SETTINGS} | {"grid": grid},
         variants=variants,
         overrides=overrides,
         origin=os.getcwd(),
         **{key: config[key] for key in ANALYSIS},
     )
+    request.typed = {short_key(_meant(key, reached)) for key in given - _removed(overrides)}
+    varied = _set_keys(itertools.chain(*conditions.values()))
+    request.filed = {short_key(key) for key in (*reached.values(), *varied, *grid)}
+    return request
+
+
+def _removed(overrides: Iterable[str]) -> set[str]:
+    """The keys that overrides take away, by `~` or with null."""
+    return {key_of(each) for each in overrides if each.startswith("~") or each.endswith("=null")}
+
+
+def _meant(key: str, reached: dict[str, str]) -> str:
+    """The setting that a key of the command line stands for."""
+    if not key.startswith("tuned."):
+        return key.removeprefix("grid.")
+    if key not in reached:
+        raise SettingError(
+            f"{key} would have no effect: it needs a run that uses that option, "
+            "and sets that value in no other way"
+        )
+    return reached[key]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,6 +15,16 @@ MAX_POINTS = 1_000_000
 SPACED: dict[str, Any] = {"linear": np.linspace, "log": np.geomspace}
 SAMPLED = ("uniform", "log_uniform")
 Point = dict[str, Any]
+
+
+def short_key(key: str) -> str:
+    """The usual spelling of a key: `policy.epsilon` for `agent.policy.epsilon`."""
+    return re.sub(r"^agent\.(learner\.)*(?=(policy|features)(\.|$))", "", key)
+
+
+def lies_in(key: str, outer: str) -> bool:
+    """Whether a dotted key is `outer`, or names something within it."""
+    return f"{key}.".startswith(f"{outer}.")
 
 
 def axes(grid: Mapping[str, Any] | None, prefix: str = "") -> dict[str, Any]:
