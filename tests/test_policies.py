@@ -131,5 +131,5 @@ def test_schedules(kind, left):
     ],
 )
 def test_the_ends_of_each_range_work(grid):
-    results = dopatorch.train(Sarsa(trace="replacing"), Cliff(), episodes=3, max_steps=20, grid=grid)
+    results = dopatorch.train(Sarsa(lam=0.5, trace="replacing"), Cliff(), episodes=3, max_steps=20, grid=grid)
     assert (results.learners.status == "finished").all()

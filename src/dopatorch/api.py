@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dopatorch.agents import Agent
 from dopatorch.envs import Env
+from dopatorch.training.effects import require_effects
 from dopatorch.training.evaluate import evaluate as evaluate
 from dopatorch.training.recipe import recipe
 from dopatorch.training.results import Results
@@ -22,6 +23,7 @@ def train(agent: Agent, env: Env, **settings: Any) -> Results:
     `dtype`, `device`, `engine` and `threads`.
     """
     run = Run.checked(recipe(agent, env, settings.get("max_steps")), **settings)
+    require_effects(run)
     run.finish()
     return Results(run)
 
@@ -32,12 +34,14 @@ def experiment(name: str, *overrides: str) -> Results:
     The experiment's measures are columns of the result's `learners`.
     """
     from dopatorch.analysis.evaluation import Analysis  # `train` needs neither these nor Hydra
+    from dopatorch.cli.effects import check_run
     from dopatorch.cli.hydra_app import composer
     from dopatorch.cli.resolve import resolve
     from dopatorch.training.assemble import assemble
 
     blueprint = resolve(composer("config"), [f"experiment={name}", *overrides])
     analysis, run = Analysis(blueprint), assemble(blueprint)
+    check_run(blueprint, run)
     run.finish()
     return analysis.evaluate(Results(run)).results
 

@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
@@ -17,6 +17,26 @@ Fraction = Annotated[Real, Field(ge=0, le=1)]
 Index = Annotated[int, Field(ge=0, lt=2**62, strict=True)]
 Count = Annotated[Index, Field(ge=1)]
 Point = tuple[Real, Real]
+
+Idle = Iterator[tuple[str, str]]
+"""What a built part's `idle_settings(scope)` yields: the names of settings that the run would never use,
+separated by spaces, and what they need in order to have an effect."""
+
+
+class Scope(NamedTuple):
+    """What a part must know of a run to tell which of its settings are idle."""
+
+    episodes: int
+    max_steps: int
+    single_step: bool
+    """Whether the task ends after one action."""
+    single_action: bool
+    """Whether it leaves no choice."""
+
+    def misses(self, name: str, episode: int | None) -> Idle:
+        """Yields the setting `name` if it takes hold in an episode, counted from 0, that is never reached."""
+        if episode is not None and episode >= self.episodes:
+            yield name, f"a run of more than {episode} episodes, and this one has {self.episodes}"
 
 
 @functools.cache

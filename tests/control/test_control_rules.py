@@ -223,7 +223,8 @@ def random_mdp(seed):
 @pytest.mark.parametrize("kind", [Sarsa, ExpectedSarsa, QLearning, DoubleQ, TD, MonteCarlo])
 def test_learners_approach_the_exact_solution_of_random_mdps(kind):
     """Off-policy learners reach Q*, and on-policy ones the values of the policy that they end with."""
-    agent = kind(policy=EpsilonGreedy(0.5), alpha=1.0, gamma=0.8, visit_power=0.8)
+    policy = None if kind in (TD, MonteCarlo) else EpsilonGreedy(0.5)  # a predictor's odds are all equal
+    agent = kind(policy=policy, alpha=1.0, gamma=0.8, visit_power=0.8)
     for env in map(random_mdp, range(2)):
         survey = Survey(dopatorch.train(agent, env, episodes=60_000, engine="fused").learner(0))
         own = exact.evaluate_policy(env.model, survey.policies()[0], 0.8)

@@ -8,6 +8,7 @@ from torch import Tensor
 from dopatorch.agents.base import Planner, PolicyAgent, Signals, Situation
 from dopatorch.agents.remedies import PathLimit, WeightDecay
 from dopatorch.agents.requirements import require_preference_per_action
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Episode,
     Fraction,
@@ -66,7 +67,8 @@ class ActionValueAgent(PolicyAgent):
         self.decay, self.visit_power = WeightDecay(decay) if decay < 1 else None, visit_power
         if self.toward_target and (lam > 0 or not isinstance(self.value, Linear)):
             raise SettingError(
-                "update=toward_target takes neither traces nor a network; use update=semi_gradient"
+                "update=toward_target takes neither traces nor a network; "
+                "use update=semi_gradient, or lam=0 and a linear value"
             )
 
     def build(self, task: Task) -> None:
@@ -81,6 +83,12 @@ class ActionValueAgent(PolicyAgent):
         example = self.value.eligibility(self.features.blank(), torch.tensor([0]))
         self.trace = make_trace(float(self.gamma * self.lam), example, self.value.weight, self.trace_kind)
         self.path_limit = PathLimit(self.first_limit, self.value.weight) if self.first_limit else None
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        yield from self.schedule.idle_with("alpha", self.alpha)
+        if scope.single_step:
+            yield "path_limit", "a task whose episodes have more than one step"
 
     def preferences(self, code: Code) -> Tensor:
         return self.value(code)

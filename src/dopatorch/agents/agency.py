@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import Agent, Signals
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Discrete,
     Episode,
@@ -44,6 +45,10 @@ class Agency(Agent):
         if task.observations != Discrete(2) or self.policy.inputs < 2:
             raise SettingError("Agency needs a light to see and at least two actions, as in env=light_box")
         self.expectation, self.preference = (weights(torch.zeros(self.policy.inputs)) for _ in range(2))
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.beta == 0:
+            yield "decay", "beta above 0"
 
     def begin_episode(self, observation: Observation) -> None:
         self.policy.begin_episode()

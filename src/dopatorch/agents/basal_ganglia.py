@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.agents.requirements import require_preference_per_action
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Episode, NonNegative, Observation, Task, Transition, hyper, repeat, state
 from dopatorch.core.stimuli import Moment, Stimuli
 from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy
@@ -72,6 +73,11 @@ class BasalGanglia(PolicyAgent):
         self.cortex.build(self.features.blank(), longest)
         self.rewards, self.t, self.late = DelayLine(torch.zeros(1), longest), state(0), late
         self.pending = state(torch.zeros_like(self.striosomes.weight[0])) if self.deferred else None
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        if not self.in_trials:
+            yield "recorder", "env=conditioning"
 
     def preferences(self, code: Code) -> Tensor:
         return self.actor(code)

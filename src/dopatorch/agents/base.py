@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Episode, Latch, Observation, Part, Task, Transition, state
 from dopatorch.nn.features import Code, Features
 from dopatorch.nn.policies import Policy
@@ -56,6 +57,20 @@ class PolicyAgent(Agent):
         self.policy.build(task)
         legal = torch.ones(1, self.policy.inputs, dtype=torch.bool) if task.masks_actions else None
         self.here = Latch[Situation](Situation(self.features.blank(), legal))
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if scope.single_step:
+            yield "lam trace discount_updates", "a task whose episodes have more than one step"
+        if scope.single_step and self.settings.get("gamma") not in (0, 1):  # those two only say what is so
+            yield "gamma", "a task whose episodes have more than one step"
+        if self.settings.get("lam") == 0:
+            yield "trace", "lam above 0"
+        if self.settings.get("gamma") == 0:
+            yield "lam trace", "gamma above 0"
+        if self.settings.get("gamma") == 1:
+            yield "discount_updates", "gamma below 1"
+        if scope.single_action:
+            yield "policy actor beta", "a task with more than one action"
 
     def preferences(self, code: Code) -> Tensor:
         """What the policy chooses by, (learners, actions)."""

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import Agent, Signals
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Box,
     Episode,
@@ -65,6 +66,14 @@ class Correlator(Agent):
     @property
     def w(self) -> Tensor:
         return torch.cat([self.reflex[:, None], self.weight], 1)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if not isinstance(self, ISO):
+            yield "total_derivative", "agent=iso or agent=iso3"
+        if not isinstance(self, ISO3):
+            yield "env.relevance", "agent=iso3"
+        if isinstance(self, Hebb):
+            yield "midpoint", "a differential rule, such as agent=iso"
 
     def correlation(self, before: Tensor, u: Tensor, relevance: Tensor) -> Tensor:
         """The rule, for all inputs. `self.v` is still the step's first output."""

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from dopatorch.agents.base import Signals, Situation
 from dopatorch.agents.policy_gradient import GradientFollower, weight_score
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Count,
     Episode,
@@ -72,6 +73,10 @@ class LeastSquaresNac(GradientFollower):
         # Transposed, so that a step adds to whole rows. An overflow shows in the solution.
         self.a_transposed = weights(torch.zeros(self.size, self.size), finite=False)
         self.b, self.solution = weights(torch.zeros(self.size)), weights(torch.zeros(self.size))
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        yield from scope.misses("batch", int(self.batches.size) - 1)
 
     @property
     def w(self) -> Tensor:

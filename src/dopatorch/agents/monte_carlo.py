@@ -8,6 +8,7 @@ from torch import Tensor
 from dopatorch.agents.base import Signals, Situation
 from dopatorch.agents.prediction import Odds, Predictor
 from dopatorch.agents.returns import sum_returns
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Episode, Fraction, NonNegative, Task, Transition, state
 from dopatorch.errors import SettingError
 from dopatorch.nn import Approximator, Code, Features, Policy, Schedule
@@ -57,6 +58,11 @@ class MonteCarlo(Predictor):
         self.memory, self.number = Memory[Visit](example, task.max_steps), state(1)
         # The number of the episode that last visited each state, so that nothing needs clearing.
         self.seen = state(torch.zeros(task.observations.size, dtype=torch.int64)) if self.first_only else None  # type: ignore[union-attr]
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        if scope.single_step:
+            yield "visits", "a task whose episodes have more than one step"
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         counted = torch.ones_like(transition.terminated)

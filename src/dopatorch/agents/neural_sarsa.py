@@ -126,7 +126,10 @@ class NeuralSarsa(Planner):
                 f"within two successive visits, and last at most one, of {timing.period} ticks"
             )
         if check_timing and (fault := timing.fault()):
-            raise SettingError(f"this timing gives {fault} (check_timing=false runs it anyway)")
+            raise SettingError(
+                f"this timing gives {fault} (change duration, gap, theta, offset or length; "
+                "check_timing=false runs it anyway)"
+            )
         self.value, self.neuron, self.shared_gate = Linear(initial), Neuron(timing, mu), gate == "global"
         self.first = state(True)
         # The rest is for analysis. Learning reads none of it.

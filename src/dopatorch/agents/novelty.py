@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import Agent, Signals
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Episode, Fraction, Observation, Real, Task, Transition, hyper, state
 from dopatorch.core.stimuli import Stimuli
 from dopatorch.errors import BadValue
@@ -52,6 +53,10 @@ class Novelty(Agent):
         self.places = self.settings["places"] or (SerialCompound(length=1) if in_trials else OneHot())
         self.places.build(task.observations)
         self.newness.build(self.places, 1)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.bonus == 0:
+            yield "decay kind places", "a bonus other than 0"
 
     def _visit(self, observation: Observation) -> Tensor:
         """n(s), which then fades."""

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import Agent, Signals
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Episode, Fraction, NonNegative, Observation, Real, Task, Transition, hyper, state
 from dopatorch.core.stimuli import Moment, stimuli_of
 from dopatorch.nn import Approximator, Features, Linear
@@ -74,6 +75,10 @@ class NeuronalTD(Pavlovian):
         example = self.value.eligibility(self.features.blank())
         self.trace = make_trace(float(self.gamma * self.lam), example, self.value.weight)
         self.last_state = state([0] * stimuli.dimensions)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.gamma == 0:
+            yield "lam", "gamma above 0"
 
     def begin_episode(self, observation: Observation) -> None:
         super().begin_episode(observation)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.agents.requirements import require_preference_per_action
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Discrete,
     Fraction,
@@ -75,6 +76,12 @@ class Predictor(PolicyAgent):
         )
         self.visits = Visits(self.visit_power, self.value.weight) if self.visit_power else None
         self.finite, self.place = isinstance(task.observations, Discrete), state(0)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        yield from self.schedule.idle_with("alpha", self.alpha)
+        if not self.policy.remembers and (self.log_odds == self.log_odds[:, :1]).all():
+            yield "policy", "agent.odds that differ between the actions"
 
     def preferences(self, code: Code) -> Tensor:
         return _row(self.log_odds, self.place)

@@ -9,6 +9,7 @@ from torch import Tensor
 from dopatorch.agents.base import Signals, Situation
 from dopatorch.agents.policy_gradient import GradientFollower, preference_score
 from dopatorch.agents.returns import sum_returns
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Count,
     Episode,
@@ -71,6 +72,12 @@ class Reinforce(GradientFollower):
         super().build(task)
         example = Step(self.features.blank(), torch.zeros(1, self.policy.inputs), *torch.zeros(2, 1))
         self.memory = Memory[Step](example, int(self.batches.size) * task.max_steps)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        yield from scope.misses("batch", int(self.batches.size) - 1)
+        if not self.baseline:
+            yield "alpha_v value", "baseline=true"
 
     def state_value(self, situation: Situation) -> Tensor:
         return self._baseline(situation.code)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dopatorch.agents.action_value import QLearning
 from dopatorch.agents.base import Signals, Situation
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Fraction, Index, NonNegative, Part, Stream, Task, Transition, state, weights
 from dopatorch.errors import BadValue
 from dopatorch.nn import Features, Policy, Schedule
@@ -91,6 +92,15 @@ class DQN(QLearning):
         phi, flags = torch.zeros(self.features.size), torch.zeros(self.value.outputs, dtype=torch.bool)
         self.memory = Memory(self.capacity, Experience(phi, torch.tensor(0), phi[0], phi, flags, flags[0]))
         self.target = weights(self.value.weight[0])
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        if self.batch == 1:
+            yield "capacity", "batch above 1"
+        if self.refresh == 1:
+            yield "double", "refresh above 1"
+        if scope.single_step:
+            yield "refresh double", "a task whose episodes have more than one step"
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         due = self.memory.count % self.refresh == 0

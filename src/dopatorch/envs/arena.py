@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Discrete,
     Fraction,
@@ -79,6 +80,15 @@ class Arena(Env):
                     "start", f" has the point {point}, with no room for a step of {step_length[1]:g}"
                 )
         self.goals = Goals(goals, reward) if goals else None
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        goals = self.settings.get("goals", ())
+        if self.settings.get("outline"):
+            yield "size", "outline=null"
+        if all(goal.reward is not None for goal in goals):
+            yield "reward", "a goal that names no reward of its own"
+        if self.goals:
+            yield from scope.misses("moves goals", int(self.goals.stages[-1]))
 
     def _free_directions(self, position: Tensor) -> Tensor:
         here = position[..., None]
@@ -179,6 +189,11 @@ class WaterMaze(Arena):
         self.max_steps = max(1, round(time_limit / time_step))
         self.momentum, self.time_step = hyper(momentum), hyper(time_step)
         self.heading, self.steps = state((1.0, 0.0)), state(0)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        if scope.max_steps != self.max_steps:
+            yield "time_limit", "max_steps=null"
 
     def _face(self, direction: Tensor) -> None:
         """Directions that cancel leave the heading as it is."""

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Discrete, Fraction, NonNegative, Observation, Real, Stream, hyper, state
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import BadValue
@@ -29,6 +30,7 @@ class Bandit(Env):
     """
 
     max_steps = 1
+    single_step = True
     episodes = 1000
 
     def __init__(
@@ -52,6 +54,13 @@ class Bandit(Env):
         self.noise, self.drift = hyper(noise), hyper(drift) if drift else None
         self.block, self.reversed = state(reverse_every or 2**62), state(False)
         self.action, self.regret, self.random = state(0), state(0.0), Stream()
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.bernoulli:
+            yield "noise", "Gaussian arms, and so no probabilities"
+        if self.settings.get("arms") != self.means.shape[1]:
+            yield "arms", "neither probabilities nor means"
+        yield from scope.misses("reverse_every", int(self.block))
 
     def initialise(self) -> None:
         if self.drawn:

@@ -32,6 +32,8 @@ class Env(Part):
     """The limit per episode, unless the run sets another."""
     episodes: int = 100
     """How many a run has, unless it sets another number."""
+    single_step: bool = False
+    """Whether every episode ends after one action."""
     continuing: bool = False
     """A continuing task is reset only once. Its episodes merely cut the record into pieces."""
 

@@ -82,7 +82,9 @@ class Parity(FiniteMDP):
     A state's coordinates are its bits, as ±1, and then a constant 1. No linear policy of them can solve it.
     """
 
-    max_steps, episodes = 1, 5000
+    max_steps = 1
+    single_step = True
+    episodes = 5000
 
     def __init__(self, bits: Annotated[Count, Field(le=16)] = 2) -> None:
         end = 2**bits

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Fraction, Index, Positive, Real
 from dopatorch.envs.grids import LEGEND, MOVES, Cell, grid_model
 from dopatorch.envs.maps import parse_map, read_map
@@ -76,7 +77,7 @@ class Maze(FiniteMDP):
                 percepts=blocked @ 2 ** np.arange(4) if senses == "walls" else None,
             )
 
-        rows = load(file, text)
+        rows = later = load(file, text)
         models = {-1: model(rows, str(file or "the map"))}
         if change_at is not None:
             later = load(new_file, rows if new_text is None else new_text)
@@ -90,8 +91,23 @@ class Maze(FiniteMDP):
             models[-1] = _looped(models[-1])
         super().__init__(models.pop(-1), models)
         self.continuing = continuing
+        self.symbols = "".join(sorted(set("".join([*rows, *later]))))
         self.max_steps = max(self.max_steps, 10 * len(self.model.start))
         self.episodes = max(self.episodes, min(4 * int((~self.model.terminal).sum()), 50_000))
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        given = self.settings.get
+        if given("file") is not None:
+            yield "text", "file=null"
+        if given("new_file") is not None:
+            yield "new_text", "new_file=null"
+        if given("scent") == 0:
+            yield "scent_range", "a scent other than 0"
+        if "G" not in self.symbols or "G" in (given("legend") or ()):
+            yield "goal_reward", "a G on the map that the legend does not redefine"
+        if not any(symbol in self.symbols for symbol in given("legend") or ()):
+            yield "legend", "a map that has one of its symbols"
+        yield from scope.misses("change_at", given("change_at"))
 
 
 def _marks(rows: Sequence[str], symbols: Sequence[str]) -> np.ndarray:

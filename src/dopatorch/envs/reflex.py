@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Box, Count, Fraction, Index, Observation, state
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import BadValue
@@ -25,6 +26,10 @@ class _Trials(Env):
         if length <= last_event:
             raise BadValue("length", f"={length} ends the trial before its event at step {last_event}")
         self.max_steps, self.t = length, state(0)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if scope.max_steps != self.max_steps:
+            yield "length", "max_steps=null"
 
 
 class Pairing(_Trials):
@@ -50,6 +55,10 @@ class Pairing(_Trials):
         super().__init__(length, max(onsets))
         self.onsets, self.heights = state(onsets), state([1.0, 1.0, 1.0])
         self.pairings = state(2**62 if pairings is None else pairings)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        yield from scope.misses("pairings", int(self.pairings))
 
     def on_episode(self, episode: Tensor) -> None:
         self.heights[:, 0] = episode < self.pairings

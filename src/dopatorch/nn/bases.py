@@ -9,6 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Discrete, Index, Positive, Real, Space, hyper, shared
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.features import Features, Sparse, Spatial, require_room
@@ -48,6 +49,10 @@ class Tiles(Spatial):
             shared(np.int32(tiling * each)),
         )
 
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.tilings < 3 or self.box.dimensions < 2:
+            yield "offsets", "three or more tilings, in two or more dimensions"
+
     def forward(self, state: Tensor) -> Sparse:
         place = self.unit(state)[..., None] * self.tiles + self.shifts
         tile = place.clamp(max=self.tiles).int().clamp(min=0)  # vectors are slow to convert to int64
@@ -73,6 +78,10 @@ class Fourier(Spatial):
         c = _lattice(self.order + 1, self.box.dimensions)
         self.size, self.frequencies = c.shape[1], shared((math.pi * c).tolist())
         self.gains = shared((np.linalg.norm(c, axis=0).clip(1) ** -0.5).tolist()) if self.scaled else None
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.order**2 * self.box.dimensions <= 1:
+            yield "scaled", "a higher order"
 
     def forward(self, state: Tensor) -> Tensor:
         waves = (self.unit(state)[..., None] * self.frequencies).sum(1).cos()

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Box, Discrete, Positive, Task, hyper
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.policies import Gibbs, Policy
@@ -54,6 +55,9 @@ class Gaussian(Policy):
             raise SettingError("Gaussian draws continuous actions, and this task's are discrete")
         self.dimensions = task.actions.dimensions
         self.inputs = self.dimensions * (1 + self.learn_sigma)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from self.schedule.idle_with("sigma", self.sigma)
 
     def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the standard deviation, each (learners, dimensions)."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Box, Count, Discrete, Part, Positive, Space, shared
 from dopatorch.errors import SettingError
 from dopatorch.rules.gradient import Gradient
@@ -153,6 +154,12 @@ class OneHot(Spatial):
         self.cell = shared([self.side or (extent or 1.0) / self.bins for extent in extents])
         self.last = shared([count - 1 for count in counts])
         self.strides = shared([math.prod(counts[k + 1 :]) for k in range(len(counts))])
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if not self.binned:
+            yield "bins", "a task with continuous states; side groups those of a finite one"
+        if self.side is not None:
+            yield "bins", "side=null"
 
     def forward(self, state: Tensor) -> Sparse:
         if self.binned:

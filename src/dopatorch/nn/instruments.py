@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Fraction, Index, Part, Real, Task, Transition, hyper, state
 from dopatorch.core.stimuli import Moment, Stimuli, stimuli_of
 from dopatorch.errors import BadValue
@@ -79,8 +80,6 @@ class Laser(Part):
         last: Index | None = None,
     ) -> None:
         super().__init__()
-        if at == "never" and (stimulation or silencing):
-            raise BadValue("at", "=never leaves the light off; name an event, such as reward")
         if last is not None and last < first:
             raise BadValue("last", f"={last} is before first={first}")
         self.at, self.which = at, which
@@ -100,6 +99,17 @@ class Laser(Part):
                 self.cues = slice(k := names.index(self.which), k + 1)
             elif self.which is not None:
                 self._refuse(f"the design's cues are {', '.join(names)}")
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.at == "never":
+            yield (
+                "which stimulation silencing first last",
+                "laser.at=reward or another event; never leaves the light off",
+            )
+        if self.stimulation == 0 and self.silencing == 0:
+            yield "at which first last", "laser.stimulation or laser.silencing"
+        yield from scope.misses("first", int(self.first))
+        yield from scope.misses("last", int(self.last))
 
     def _refuse(self, reason: str) -> None:
         raise BadValue("laser.which", f"={self.which} is not valid for at={self.at}: {reason}")

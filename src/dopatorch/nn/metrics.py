@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, NonNegative, Part, Real, hyper, shared
 from dopatorch.errors import BadValue
 from dopatorch.rules.gradient import Gradient
@@ -76,6 +77,10 @@ class Fisher(Metric):
                 f"=direct takes up to {MOST_HELD:,} weights, and the policy has {size:,}; use conjugate",
             )
         self.direct = self.solver == "direct" or (self.solver == "auto" and size <= DIRECT_UP_TO)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.direct:
+            yield "iterations", "solver=conjugate"
 
     def matrix(self, weight: Tensor, scores: Scores) -> Tensor:
         fisher = weight.new_zeros(len(weight), self.size, self.size)

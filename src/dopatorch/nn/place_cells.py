@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import pad
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Fraction, NonNegative, Positive, Space, Stream, hyper, state
 from dopatorch.core.floor import Floor, Geometry
 from dopatorch.core.population import in_slices
@@ -73,6 +74,10 @@ class PlaceCells(Spatial):
             len(self.geometry.routes) if self.geometry and self.geometry.walled and self.around_walls else 0
         )
         self.sights = state(torch.zeros(blocks, bends, self.block), finite=False) if bends else None
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if not (self.geometry and self.geometry.walled):
+            yield "around_walls", "an arena in which walls hide one place from another"
 
     def initialise(self) -> None:
         for some in in_slices(self, max(1, AT_ONCE // self.cells)):

@@ -9,6 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Fraction, NonNegative, Part, Real, Stream, Task, hyper, shared, state
 from dopatorch.core.random import any_of, to_uniform
 from dopatorch.errors import BadValue, SettingError
@@ -58,6 +59,9 @@ class EpsilonGreedy(Policy):
         self.epsilon, self.schedule = hyper(epsilon), schedule or Schedule()
         if self.schedule.end > 1:
             raise BadValue("schedule.end", f"={self.schedule.end.item():g} is not valid: ε is at most 1")
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from self.schedule.idle_with("epsilon", self.epsilon)
 
     def exploit(self, values: Tensor, legal: Tensor | None) -> Tensor:
         """The odds of the actions when not exploring."""
@@ -117,6 +121,11 @@ class Straightening(EpsilonGreedy):
         self.first_action = int(np.cos(angles - self.heading).argmax())
         self.last_action = state(self.first_action)
 
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
+        if self.epsilon == 1 and self.schedule.kind == "constant":
+            yield "mixing turns heading", "epsilon below 1"
+
     def begin_episode(self) -> None:
         self.last_action.fill_(self.first_action)
 
@@ -140,6 +149,9 @@ class Gibbs(Policy):
     def __init__(self, beta: NonNegative = 1.0, schedule: Schedule | None = None) -> None:
         super().__init__()
         self.beta, self.schedule = hyper(beta), schedule or Schedule()
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from self.schedule.idle_with("beta", self.beta)
 
     def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
         return masked(self.schedule(self.beta)[:, None] * values, legal).softmax(1)

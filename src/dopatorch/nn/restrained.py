@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Positive, hyper, state
 from dopatorch.nn.features import Features
 from dopatorch.nn.preset import Preset, Weights
@@ -25,6 +26,10 @@ class Restrained(Preset):
     def build(self, features: Features, outputs: int) -> None:
         super().build(features, outputs)
         self.proposed = state(torch.zeros_like(self.weight[0])) if self.frozen else None
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.frozen and self.bound is not None and self.bound >= torch.tensor(self.first).abs().max():
+            yield "bound", "frozen=false"
 
     def on_episode(self, episode: Tensor) -> None:
         if self.bound is not None:

@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import NonNegative, Part, hyper, state
 
 
@@ -18,12 +19,23 @@ class Schedule(Part):
     def __init__(
         self,
         kind: Literal["constant", "linear", "exponential", "inverse"] = "constant",
-        end: NonNegative = 0.0,
+        end: NonNegative = -0.0,  # the sign tells the default from an end=0 that was asked for
         episodes: NonNegative = 100,
     ) -> None:
         super().__init__()
         self.kind, self.end, self.episodes = kind, hyper(end), hyper(episodes)
         self.left = state(1.0)
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.kind == "constant":
+            yield "end episodes", "schedule.kind=linear, exponential or inverse"
+
+    def idle_with(self, name: str, start: Tensor) -> Idle:
+        """Yields the idle settings of a part whose `schedule` anneals its setting `name` from `start`."""
+        if self.kind != "constant" and self.end == start:
+            yield "schedule.kind schedule.episodes", f"a schedule.end other than {name}={float(start):g}"
+        if self.kind != "constant" and self.episodes == 0:
+            yield name, "schedule.episodes above 0"
 
     def on_episode(self, episode: Tensor) -> None:
         x = torch.where(self.episodes > 0, episode / self.episodes, torch.inf)

@@ -61,6 +61,8 @@ class Settings:
     def checked(cls, **values: Any) -> "Settings":
         """Settings from values that may be wrong. `record` may be a mapping."""
         if isinstance(record := values.get("record"), Mapping):
+            if "episodes" in record and "learners" not in record:
+                record = {"seeds": 1, **record}  # whose episodes, if it does not say
             with within("record"):
                 values["record"] = Record(**validate(Record, **record))
         return cls(**validate(cls, **values))
