@@ -9,6 +9,7 @@ import yaml
 from hydra.core.hydra_config import HydraConfig
 
 from dopatorch.cli import CONF
+from dopatorch.errors import SettingError
 
 FAMILIES = {
     "action_value": ("q_learning", "sarsa", "expected_sarsa", "double_q"),
@@ -57,6 +58,9 @@ def nearest_kin(target: str) -> str | None:
     """The shipped option, or else the family, from which the class with this dotted name descends."""
     stems = [path.stem for path in CONF.glob("agent/*.yaml")]
     options = {str(shipped_target(stem)).rpartition(".")[2]: stem for stem in stems} | BASES
-    ancestors = getattr(_class(target), "__mro__", ())
+    try:
+        ancestors = getattr(_class(target), "__mro__", ())
+    except SettingError:  # building the agent will say that it cannot be found
+        return None
     ours = [each.__name__ for each in ancestors if each.__module__.startswith("dopatorch.")]
     return next((options[name] for name in ours if name in options), None)
