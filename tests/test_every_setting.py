@@ -205,7 +205,7 @@ def outcome(name, settings):
     """All that a short run shows and learns, as a digest, or the error that refuses it."""
     try:
         agent, env = host(name, PARTS[name](**START.get(name, {}) | settings))
-        limit = None if env.max_steps <= 20 else 10
+        limit = None if env.max_steps <= 30 else 10
         run = {"seeds": 8, "episodes": 4, "max_steps": limit, "record": {"seeds": "all"}, "engine": "eager"}
         results = dopatorch.train(agent, env, **run)
     except SettingError as error:

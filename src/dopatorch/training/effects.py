@@ -12,6 +12,7 @@ import numpy as np
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Part
+from dopatorch.core.generators import Generators
 from dopatorch.errors import SettingError
 from dopatorch.nn import Features, Metric
 from dopatorch.training.grid import Point, lies_in, short_key
@@ -78,7 +79,7 @@ def _record_needs(record: Record, episodes: int) -> dict[str, str]:
 
 def settings_at(run: Run, point: Point, episodes: int | None = None) -> list[Setting]:
     """Every setting at a grid point, judged for the run's number of episodes or for another."""
-    with run.environment():
+    with run.environment(), Generators(run.settings.seed).in_use():
         learner = run.build(point)
     env, record = learner.env, run.settings.record
     single_action = isinstance(env.actions, Discrete) and env.actions.size == 1
