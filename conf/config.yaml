@@ -20,6 +20,7 @@ engine: auto
 threads: null # one per core
 resume: null # a run's directory, or auto to continue the same run if the output directory holds it
 trust: false # whether resume may import the user's own classes that a stored run names
+# On the command line only, allow_changes=true resumes although the user's code or files have changed.
 
 # For experiments to set
 description: ""

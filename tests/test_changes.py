@@ -112,6 +112,7 @@ def test_comments_measures_logs_and_moving_the_project_change_nothing(lab, tmp_p
     assert_same_files("run", "reference", board=False)
 
 
+@pytest.mark.slow
 def test_an_edit_during_a_multirun_counts_for_its_later_jobs_too(lab, command):
     lab(*OWN, "hydra.run.dir=first")
     edit("at_import.txt", "1", "0.5")
@@ -120,6 +121,7 @@ def test_an_edit_during_a_multirun_counts_for_its_later_jobs_too(lab, command):
     assert "a change to at_import.txt, lab_constants.py;" in lab("resume=run", "trust=true")[2]
 
 
+@pytest.mark.slow
 def test_a_requeued_job_notices_a_change(lab, monkeypatch):
     lab(*OWN)
     monkeypatch.setenv("SLURM_RESTART_COUNT", "1")

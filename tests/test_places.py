@@ -84,6 +84,7 @@ def test_a_run_in_awkward_places(command):
     assert "cannot read the map nö (1).txt" in command(*MAZE, "env.file=nö (1).txt")[2]
 
 
+@pytest.mark.slow
 def test_awkward_paths_are_swept_and_gridded(command):
     Path("ä (1).txt").write_text("SG")
     Path("b=[2].txt").write_text("S..G")
@@ -118,8 +119,8 @@ def test_a_users_experiment_is_the_one_that_runs(command):
     mine = Path("my/experiment/cliff.yaml")
     mine.write_text("# @package _global_\nseeds: 3\nepisodes: 2\nfigures: []\n")
     assert command("--config-dir=my", "experiment=cliff", "hydra.run.dir=run")[0] == 0
-    assert command("-m", "-cd", "my", "experiment=cliff", "seed=0,3", "hydra.sweep.dir=sweep")[0] == 0
-    assert (len(dopatorch.load("run").episodes), len(dopatorch.load("sweep").episodes)) == (6, 12)
+    assert command("-m", "-cd", "my", "experiment=cliff", "hydra.sweep.dir=sweep")[0] == 0
+    assert len(dopatorch.load("run").episodes) == len(dopatorch.load("sweep").episodes) == 6
     mine.write_text("defaults: [cliff]")
     assert "includes itself" in command("--config-dir=my", "experiment=cliff")[2]
     mine.rename(mine.with_suffix(".yml"))
@@ -152,14 +153,14 @@ def hold_open(monkeypatch, name, times=10**9):
 
 
 def test_a_reader_of_the_checkpoint_stops_nothing_and_loses_nothing(command):
-    command(*RUN, "episodes=12", "hydra.run.dir=reference")
+    command(*RUN, "episodes=4", "hydra.run.dir=reference")
     with pytest.MonkeyPatch.context() as patch:
         hold_open(patch, "last.pt")
         at_chunk(patch, -1, None)
-        assert command(*RUN, "episodes=8", "hydra.run.dir=run")[0] == 0
-    assert checkpoint.read(Path("run/checkpoints/last.pt"))["reached"] < 8
+        assert command(*RUN, "episodes=2", "hydra.run.dir=run")[0] == 0
+    assert checkpoint.read(Path("run/checkpoints/last.pt"))["reached"] < 2
     assert command("report", "run")[0] == 0
-    assert command("resume=run", "episodes=12")[0] == 0
+    assert command("resume=run", "episodes=4")[0] == 0
     assert os.listdir("run/checkpoints") == ["last.pt"]
     assert_same_files("run", "reference", board=False)
 

@@ -13,8 +13,6 @@ from unittest import mock
 
 import hydra
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
@@ -23,6 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from dopatorch.cli import CONF
+from dopatorch.cli.config_files import USER, search_path
 from dopatorch.cli.main import complain
 from dopatorch.cli.paths import quoted
 from dopatorch.errors import SettingError, Unknown
@@ -31,23 +30,9 @@ Composer = Callable[[Sequence[str]], DictConfig]
 VALUE_FLAGS = (("--config-dir", "-cd"), ("--config-name", "-cn"), ("--cfg", "-c"), ("--package", "-p"))
 
 
-def _search_path(main: str, directories: Sequence[str]) -> ConfigSearchPath:
-    """The user's directories come first, where Hydra would put them last."""
-    path = create_config_search_path(main)
-    for directory in map(Path, directories):
-        if not directory.is_dir():
-            raise SettingError(f"the config directory {directory} does not exist")
-        for file in directory.glob("*/*.yml"):
-            twin = file.with_suffix(".yaml")
-            if (CONF / twin.relative_to(directory)).exists() and not twin.exists():
-                raise SettingError(f"{file} would be passed over for dopatorch's own; rename it {twin.name}")
-        path.prepend("user", str(directory), SearchPathQuery(provider="main"))
-    return path
-
-
 def composer(name: str, directories: Sequence[str] = ()) -> Composer:
     """Composes the config `name` with some overrides, as Hydra does for the command line."""
-    path = _search_path(str(CONF), directories)
+    path = search_path(str(CONF), directories)
 
     def compose(overrides: Sequence[str]) -> DictConfig:
         with _explained(compose, overrides):
@@ -63,7 +48,7 @@ def running_composer(running: Any) -> Composer:
 
 def own_directories(running: Any) -> list[str]:
     """The directories besides dopatorch's in which a job looks for config files."""
-    paths = [source.path for source in running.runtime.config_sources if source.schema == "file"]
+    paths = [source.path for source in running.runtime.config_sources if source.schema in (USER, "file")]
     return [path for path in dict.fromkeys(paths) if Path(path) != CONF and os.path.isdir(path)]
 
 
@@ -134,10 +119,10 @@ def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -
     shown = [f"--{flag}={value}" for flag in ("cfg", "package") if (value := getattr(flags, flag))]
     mode = ["--multirun"] if flags.multirun else []
     arguments = [*flags.overrides, *flags.others, *shown, *mode]  # Hydra wants no flag between overrides
-    search_path = functools.partial(_search_path, directories=flags.directories)
+    users_first = functools.partial(search_path, directories=flags.directories)
     with (
         _explained(composer(name, flags.directories), flags.overrides),
-        mock.patch("hydra._internal.utils.create_config_search_path", search_path),
+        mock.patch("hydra._internal.utils.create_config_search_path", users_first),
         mock.patch.object(sys, "argv", ["dopatorch", *arguments]),
         mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # so that errors reach us
         mock.patch.object(argparse.ArgumentParser, "_check_help", create=True),  # Hydra 1.3 on Python 3.14

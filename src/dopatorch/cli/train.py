@@ -52,12 +52,12 @@ def _switch(given: dict[str, str], key: str) -> bool:
 def main(arguments: list[str]) -> None:
     # A grid key may be set whether or not the experiment has it.
     arguments = [re.sub(r"^\+?(?=grid\.)", "++", each) for each in _with_implied_experiment(arguments)]
+    allow_changes = _switch(_values(parse(arguments).overrides), ALLOW_CHANGES)
+    arguments = [each for each in arguments if key_of(each) != ALLOW_CHANGES]
     flags = parse(arguments)
     given = _values(flags.overrides)
-    allow_changes = _switch(given, ALLOW_CHANGES)
     if allow_changes and given.get("resume", "null") == "null" and not flags.multirun:
         raise SettingError(f"{ALLOW_CHANGES}=true goes with resume=")
-    arguments = [each for each in arguments if key_of(each) != ALLOW_CHANGES]
     if flags.cfg and flags.multirun:
         raise SettingError("--cfg shows the settings of one job, so it does not go with --multirun")
     if flags.cfg == "job":
@@ -79,7 +79,7 @@ def job(config: DictConfig, allow_changes: bool = False) -> float:
     requeued = was_requeued() or ("submitit_folder" in hydra.launcher and hydra.mode == RunMode.MULTIRUN)
     again = (requeued or config.get("resume") == "auto") and (directory / CONFIG).exists()
     with (claim if again else fresh_run)(directory):
-        blueprint = resolve(running_composer(hydra), hydra.overrides.task)
+        blueprint: Blueprint = resolve(running_composer(hydra), hydra.overrides.task)
         blueprint.origin = hydra.runtime.cwd
         if hydra.mode == RunMode.MULTIRUN and blueprint.settings["threads"] is None:
             blueprint.settings["threads"] = _threads_per_worker(hydra.launcher)

@@ -1,6 +1,7 @@
 """An MDP from the user's arrays."""
 
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,9 @@ NAMES = ("transitions", "rewards", "terminal", "start", "legal", "coordinates")
 
 def _numbers(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
     try:
-        array = np.asarray(value, float)
+        array = np.asarray(value).astype(float, casting="same_kind")
     except (TypeError, ValueError):
-        raise BadValue(name, " must be an array of numbers, with rows of equal length") from None
+        raise BadValue(name, " must be an array of real numbers, with rows of equal length") from None
     if shapes and array.shape not in shapes:
         raise BadValue(name, f" has shape {array.shape}, and must have {' or '.join(map(str, shapes))}")
     return array
@@ -27,11 +28,20 @@ def _states(name: str, value: Any, states: int) -> np.ndarray:
     numbers = _numbers(name, value).ravel()
     if np.asarray(value).dtype == bool:
         return _numbers(name, value, (states,)) > 0
-    for number in numbers[~np.isin(numbers, np.arange(states))]:
-        raise BadValue(name, f" has {number:g}, and the states are 0 to {states - 1}")
+    strays = numbers[~np.isin(numbers, np.arange(states))]
+    if strays.size:
+        raise BadValue(name, f" has {strays[0]:g}, and the states are 0 to {states - 1}")
     if len(set(numbers)) < len(numbers):
         raise BadValue(name, " names a state twice; give states' numbers, or true or false for each state")
     return np.isin(np.arange(states), numbers)
+
+
+def _legal(value: Any, shape: tuple[int, int]) -> np.ndarray:
+    flags = _numbers("legal", value, shape)
+    strays = flags[~np.isin(flags, (0, 1))]
+    if strays.size:
+        raise BadValue("legal", f" has {strays[0]:g}, and must be true or false for each state and action")
+    return flags == 1
 
 
 def array_model(
@@ -60,7 +70,7 @@ def array_model(
         rewards=np.take_along_axis(np.broadcast_to(paid, odds.shape), successors, 2),
         terminal=_states("terminal", terminal, states),
         start=first * 1.0,
-        legal=None if legal is None else _numbers("legal", legal, (states, actions)) > 0,
+        legal=None if legal is None else _legal(legal, (states, actions)),
         coordinates=coordinates,
     )
 
@@ -69,12 +79,17 @@ def _read(file: str | Path) -> dict[str, np.ndarray]:
     try:
         with open(file, "rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             arrays = dict(archive)
+            # In a damaged index, a comment can swallow the entries after it.
+            if any(member.comment for member in zipfile.ZipFile(stream).infolist()):
+                raise zipfile.BadZipFile
     except OSError as error:
         raise SettingError(f"cannot read {file}: {error.strerror}") from None
-    except (ValueError, zipfile.BadZipFile):
-        raise SettingError(f"{file} is not an archive of numeric arrays, as numpy.savez writes") from None
-    for name in sorted(arrays.keys() - set(NAMES)):
-        raise Unknown(f"array in {file}", name, NAMES)
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        raise SettingError(
+            f"{file} is damaged, or is not an archive of numeric arrays from numpy.savez"
+        ) from None
+    if unknown := sorted(arrays.keys() - set(NAMES)):
+        raise Unknown(f"array in {file}", unknown[0], NAMES)
     return arrays
 
 
@@ -105,8 +120,8 @@ class ArrayMDP(FiniteMDP):
     ) -> None:
         given = zip(NAMES, (transitions, rewards, terminal, start, legal, coordinates))
         arrays = ({} if file is None else _read(file)) | {name: x for name, x in given if x is not None}
-        for name in (name for name in NAMES[:2] if name not in arrays):
-            raise BadValue(name, " is missing; give it directly, or in an .npz archive as `file`")
+        if missing := [name for name in NAMES[:2] if name not in arrays]:
+            raise BadValue(missing[0], " is missing; give it directly, or in an .npz archive as `file`")
         super().__init__(array_model(**arrays))
         if continuing and self.model.terminal.any():
             raise BadValue("continuing", "=true is for a task with no terminal state")

@@ -82,7 +82,9 @@ def _anticlockwise(outline: Sequence[Point]) -> tuple[Point, ...]:
     edges = _segments([*outline, outline[0]])
     a, b = np.reshape(edges, (-1, 2, 2)).transpose(1, 0, 2)
     straddles = _side(a[:, None], b[:, None], a) * _side(a[:, None], b[:, None], b) < 0
-    for i, j in np.argwhere(straddles & straddles.T):
+    crossings = np.argwhere(straddles & straddles.T)
+    if crossings.size:
+        i, j = crossings[0]
         raise BadValue("outline", f" crosses itself, at its edges {edges[i]} and {edges[j]}")
     if (area := _side(a, b, np.array(outline[0])).sum()) == 0:
         raise BadValue("outline", " encloses no area")

@@ -44,7 +44,8 @@ def parse_map(text: str | Sequence[str], symbols: Collection[str], source: str =
     rows: dict[int, str] = {}
     for number, line in enumerate(textwrap.dedent("\n".join(written)).split("\n"), 1):
         cells = re.findall(pattern, line)
-        for column in (k for k, cell in enumerate(cells, 1) if cell not in known):
+        if unknown := set(cells) - known.keys():
+            column = min(map(cells.index, unknown)) + 1
             raise SettingError(
                 f"{source}, line {number}, column {column}: unknown symbol {cells[column - 1]!r}; "
                 f"use one of {' '.join(symbols)} or add it to the legend"
@@ -53,9 +54,16 @@ def parse_map(text: str | Sequence[str], symbols: Collection[str], source: str =
             rows[number] = "".join(map(known.__getitem__, cells))
     if not rows:
         raise SettingError(f"{source} is empty")
-    first, width = min(rows), len(rows[min(rows)])
-    for number in (number for number, row in rows.items() if len(row) != width):
+    first = min(rows)
+    width = len(rows[first])
+    if uneven := [number for number, row in rows.items() if len(row) != width]:
+        number = uneven[0]
         raise SettingError(
             f"{source}, line {number}: it has {len(rows[number])} cells, and line {first} has {width}"
+        )
+    blank = [k for k, line in enumerate(text.splitlines(), 1) if line.isspace() and first < k < max(rows)]
+    if blank and " " in symbols:
+        raise SettingError(
+            f"{source}, line {blank[0]}: spaces alone may be floor or nothing; put a wall around"
         )
     return list(rows.values())

@@ -69,16 +69,28 @@ class Blueprint:
             content = yaml.safe_load(path.read_bytes())
             check_format(path, content["format_version"])
             content = {"release": None} | content | {"format_version": FORMAT_VERSION}
-            return cls(**content | {"variants": [Variant(**each) for each in content["variants"]]})
-        except (yaml.YAMLError, KeyError, TypeError):
-            raise SettingError(f"{path} is damaged, or is not a run's config") from None
+            blueprint = cls(**content | {"variants": [Variant(**each) for each in content["variants"]]})
+            blueprint._try_out()
+        except yaml.YAMLError as error:
+            raise SettingError(f"{path} is damaged: {error}") from None
+        except (KeyError, TypeError, AttributeError) as error:
+            raise SettingError(f"{path} is damaged, or is not a run's config ({error!r})") from None
+        return blueprint
+
+    def _try_out(self) -> None:
+        """Fail now, and not in the middle of a command, if an edit has removed a key or emptied a value."""
+        self.definition("seed", "seeds", "episodes", "grid")
+        self.given()
+        self.home()
+        for variant in self.variants:
+            variant.when.items()
 
 
 def check_format(path: Path, version: object) -> None:
     """Refuse a file that a later dopatorch wrote."""
     if version not in range(1, FORMAT_VERSION + 1):
         raise SettingError(
-            f"{path} has format version {version}, and this dopatorch reads up to {FORMAT_VERSION}"
+            f"{path} has format version {version!r}, and this dopatorch reads up to {FORMAT_VERSION}"
         )
 
 
