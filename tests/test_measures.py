@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from pytest import approx
 from scipy import stats
+from support import events
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 import dopatorch
 from dopatorch.agents import QLearning
@@ -215,3 +217,12 @@ def test_the_maps_of_a_rat_equal_what_its_copies_see():
     assert lattice.ask(lambda seen: lattice.agent.preferences(seen.code)) == approx(
         copies.preferences(code).numpy(), abs=1e-6
     )
+
+
+def test_no_column_of_hparams_mixes_numbers_and_text(command):
+    small = "experiment=cliff", "seeds=1", "episodes=2", "figures=[]"
+    command(*small, "+grid.agent.path_limit=[null,50]", "hydra.run.dir=run")
+    starts = [x.metadata.plugin_data.content for _, tag, _, x in events("run") if "session_start" in tag]
+    rows = [parse_session_start_info_plugin_data(each).hparams for each in starts]
+    limits = [{k: x.string_value or x.number_value for k, x in row.items() if "limit" in k} for row in rows]
+    assert limits == [{"agent.path_limit (text)": "null"}, {"agent.path_limit": 50}]

@@ -1,5 +1,6 @@
 """TensorBoard events, written directly: a SummaryWriter per grid point would cost a thread each."""
 
+import contextlib
 import math
 import re
 import struct
@@ -33,6 +34,18 @@ def _histogram(tag: str, values: np.ndarray) -> list[Value]:
     moments = {"num": len(values), "sum": values.sum(), "sum_squares": values @ values}
     histogram = HistogramProto(min=low, max=high, bucket_limit=edges[1:], bucket=counts, **moments)
     return [Value(tag=tag, histo=histogram)]
+
+
+def _typed(setting: tuple[str, Any]) -> tuple[str, float | str]:
+    """HParams hides rows if a column mixes numbers and text, even across runs, so text has its own column."""
+    key, value = setting
+    text = str(value)
+    with contextlib.suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return key, number
+    text = {"None": "null", "nan": "null", "True": "true", "False": "false"}.get(text, text)
+    always_text = "." not in key and text != "null"  # a group's option, or a condition
+    return key if always_text else f"{key} (text)", text
 
 
 class Board:
@@ -133,5 +146,8 @@ class Board:
         trial = Path(run.parent.name * run.name.isdigit(), run.name, self.folders[point]).as_posix()
         self.write(
             self.folders[point],
-            [(0, hparams_pb(dict(hparams), trial).value), (self.run.reached - 1, scalars)],
+            [
+                (0, hparams_pb(dict(map(_typed, hparams.items())), trial).value),
+                (self.run.reached - 1, scalars),
+            ],
         )
