@@ -137,4 +137,27 @@ def test_probability_sizes_and_jitter():
 
 
 def test_a_spread_reward_is_paid_in_full_at_the_edge_of_a_trial():
-    assert run("A+(at=7)", spread=3, size=2).episodes["return"].tolist() == pytest.approx([2])
+    assert run("A+", interval=5, spread=3, size=2).episodes["return"].tolist() == pytest.approx([2])
+
+
+@pytest.mark.parametrize(
+    ("design", "setting"),
+    [
+        ("A(at=1)+(at=5)", {"cue_at": 3}),
+        ("A+(at=25)", {"interval": 3}),
+        ("A+(p=0.5), A-", {"probability": 0.25}),
+        ("A+(size=2), A-", {"size": 3}),
+        ("A+(jitter=1)", {"jitter": 2}),
+        ("A-", {"spread": 2}),
+    ],
+    ids=str,
+)
+def test_a_setting_that_the_design_overrules_everywhere_is_refused(design, setting):
+    with pytest.raises(SettingError, match=f"env.{next(iter(setting))} would have no effect"):
+        dopatorch.train(RescorlaWagner(), Conditioning(design, **setting))
+    dopatorch.train(RescorlaWagner(), Conditioning(f"{design}; B+", **setting), episodes=1, engine="eager")
+
+
+def test_a_serial_compound_longer_than_the_trial_is_refused():
+    with pytest.raises(SettingError, match="length would have no effect"):
+        dopatorch.experiment("schultz", "features.length=60")

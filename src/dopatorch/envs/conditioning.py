@@ -6,6 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Count,
     Discrete,
@@ -120,6 +121,23 @@ class Conditioning(Env):
         self.t, self.due, self.reward = state(0), state(0), state(0.0)
         self.phase, self.trial_type, self.probe, self.length = state(0), state(0), state(False), state(0)
         self.onsets, self.offsets = state([0] * (len(plan.cues) + 1)), state([0] * len(plan.cues))
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        trials = read_design(self.settings["design"]).trials
+        rewards = [trial.reward for trial in trials]
+        paid = [x for x in rewards if (self.settings["probability"] if x.p is None else x.p) > 0]
+        if all(reward.at is not None for reward in rewards):
+            yield "interval", "a reward whose time the design leaves open"
+            if all(cue.at is not None for trial in trials for cue in trial.cues.values()):
+                yield "cue_at", "a cue or a reward whose time the design leaves open"
+        if all(reward.p is not None for reward in rewards):
+            yield "probability", "a + trial whose p the design leaves open"
+        if all(reward.jitter is not None for reward in rewards):
+            yield "jitter", "a reward whose jitter the design leaves open"
+        if all(reward.size is not None for reward in paid):
+            yield "size", "a reward whose size the design leaves open"
+        if not paid:
+            yield "spread", "a trial with a reward"
 
     @property
     def episodes(self) -> int:  # type: ignore[override]

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Fraction, Positive, Real, Space, hyper, shared
 from dopatorch.core.stimuli import Moment, stimuli_of
 from dopatorch.nn.features import Features, Sparse
@@ -24,6 +25,11 @@ class SerialCompound(Features):
         stimuli = stimuli_of(space, self)
         self.units, self.width = min(self.length or stimuli.steps, stimuli.steps), len(stimuli.cues)
         self.size = self.width * self.units
+        self.fills_trial = self.units == stimuli.steps
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        if self.fills_trial:
+            yield "length", f"to be less than the {self.units} steps of a trial"
 
     def forward(self, state: Tensor) -> Sparse:
         ages = Moment.of(state).cue_ages
