@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from dopatorch.core import Count, Part, Space, Stream, state, weights
+from dopatorch.core.description import python_attributes
 from dopatorch.core.generators import Generators
+from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.population import precision
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.adam import Adam
@@ -60,6 +62,8 @@ class Network(Approximator):
         """With 0 `outputs`, the module decides how many there are."""
         self.inputs, self.sizes = features.size, [features.size, outputs] if outputs else [features.size]
         module = self._draw(0).to(torch.get_default_dtype()).eval()
+        if not self.pretrained and not is_all_shipped(module):
+            _require_random_only_in_tensors(self._draw(0), self._draw(1))
         self.outputs = _count_outputs(module, self.inputs, outputs)
         self.shapes = {name: x.shape for name, x in module.named_parameters() if x.requires_grad}
         self.fixed = [name for name in _tensors(module) if name not in self.shapes]
@@ -177,6 +181,16 @@ def _redrawn(source: nn.Module) -> nn.Module:
                 "pass the class in place of the module, or Network(module, pretrained=True)"
             )
     return module
+
+
+def _require_random_only_in_tensors(module: nn.Module, other: nn.Module) -> None:
+    """All learners run through one module, and only its parameters and buffers are their own."""
+    first, second = python_attributes(module), python_attributes(other)
+    if differing := [name for name in first if first[name] != second.get(name)]:
+        raise SettingError(
+            f"{type(module).__name__}.{differing[0]} is drawn at random, but is neither a parameter nor a "
+            "buffer, so all learners would share one draw; keep it with register_buffer()"
+        )
 
 
 def _count_outputs(module: nn.Module, inputs: int, wanted: int) -> int:
