@@ -177,3 +177,12 @@ def test_a_stored_run_with_an_idle_setting_opens_reports_and_resumes(command):
     assert command("report", "run")[0] == 0
     assert command("resume=run", "episodes=3")[0] == 0
     assert len(dopatorch.load("run").episodes) == 6
+
+
+def test_the_command_says_so_and_leaves_nothing(command):
+    status, _, errors = command("experiment=cliff", "policy.schedule.end=0", "hydra.run.dir=run")
+    assert (status, Path("run", CONFIG).exists()) == (2, False)
+    assert "policy.schedule.end would have no effect" in errors
+    sweep = ["-m", "experiment=corridor", "seeds=1", "episodes=1", "figures=[]", "agent.alpha_v=0.3"]
+    assert command(*sweep, "agent.baseline=false")[0] == 2
+    assert command(*sweep, "agent.baseline=false,true")[0] == 0

@@ -7,6 +7,7 @@ import logging
 import re
 import sys
 from pathlib import Path
+from typing import cast
 
 import yaml
 from hydra.core.hydra_config import HydraConfig
@@ -17,7 +18,7 @@ from dopatorch.cli import CONF
 from dopatorch.cli.directory import claim, fresh_run
 from dopatorch.cli.hydra_app import composer, launch, own_directories, parse, running_composer
 from dopatorch.cli.paths import quoted, unquoted
-from dopatorch.cli.resolve import key_of, resolve, tuned_config
+from dopatorch.cli.resolve import Request, key_of, resolve, tuned_config
 from dopatorch.cli.slurm import was_requeued
 from dopatorch.errors import SettingError
 from dopatorch.files import for_shell, write_text
@@ -50,8 +51,10 @@ def _switch(given: dict[str, str], key: str) -> bool:
 
 
 def main(arguments: list[str]) -> None:
-    # A grid key may be set whether or not the experiment has it.
-    arguments = [re.sub(r"^\+?(?=grid\.)", "++", each) for each in _with_implied_experiment(arguments)]
+    # A grid key or a tuned value may be set whether or not the experiment has it.
+    arguments = [
+        re.sub(r"^\+?(?=(grid|tuned)\.)", "++", each) for each in _with_implied_experiment(arguments)
+    ]
     allow_changes = _switch(_values(parse(arguments).overrides), ALLOW_CHANGES)
     arguments = [each for each in arguments if key_of(each) != ALLOW_CHANGES]
     flags = parse(arguments)
@@ -67,6 +70,10 @@ def main(arguments: list[str]) -> None:
     elif given.get("resume", "auto") not in ("auto", "null"):
         resume(given, allow_changes)
     else:
+        if flags.multirun:
+            from dopatorch.cli.effects import check_sweep  # it imports torch
+
+            check_sweep(composer(flags.config_name or "config", flags.directories), flags.overrides)
         launch(functools.partial(job, allow_changes=allow_changes), "config", arguments)
 
 
@@ -140,10 +147,13 @@ def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool, allow_
     if new:  # before the slow imports, so that even an early kill can be resumed
         write_text(directory / CONFIG, blueprint.text())
     try:
+        from dopatorch.cli.effects import check_run
         from dopatorch.cli.summary import closing_summary
         from dopatorch.training.job import Job
 
         work = Job(blueprint, directory, trusted)
+        if new and HydraConfig.get().mode == RunMode.RUN:  # a multirun is judged as a whole
+            check_run(cast(Request, blueprint), work.run)
         work.prepare(allow_changes)
     except Exception:
         if new:

@@ -139,6 +139,9 @@ class Part(nn.Module):
     def initialise(self) -> None:
         """Draw what is random about a new learner, such as its weights. Runs once, on the population."""
 
+    def settle(self) -> None:
+        """Stop annealing, so that each hyperparameter holds its present value and can be set by hand."""
+
     def on_episode(self, episode: Tensor) -> None:
         """Follow the clock. Runs first in each episode, with its number (learners,), counted from 0."""
 

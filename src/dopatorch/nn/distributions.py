@@ -59,6 +59,9 @@ class Gaussian(Policy):
     def idle_settings(self, scope: Scope) -> Idle:
         yield from self.schedule.idle_with("sigma", self.sigma)
 
+    def settle(self) -> None:
+        self.schedule.stop(self.sigma)
+
     def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the standard deviation, each (learners, dimensions)."""
         mean, sigma = values[:, : self.dimensions], self.schedule(self.sigma)[:, None]

@@ -63,6 +63,9 @@ class EpsilonGreedy(Policy):
     def idle_settings(self, scope: Scope) -> Idle:
         yield from self.schedule.idle_with("epsilon", self.epsilon)
 
+    def settle(self) -> None:
+        self.schedule.stop(self.epsilon)
+
     def exploit(self, values: Tensor, legal: Tensor | None) -> Tensor:
         """The odds of the actions when not exploring."""
         return greedy(values, legal).to(values.dtype)
@@ -152,6 +155,9 @@ class Gibbs(Policy):
 
     def idle_settings(self, scope: Scope) -> Idle:
         yield from self.schedule.idle_with("beta", self.beta)
+
+    def settle(self) -> None:
+        self.schedule.stop(self.beta)
 
     def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
         return masked(self.schedule(self.beta)[:, None] * values, legal).softmax(1)

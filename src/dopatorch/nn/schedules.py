@@ -47,5 +47,11 @@ class Schedule(Part):
             case "inverse":
                 self.left.copy_(1 / (1 + x))
 
+    def stop(self, start: Tensor) -> None:
+        """Stop here, and write the present value into `start`."""
+        start.copy_(self(start))
+        self.left.fill_(1)
+        self.episodes.fill_(torch.inf)
+
     def forward(self, start: Tensor) -> Tensor:
         return start if self.kind == "constant" else self.left * start + (1 - self.left) * self.end

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.errors import SettingError
@@ -15,6 +16,7 @@ from dopatorch.files import replacing
 from dopatorch.training.blueprint import FORMAT_VERSION, check_format
 from dopatorch.training.run import Run
 
+MISFIT = "the checkpoint does not fit this agent and task; has their code or a file of theirs changed?"
 LAST = "last.pt"
 SPARE = "spare.pt"
 """Written while a reader holds the usual file open, which on Windows keeps it from being replaced."""
@@ -40,6 +42,7 @@ def save(folder: Path, run: Run, extra: dict[str, Any]) -> None:
         "compile_seconds": run.compile_seconds,
         "engine": run.engine_name,
         "whole": run.state_is_in_tensors,
+        "needs_python": run.needs_python,
         "extra": extra,
     }
     folder.mkdir(exist_ok=True)
@@ -83,6 +86,7 @@ def read(path: Path) -> dict[str, Any]:
     check_format(path, version)
     if version == 1:
         content["extra"] |= {"sources": None, "changes": []}
+        content["needs_python"] = not content["whole"] and content["engine"] != "fused"
     return content
 
 
@@ -95,19 +99,29 @@ def restore(run: Run, content: dict[str, Any]) -> None:
     """Put a new run where the saved one was."""
     if run.settings.episodes < content["episodes"]:
         raise SettingError(f"episodes={run.settings.episodes} is fewer than the run's {content['episodes']}")
-    cohorts = [learner_tensors(cohort) for cohort in run.cohorts]
-    ours, theirs = (
-        [{k: (x.shape, x.dtype) for k, x in c.items()} for c in each]
-        for each in (cohorts, content["cohorts"])
-    )
-    if ours != theirs:
-        raise SettingError(
-            "the checkpoint does not fit this agent and task; has their code or a file of theirs changed?"
-        )
-    with torch.no_grad():
-        for tensors, saved in zip(cohorts, content["cohorts"]):
-            for name, tensor in tensors.items():
-                tensor.copy_(saved[name])
+    _restore_learners(run, content["cohorts"])
     run.history.load_state_dict(content["history"], run.recorded)
     run.reached, run.engine_name = content["reached"], content["engine"]
     run.train_seconds, run.compile_seconds = content["train_seconds"], content["compile_seconds"]
+
+
+@torch.no_grad()
+def _restore_learners(run: Run, saved_cohorts: list[dict[str, Tensor]]) -> None:
+    """By their numbers, since the saved run may have grouped them in other populations."""
+    homes = torch.full((run.size,), -1)
+    places = torch.zeros(run.size, dtype=torch.int64)
+    for k, cohort in enumerate(run.cohorts):
+        numbers = cohort.learner.cpu()
+        homes[numbers] = k
+        places[numbers] = torch.arange(len(numbers))
+    if sum(len(saved["learner"]) for saved in saved_cohorts) != run.size:
+        raise SettingError(MISFIT)
+    for saved in saved_cohorts:
+        numbers = saved["learner"]
+        for home in homes[numbers].unique().tolist():
+            here = homes[numbers] == home
+            for name, tensor in learner_tensors(run.cohorts[home]).items():
+                old = saved.get(name)
+                if old is None or (old.shape[1:], old.dtype) != (tensor.shape[1:], tensor.dtype):
+                    raise SettingError(MISFIT)
+                tensor[places[numbers[here]]] = (old if here.all() else old[here]).to(tensor.device)

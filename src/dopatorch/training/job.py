@@ -17,7 +17,7 @@ from dopatorch.training import checkpoint
 from dopatorch.training.assemble import assemble, at_origin
 from dopatorch.training.blueprint import CONFIG, Blueprint
 from dopatorch.training.board import Board
-from dopatorch.training.results import Results, repetition
+from dopatorch.training.results import Results, repetition, require_same_episodes
 from dopatorch.training.sources import Sources
 
 log = logging.getLogger(__name__)
@@ -46,12 +46,23 @@ class Job:
         """The results of a run that has finished."""
         if not self.saved or self.saved["reached"] < self.run.settings.episodes:
             raise SettingError(f"the run in {self.directory} has not finished; continue it with resume=")
-        if not checkpoint.same_tables(self.run, self.saved):
+        if self.saved["needs_python"]:
+            self._train_again(self.saved)
+        elif checkpoint.same_tables(self.run, self.saved):
+            self._restore(self.saved)
+        else:
             raise SettingError(f"the run in {self.directory} does not fit {TABLES}; has that changed?")
-        self._restore(self.saved)
         if changed := self.sources.changed_since(self.saved["extra"]["sources"] or self.sources.digests()):
             log.warning("These learners were trained before a change to %s.", ", ".join(changed))
         return Results(self.run)
+
+    def _train_again(self, saved: dict[str, Any]) -> None:
+        """What these learners have learnt may be in Python objects, which a checkpoint does not hold."""
+        log.warning("Training these learners again, since a checkpoint cannot hold all of their state.")
+        with at_origin(self.blueprint, self.trusted):
+            self.run.finish()
+        stored = {name: table.numpy() for name, table in saved["history"]["tables"].items()}
+        require_same_episodes(self.run, stored, range(self.run.size))
 
     def _restore(self, saved: dict[str, Any]) -> None:
         if saved["extra"]["definition"] != self.definition:  # the saved tensors would override the edit
@@ -90,7 +101,9 @@ class Job:
             self.saved = None
         if any(each.lstrip("+").startswith(("objective", "measures")) for each in self.blueprint.overrides):
             self._rehearse()
-        if self.saved:
+        if self.saved and self.saved["needs_python"]:
+            self._train_again(self.saved)
+        elif self.saved:
             self._restore(self.saved)
             self._check_sources(self.saved, allow_changes)
         if not self.run.finished:

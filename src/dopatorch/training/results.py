@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.core import select
-from dopatorch.core.part import learner_tensors
+from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import moved, with_state
 from dopatorch.errors import SettingError, Unknown
 from dopatorch.training.blueprint import FORMAT_VERSION
@@ -111,11 +111,14 @@ class Results:
     def learner(self, number: int, copies: int = 1) -> Any:
         """One trained learner, with its `agent` and `env`. Several `copies` can look at states at once.
 
-        They share their weights, which may be large, and so must not learn.
+        An annealed ε, β or σ stands at its last value. Copies share their weights, which may be large, and so
+        must not learn.
         """
         for cohort in self.run.cohorts:
             if len(place := (cohort.learner == number).nonzero()[:, 0]):
                 one = moved(select(cohort, place), "cpu")
+                for part in parts(one):
+                    part.settle()
                 learnt = dict(one.named_parameters())
                 views = {name: x.expand(copies, *x.shape[1:]) for name, x in learner_tensors(one).items()}
                 return with_state(one, {k: x if k in learnt else x.contiguous() for k, x in views.items()})
