@@ -82,6 +82,7 @@ def test_the_docs_links_lead_somewhere_and_their_commands_compose(page):
         assert (page.parent / target).exists()
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         program, *overrides = shlex.split(line, comments=True) or [""]
+        overrides = [each for each in overrides if each != "allow_changes=true"]  # a switch, not a setting
         if program == "dopatorch" and all("=" in each and each[0] != "-" for each in overrides):
             assert resolve(
                 composer("config"), [re.sub(r"^\+?grid", "++grid", each) for each in overrides]
