@@ -4,11 +4,13 @@ defaults:
   - model: [q_learning] # one, or a list to compare
 
 data: null # a table with one row per trial, or sample for the simulated one that is shipped
-columns: # headings in the file; auto looks for the usual ones, and null goes without
-  subject: auto
+columns: # headings, or numbers from 1; auto looks for the usual ones, and null goes without
+  subject: auto # several are joined
   choice: auto
   reward: auto # several are added up
-  session: auto # each starts with a new agent
+  session: auto # each starts with a new agent; several are joined
+  stimulus: auto # each has values of its own
+  group: auto # copied to the results
   trial: auto # puts a session's rows in order
   schedule: auto # for simulations: a column per arm, with its reward probability
 arms: null # the codes of the options; needed where there are more than two

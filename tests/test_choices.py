@@ -59,6 +59,7 @@ def test_the_way_a_table_was_saved_makes_no_difference(read, text):
     ("codes", "settings", "arms", "indices"),
     [
         (["1.0", 2, 1], {}, ["1", "2"], [0, 1, 0]),
+        (["n\u00e9", "ne\u0301", "a"], {}, ["a", "n\u00e9"], [1, 1, 0]),
         ([1, -1], {}, ["-1", "1"], [1, 0]),
         ([0, 1, 2], {"missed": 2}, ["0", "1"], [0, 1, MISSED]),
         ([10, 9, 2], {"arms": [10, 2, 9]}, ["10", "2", "9"], [0, 2, 1]),
@@ -109,12 +110,12 @@ def test_columns_can_be_mapped_and_rewards_added_up(read):
     assert choices.schedule.tolist() == [[0.9, 0.1], [0.8, 0.2]]
 
 
-def test_trial_numbers_give_the_order_unless_they_repeat(read):
+def test_trial_numbers_give_the_order_and_may_not_repeat(read):
     text = "subject,trial,choice,reward\nA,10,0,1\nA,9,1,0\n"
     assert read(text).trials.line.tolist() == [3, 2]
-    repeated = read(text + "A,9,1,1\n")
-    assert repeated.trials.line.tolist() == [2, 3, 4]
-    assert "line 4" in repeated.notes[-1]
+    with pytest.raises(SettingError, match="line 4: trial is '9' for the second time.*columns.session="):
+        read(text + "A,9,1,1\n")
+    assert read(text + "A,9,1,1\n", columns={"trial": None}).trials.line.tolist() == [2, 3, 4]
 
 
 def test_a_subject_that_never_responds_is_named_and_left_out(read):

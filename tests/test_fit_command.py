@@ -48,7 +48,7 @@ def test_the_command_finds_the_model_that_made_the_sample(command, tmp_path):
     ]
     assert fits.groupby("model").bic.sum().idxmin() == "forgetting"
     assert len(trials) == 2 * len(pd.read_csv(SAMPLE))
-    assert (tmp_path / "out" / "report.html").read_text().count("<img") == 5
+    assert (tmp_path / "out" / "report.html").read_text("utf-8").count("<img") == 5
     status, _, err = command(*arguments)
     assert status == 2
     assert "name a new directory" in err
@@ -64,7 +64,7 @@ def test_a_users_own_model_and_text(command, tmp_path, monkeypatch):
     arguments = ["data=día (1), copy.csv", "model=coin", "simulations=0", "hydra.run.dir=out"]
     assert command("fit", "--config-dir", "conf", *arguments)[0] == 0
     assert pd.read_parquet(tmp_path / "out" / "fits.parquet").p.item() == pytest.approx(0.75, abs=1e-3)
-    assert "&lt;b&gt;$x^$&lt;/b&gt;" in (tmp_path / "out" / "report.html").read_text()
+    assert "&lt;b&gt;$x^$&lt;/b&gt;" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,7 @@ def test_a_users_own_model_and_text(command, tmp_path, monkeypatch):
         ("model=q_lerning", "did you mean 'q_learning'"),
         ("restart=3", "did you mean 'restarts'"),
         ("+restart=3", "did you mean 'restarts'"),
+        ("columns.stimulus=cue", "no column called 'cue'"),
         ("restarts=0", "restarts=0 is not valid"),
         ("bounds.betta=[0,5]", "did you mean 'beta'"),
         ("bounds.beta=[5,0]", "lower bound comes first"),

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dopatorch.animals.tables import read_table
+from dopatorch.animals.headings import places
+from dopatorch.animals.sheets import read_sheet
+from dopatorch.animals.tables import refuse_twins, select
 from dopatorch.errors import SettingError
 
 COLUMNS = {"time": ["time", "trial time"], "x": ["x", "x center"]}
@@ -21,14 +23,22 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n").encode(),
     "title": b"Time and x of a rat, caf\xe9\n\n" + CLEAN.encode(),
     "units": CLEAN.replace("x\n", "X center\ns,,cm\n").encode(),
+    "total": (CLEAN + "Total,,-0.5\n").encode(),
     "repeated header": CLEAN.replace("0.5,", "time,note,x\n0.5,").encode(),
 }
+
+
+def read_table(path, columns):
+    sheet = read_sheet(path, columns)
+    found = places(sheet.header, columns)
+    refuse_twins(sheet, found, columns)
+    return select(sheet, found)
 
 
 def read(tmp_path, content):
     path = tmp_path / "table.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path, COLUMNS, {"y": ["y"]})
+    return read_table(path, COLUMNS)
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -60,7 +70,7 @@ def test_a_unit_may_follow_the_heading(tmp_path):
         ('time,x\n0,"1,234"\n', "line 2: .* decimals or thousands"),
         ("time;x\n0;1.234\n1;2,5\n", "line 3: .* decimals or thousands"),
         ("time,x\n0,1,5\n", "line 2: 3 cells, where the header has 2"),
-        ("title\ntime,east\n0,1\n", r"no column called 'x' or 'x center' \(line 2 has time, east\)"),
+        ("title\ntime,east\n0,1\n", r"no column called 'x' \(line 2 has time, east\)"),
         ("time,x,x\n0,1,2\n", "more than one column called 'x'"),
         ("time,x\n", "no rows below its header"),
         ("", "holds no table"),

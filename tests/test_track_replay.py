@@ -16,7 +16,7 @@ from dopatorch.engine.simulation import Simulation
 from dopatorch.errors import SettingError
 from dopatorch.nn import OneHot
 
-ESCAPE, BOX = Escape((80, 80, 10)), Box((0.0, 0.0), (100.0, 100.0))
+ESCAPE, BOX = Escape((80, 80, 10), stay=0), Box((0.0, 0.0), (100.0, 100.0))
 
 
 def line(start, end, samples, interval=0.2, **labels):

@@ -1,4 +1,5 @@
 import math
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are not beside the checkout")
 
 # East for 30 cm and north for 20, at 10 cm/s, with one sample lost and one row absent.
-CORNER = "time,x,y\n10,0,0\n11,10,0\n12,-,-\n13,30,0\n15,30,20\n"
+CORNER = "time (s),x (cm),y (cm)\n10,0,0\n11,10,0\n12,-,-\n13,30,0\n15,30,20\n"
 ETHOVISION = """\
 "Number of header lines:";"6"
 "Mouse ID";"m1"
@@ -71,7 +72,7 @@ def test_a_track_is_measured_across_its_gaps(tmp_path):
 
 
 def test_missing_ends_stay_where_the_animal_was_seen(tmp_path):
-    tracks = read_tracks(written(tmp_path, "t,x,y\n0,,\n1,50,60\n-,1,1\n2,60,60\n3,NaN,4\n")).tracks
+    tracks = read_tracks(written(tmp_path, "t_s,x_cm,y_cm\n0,,\n1,50,60\n-,1,1\n2,60,60\n3,NaN,4\n")).tracks
     assert tracks[0].position.tolist() == [[50, 60], [50, 60], [60, 60], [60, 60]]
     row = measured(tracks).iloc[0]
     assert (row.samples, row.missing, row.duration, row.speed) == (5, 3, 3, 10)
@@ -99,7 +100,7 @@ def test_ethovision_exports_read_as_text_and_as_xlsx(tmp_path):
         assert (reading.tracks[0].name, reading.notes) == ("m1, day 2, trial 3", [])
 
 
-def test_arrays_read_and_an_assumed_unit_is_stated(tmp_path):
+def test_arrays_read_and_their_unit_is_asked_for(tmp_path):
     t, pos = [10, 11, 12, 13, 15], np.array([(0, 0), (0.1, 0), (np.nan, 0), (0.3, 0), (0.3, 0.2)])
     for arrays in (
         {"t": t, "pos": pos},
@@ -107,8 +108,11 @@ def test_arrays_read_and_an_assumed_unit_is_stated(tmp_path):
         {"t": t, "x": pos[:, 0], "y": pos[:, 1]},
     ):
         np.savez(tmp_path / "a.npz", **arrays)
-        assert_is_the_corner(reading := read_tracks(tmp_path / "a.npz"))
-        assert "taken as m." in reading.notes[0]
+        assert_is_the_corner(read_tracks(tmp_path / "a.npz", unit="m", time_unit="s"))
+        with pytest.raises(SettingError, match="give unit="):
+            read_tracks(tmp_path / "a.npz", time_unit="s")
+    np.savez(tmp_path / "a.npz", t_s=t, x_m=pos[:, 0], y_m=pos[:, 1])
+    assert_is_the_corner(read_tracks(tmp_path / "a.npz"))
 
 
 @pytest.mark.parametrize(
@@ -138,8 +142,8 @@ def test_columns_and_units_can_be_given(tmp_path):
         ("time,x,y\n0,1,2\n1,oops,2\n", "track.csv, line 3: x is 'oops'"),
         ("time,x,y\n0,1,2\n1,1,2\n0,1,2\n", "line 4: time is '0', which is not later"),
         ("time,x,y\n0,1,2\n1,-,-\n", "fewer than two positions"),
-        ("time,x,y\n0,1,2\n1,900,2\n", "may be pixels"),
-        ("time,x (px),y (px)\n0,1,2\n1,9,2\n", "'px'.*give unit="),
+        ("time,x,y\n0,1,2\n0.1,90,2\n", "no unit for its positions; give unit="),
+        ("time,x (px),y (px)\n0,1,2\n0.1,9,2\n", "'px'.*give unit="),
         ("time,x (cm),y (m)\n0,1,2\n1,9,2\n", "different units"),
         ("time,x,y\n0,1,2\n40,9,2\n", "time_unit=ms"),
         ("rat,time,x,y\nA,0,1,2\n,1,9,2\n", "line 3: rat is ''"),
@@ -182,12 +186,17 @@ def test_the_order_of_training(labels, order):
 @pytest.mark.parametrize(
     ("escape", "latency", "reached"),
     [
-        (Escape((30, 0, 5)), 3, True),
+        (Escape((30, 0, 5), stay=0), 3, True),
+        (Escape((30, 0, 5)), 5, False),  # it swims on
         (Escape((20, 0, 5)), 5, False),  # an interpolated position is no arrival
-        (Escape((90, 0, 5), 60), 5, True),
-        (Escape(None, 5.5), 5, False),
-        (Escape((30, 0, 5), 2), 2, False),  # led there after the time limit
-        (Escape((30, 0, 5), 3), 3, True),
+        (Escape((30, 20, 5)), 5, True),  # it ends there
+        (Escape((30, 28, 5), 60), 5, True),  # stopped with the animal on the edge
+        (Escape((30, 28, 5), 5), 5, False),
+        (Escape(None, 60), 5, True),
+        (Escape(None, 5.5), 5.5, False),
+        (Escape(None, 15), 15, False),  # the clock ran to the limit, though the track began late
+        (Escape((30, 0, 5), 2, stay=0), 2, False),  # led there after the time limit
+        (Escape((30, 0, 5), 3, stay=0), 3, True),
     ],
 )
 def test_latency(tmp_path, escape, latency, reached):
@@ -230,11 +239,11 @@ def test_the_command_writes_a_config_that_the_rat_takes(command, tmp_path):
     assert len(table) == 72
     assert len(replayed) == table.samples.sum()
     assert table.speed.mean() == pytest.approx(30, rel=0.05)
-    assert (tmp_path / "run/report.html").read_text().count("<img") == 4
-    saved = yaml.safe_load((tmp_path / "run/conf/measured/rat.yaml").read_text())
-    suggested = out.partition("To use them: dopatorch ")[2].splitlines()[0].split()
+    assert (tmp_path / "run/report.html").read_text("utf-8").count("<img") == 4
+    saved = yaml.safe_load((tmp_path / "run/conf/measured/rat.yaml").read_text("utf-8"))
+    suggested = shlex.split(out.partition("To use them: dopatorch ")[2].splitlines()[0])
     assert command(*suggested, "seeds=1", "episodes=1", "figures=[]", "hydra.run.dir=rat")[0] == 0
-    (used,) = yaml.safe_load((tmp_path / "rat/config.yaml").read_text())["variants"]
+    (used,) = yaml.safe_load((tmp_path / "rat/config.yaml").read_text("utf-8"))["variants"]
     assert used["env"]["step_length"] == saved["env"]["step_length"]
     assert used["agent"]["policy"]["turns"] == saved["policy"]["turns"]
     assert "already has" in command("tracks", "data=sample", "hydra.run.dir=run")[2]
@@ -246,7 +255,7 @@ def test_an_animal_that_never_moves_is_still_measured(command, tmp_path):
     assert status == 0, errors
     assert "not estimated" in out
     assert pd.read_parquet(tmp_path / "run/tracks.parquet").path_length.tolist() == [0]
-    assert "<b> rat" not in (tmp_path / "run/report.html").read_text()
+    assert "<b> rat" not in (tmp_path / "run/report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -257,7 +266,15 @@ def test_an_animal_that_never_moves_is_still_measured(command, tmp_path):
         (["data=sample", "platfrom=[1,2,3]"], "did you mean 'platform'"),
         (["data=sample", "platform=[1,2]"], "platform="),
         (["data=sample", "platform=[200,0,5]", "pool=[0,0,100]"], "outside pool"),
-        (["data=sample", "replay.horizon=0"], "replay.horizon=0"),
+        (["data=sample", "time_limit=40", "replay.horizon=0"], "replay.horizon=0"),
+        (["data=sample", "replay.horizon=9"], "replay.horizon has no effect"),
+        (["data=sample", "stay=1"], "stay has no effect"),
+        (["data=sample", "step_time=0.1"], "less than the longest sampling interval"),
+        (["data=sample", "confidence=0.9"], "confidence has no effect"),
+        (["data=sample", "namesakes=same"], "namesakes has no effect"),
+        (["data=sample", "bodypart=nose"], "no body parts"),
+        (["data=sample", "time_unit=0.04"], "sample.csv says 1 s"),
+        (["data=sample", "columns.x=0"], "its number from 1"),
     ],
 )
 def test_the_command_names_a_mistake_and_leaves_nothing(command, tmp_path, arguments, message):
@@ -269,7 +286,7 @@ def test_the_command_names_a_mistake_and_leaves_nothing(command, tmp_path, argum
 
 @needs_data
 def test_the_water_maze_tracks_give_their_listed_durations():
-    table = measured(read_tracks(DATA / "watermaze_gehring2015").tracks)
+    table = measured(read_tracks(DATA / "watermaze_gehring2015", pool=(100, 100, 100)).tracks)
     assert (len(table), table.subject.nunique(), table.missing.sum()) == (240, 20, 1525)
     means = table.groupby("order").duration.mean().round(1)  # the fourth is 47.48, and is listed as 48
     assert (means - [72, 60, 57, 48, 59, 32, 34, 38, 40, 21, 16, 18]).abs().max() <= 0.5
@@ -281,7 +298,8 @@ def test_the_water_maze_tracks_give_their_listed_durations():
 
 @needs_data
 def test_the_ethovision_and_sargolini_files_load_unedited():
-    (mouse,), (rat,) = (read_tracks(DATA / name).tracks for name in ("ethovision_xt", "sargolini2006"))
+    (mouse,) = read_tracks(DATA / "ethovision_xt").tracks
+    (rat,) = read_tracks(DATA / "sargolini2006", unit="m").tracks
     assert (mouse.name, mouse.time[0], mouse.interval) == ("1wh, day 1, trial 1", 9.92, pytest.approx(0.04))
     assert (len(rat.time), len(rat.gaps), rat.gaps.max()) == (29800, 60, pytest.approx(0.36))
     assert np.ptp(rat.position) == pytest.approx(100, abs=5)

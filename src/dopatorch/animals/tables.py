@@ -1,34 +1,25 @@
-"""Tables as people and trackers save them: delimited text or xlsx, with anything above the header."""
+"""The wanted columns of a table, and their cells as numbers and times."""
 
-import csv
-import io
-import itertools
-import json
-import re
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from dopatorch.animals.headings import Columns, plain, split_unit
+from dopatorch.animals.sheets import MISSING, NUMBER, NoTable, Sheet
 from dopatorch.errors import SettingError
 
-MAX_BYTES = 500_000_000
-HEADER_WITHIN = 500  # rows
-SEPARATORS = (",", ";", "\t", "|", " ")
-MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null")
 TRUTH = {"true": "1", "false": "0"}
-
-Columns = Mapping[str, Sequence[str]]
-"""For each column that is wanted, the headings that it may have. The first that is found is taken."""
-Rows = Iterator[tuple[int, list[str]]]
+TOTALS = ("total", "totals", "sum", "mean", "average")
+EXCEL_ERROR = r"#[A-Za-z/0]+[!?]"
+CLOCK = r"(?i)^(?:\+ ?)?(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>[0-5]?\d(?:[.,]\d+)?) ?(?P<half>[ap]m)?$"
+DAY = 86400  # seconds
 
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    name: str
     cells: pd.DataFrame
     """The text of the wanted columns, indexed by line number."""
     headings: dict[str, str]
@@ -38,17 +29,17 @@ class Table:
     details: dict[str, str]
     """The lines above the header that read `name, value`, by `plain(name)`."""
     separator: str
-    header: list[str]
-    """Every heading, wanted or not."""
 
     def error(self, column: str, where: pd.Series, complaint: str) -> SettingError:
         """An error about the first cell of `column` at which `where` is true."""
         line = where.idxmax()
         cell = self.cells.at[line, column]
-        return SettingError(f"{self.path}, line {line}: {self.headings[column]} is {cell[:40]!r}{complaint}")
+        return SettingError(f"{self.name}, line {line}: {self.headings[column]} is {cell[:40]!r}{complaint}")
 
     def missing(self, column: str) -> pd.Series:
-        return self.cells[column].str.lower().isin(MISSING)
+        """Which cells are blank, say that they have no value, or hold one of Excel's errors."""
+        text = self.cells[column]
+        return text.str.lower().isin(MISSING) | text.str.fullmatch(EXCEL_ERROR)
 
     def numbers(self, column: str) -> np.ndarray:
         """The column in float64, with NaN where a value is missing. True and False are 1 and 0."""
@@ -60,10 +51,29 @@ class Table:
                 raise self.error(
                     column, commas, f", where the comma may mark decimals or thousands: {advice}"
                 )
-        values = as_numbers(text)
+        return self._checked(column, as_numbers(text), "a finite number")
+
+    def is_clock(self, column: str) -> bool:
+        """Whether the column holds times such as 0:01:02.5."""
+        return bool(self.cells[column].str.contains(":", regex=False).any())
+
+    def clock(self, column: str) -> np.ndarray:
+        """Seconds, from h:mm:ss, mm:ss or ISO dates with times. The last count from the first of them."""
+        text = self.cells[column]
+        if text.str.match(r"\d{4}-").any():
+            stamps = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+            return self._checked(column, (stamps - stamps.min()).dt.total_seconds(), "an ISO date and time")
+        fields = text.str.extract(CLOCK)
+        hours = fields.h.astype(float).fillna(0)
+        hours = hours.where(fields.half.isna(), hours % 12 + 12 * (fields.half.str.lower() == "pm"))
+        seconds = 3600 * hours + 60 * fields.m.astype(float) + fields.s.str.replace(",", ".").astype(float)
+        midnights = (seconds.ffill().diff() < 3600 - DAY).cumsum()
+        return self._checked(column, seconds + DAY * midnights, "a time such as 0:01:02.5")
+
+    def _checked(self, column: str, values: pd.Series, kind: str) -> np.ndarray:
         if (wrong := values.isna() & ~self.missing(column)).any():
-            raise self.error(column, wrong, ", which is not a finite number")
-        return values.to_numpy(copy=True)
+            raise self.error(column, wrong, f", which is not {kind}")
+        return values.to_numpy(float, copy=True)
 
 
 def as_numbers(text: pd.Series) -> pd.Series:
@@ -73,107 +83,47 @@ def as_numbers(text: pd.Series) -> pd.Series:
     return values.where(np.isfinite(values))
 
 
-def plain(heading: str) -> str:
-    """A heading without its case, spacing, punctuation and unit: `X center (cm)` is `xcenter`."""
-    return re.sub(r"[\W_]", "", _split_unit(heading)[0]).casefold()
-
-
-def _split_unit(heading: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(.+)[(\[]([^()\[\]]{1,8})[)\]]", heading)
-    return (match[1], match[2].strip()) if match else (heading, "")
-
-
-def read_table(path: Path, required: Columns, optional: Columns | None = None, advice: str = "") -> Table:
-    """The table whose header is the first row to name all of `required`.
-
-    `advice` ends the message where there is no such row; `{column}` in it stands for the one not found.
-    """
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise SettingError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB: split it")
-        separator, above, header, rows = _find_header(path, required, advice)
-        places = _places(header, {**required, **(optional or {})})
-        for place in places.values():
-            if header.count(header[place]) > 1:
-                raise SettingError(f"{path} has more than one column called {header[place]!r}")
-        cells = _cells(path, header, rows, places)
-    except OSError as error:
-        raise SettingError(f"cannot read {path}: {error.strerror or error}") from None
-    except (csv.Error, zipfile.BadZipFile) as error:
-        raise SettingError(f"cannot read {path} as a table: {error}") from None
-    headings = {column: header[place] for column, place in places.items()}
-    units = {column: _split_unit(heading)[1] for column, heading in headings.items()}
-    if _starts_with_units(cells):
-        units, cells = {column: unit.strip("()[]") for column, unit in cells.iloc[0].items()}, cells.iloc[1:]
-    if cells.empty:
-        raise SettingError(f"{path} has no rows below its header")
-    details = {plain(row[0]): row[1] for row in above if len(row) > 1 and row[1]}
-    return Table(path, cells, headings, units, details, separator, header)
-
-
-def _readings(path: Path) -> Iterator[tuple[str, Rows]]:
-    """Each way to cut the file into numbered rows: by sheet, or by separator."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="openpyxl")
-        for sheet in sheets.values():
-            yield "", enumerate(sheet.to_numpy().tolist(), 1)
-    else:
-        content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content), "backslashreplace")  # EthoVision writes UTF-16
-        for separator in SEPARATORS:
-            reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-            yield separator, _numbered(reader)
-
-
-def _numbered(reader: Iterator[list[str]]) -> Rows:
-    for row in reader:
-        yield reader.line_num, row  # type: ignore[attr-defined]
-
-
-def _find_header(path: Path, required: Columns, advice: str) -> tuple[str, list[list[str]], list[str], Rows]:
-    found = []
-    nearest: tuple[int, list[str]] = (0, [])
-    for separator, raw in _readings(path):
-        rows = ((line, [cell.strip() for cell in row]) for line, row in raw if "".join(row).strip())
-        above: list[list[str]] = []
-        for line, row in itertools.islice(rows, HEADER_WITHIN):
-            if len(_places(row, required)) == len(required):
-                found.append((line, separator, above, row, rows))
-                break
-            above.append(row)
-            nearest = max(
-                nearest, (line, row), key=lambda at: (len(_places(at[1], required)), len(at[1]) > 1)
+def refuse_twins(sheet: Sheet, places: Mapping[str, int], columns: Columns) -> None:
+    """Raises if a column that was found by its heading shares that heading with another."""
+    for column, place in places.items():
+        heading = sheet.header[place]
+        if not isinstance(columns[column][0], int) and sheet.header.count(heading) > 1:
+            raise SettingError(
+                f"{sheet.name} has more than one column called {heading!r}; "
+                f"choose one by its number, as in columns.{column.split()[0]}={place + 1}"
             )
-        if found and separator:
-            break
-    if len(found) > 1:
-        raise SettingError(f"{path} has such a table on {len(found)} sheets: save each as a file of its own")
-    if found:
-        return found[0][1:]
-    line, row = nearest
-    column = next(column for column in required if column not in _places(row, required))
-    seen = f"line {line} has {', '.join(filter(None, row))[:300]}" if row else "it holds no table"
-    names = " or ".join(map(repr, required[column]))
-    raise SettingError(f"{path} has no column called {names} ({seen}){advice.format(column=column)}")
 
 
-def _places(row: list[str], columns: Columns) -> dict[str, int]:
-    """Where each of `columns` is in `row`. A heading that matches to the letter comes first."""
-    plains = [plain(cell) for cell in row]
-    places = {}
-    for column, names in columns.items():
-        if name := next((name for name in names if plain(name) in plains), None):
-            places[column] = row.index(name) if name in row else plains.index(plain(name))
-    return places
+def select(sheet: Sheet, places: Mapping[str, int]) -> Table:
+    """The columns at `places`, by the names that it gives them."""
+    cells = _cells(sheet, places)
+    headings = {column: sheet.header[place] or f"column {place + 1}" for column, place in places.items()}
+    units = {column: split_unit(heading)[1] for column, heading in headings.items()}
+    if _starts_with_units(cells):
+        units = {column: unit.strip("()[]") or units[column] for column, unit in cells.iloc[0].items()}
+        cells = cells.iloc[1:]
+    if cells.empty:
+        raise NoTable(f"{sheet.name} has no rows below its header")
+    details = {plain(row[0]): row[1] for row in sheet.above if len(row) > 1 and row[1]}
+    return Table(sheet.name, cells, headings, units, details, sheet.separator)
 
 
-def _cells(path: Path, header: list[str], rows: Rows, places: dict[str, int]) -> pd.DataFrame:
-    kept, needed = {}, max(places.values()) + 1
-    for line, row in rows:
+def _cells(sheet: Sheet, places: Mapping[str, int]) -> pd.DataFrame:
+    header = sheet.header
+    needed = max(places.values()) + 1
+    kept = {}
+    totals = {}
+    for line, row in sheet.rows:
         if len(row) < needed or any(row[len(header) :]):
-            raise SettingError(f"{path}, line {line}: {len(row)} cells, where the header has {len(header)}")
+            raise SettingError(
+                f"{sheet.name}, line {line}: {len(row)} cells, where the header has {len(header)}"
+            )
         if row != header:  # files that were joined end to end repeat it
             kept[line] = [row[place] for place in places.values()]
+        if row[0].lower().rstrip(":") in TOTALS:
+            totals[line] = row[0]
+    if len(set(totals.values())) == len(totals):  # one that recurs is a name
+        kept = {line: cells for line, cells in kept.items() if line not in totals}
     return pd.DataFrame(list(kept.values()), index=list(kept), columns=list(places), dtype=str)
 
 
@@ -181,8 +131,9 @@ def _starts_with_units(cells: pd.DataFrame) -> bool:
     """Whether the first row holds words that never recur in their columns, and no number, above numbers."""
     if len(cells) < 2:
         return False
-    first, rest = cells.iloc[0], cells.iloc[1:]
+    first = cells.iloc[0]
+    rest = cells.iloc[1:]
     words = first[~first.str.lower().isin(MISSING)]
-    if as_numbers(first).notna().any() or (rest[words.index] == words).any(axis=None):
+    if any(map(NUMBER.fullmatch, first)) or (rest[words.index] == words).any(axis=None):
         return False
     return any(as_numbers(rest[column]).notna().any() for column in words.index)

@@ -15,7 +15,7 @@ from dopatorch.checks import Count, Index, Real, validate
 from dopatorch.cli import CONF
 from dopatorch.cli.data import data_job
 from dopatorch.cli.hydra_app import launch
-from dopatorch.errors import SettingError, Unknown, within
+from dopatorch.errors import BadValue, SettingError, Unknown, within
 from dopatorch.files import write_text
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ Code = str | bool | int | float
 class Settings:
     data: str
     model: Mapping[str, Mapping[str, Any]]
-    columns: Mapping[str, str | list[str] | None]
+    columns: Mapping[str, str | int | list[str | int] | None]
     arms: Sequence[Code] | None
     missed: Code | Sequence[Code] | None
     rewards: Sequence[Real] | Literal["any"] | None
@@ -85,9 +85,10 @@ def _run(settings: Settings, config: str, path: Path, directory: Path) -> None:
 
     options: dict[str, Any] = {key: getattr(settings, key) for key in ("restarts", "seed", "engine")}
     options["threads"] = settings.threads or available_cores()
-    fits = [
-        fit(model, choices, **options) for model in models(settings.model, settings.bounds, settings.priors)
-    ]
+    chosen = models(settings.model, settings.bounds, settings.priors)
+    if settings.restarts and not any(model.free for model in chosen):
+        raise BadValue("restarts", " has no effect, as equal bounds fix every parameter")
+    fits = [fit(model, choices, **options) for model in chosen]
     trials = report.write_tables(fits, directory)
     write_text(directory / "config.yaml", config)
     checked = fits if settings.simulations else []
@@ -106,8 +107,10 @@ def models(configs: Mapping[str, Any], bounds: Mapping[str, Any], priors: Mappin
         sys.path.append(os.getcwd())
     built = [_model(name, config, {"bounds": bounds, "prior": priors}) for name, config in configs.items()]
     names = {name for model in built for name in model.parameters}
-    for name in (bounds.keys() | priors.keys()) - names:
-        raise Unknown("parameter", name, names)
+    if unknown := (bounds.keys() | priors.keys()) - names:
+        raise Unknown("parameter", min(unknown), names)
+    if fixed := priors.keys() - {name for model in built for name in model.free}:
+        raise BadValue(f"priors.{min(fixed)}", " has no effect, as equal bounds fix that parameter")
     return built
 
 

@@ -13,12 +13,14 @@ USAGE = """\
 Measure recorded paths, set them beside the models, and replay them through a TD learner.
 
   dopatorch tracks data=sample 'platform=[20,20,6]'       on simulated data
-  dopatorch tracks data=FILE_OR_DIR
+  dopatorch tracks data=FILE_OR_DIR unit=cm
   dopatorch tracks data=maze/ 'pool=[100,100,100]' 'platform=[50,110,6]' time_limit=90
-  dopatorch tracks data=video.csv columns.time=frame time_unit=0.04 unit=0.21
+  dopatorch tracks data=video.csv bodypart=nose time_unit=0.04 unit=0.21
+  dopatorch tracks data=bare.txt columns.time=1 columns.x=2 columns.y=3 unit=mm
   dopatorch tracks --cfg job                              show every setting, and run nothing
 
-It reads tables of time, x and y and EthoVision exports, as CSV, text or xlsx, and .npz files.
+It reads tables of time, x and y as CSV, text or xlsx, among them the exports of EthoVision, ANY-maze,
+ezTrack, DeepLabCut and SLEAP, and .npz files.
 The pool and the platform are [x,y,radius], in cm."""
 
 
@@ -31,7 +33,17 @@ def job(config: DictConfig) -> None:
 
     with data_job(config, Settings, SAMPLE, "the tracks, as in: dopatorch tracks data=FILE_OR_DIR") as given:
         settings, text, path, directory = given
-        reading = read_tracks(path, settings.columns, settings.unit, settings.time_unit)
+        reading = read_tracks(
+            path,
+            settings.columns,
+            settings.unit,
+            settings.time_unit,
+            pool=settings.pool,
+            bodypart=None if settings.bodypart is None else str(settings.bodypart),
+            confidence=settings.confidence,
+            max_speed=settings.max_speed,
+            namesakes=settings.namesakes,
+        )
 
         from dopatorch.animals.tracking.study import Study  # a faulty file is refused before torch loads
         from dopatorch.cli.summary import show

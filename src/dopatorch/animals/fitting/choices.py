@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,20 +10,16 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from dopatorch.animals.tables import Table, as_numbers, plain, read_table
-from dopatorch.errors import BadValue, SettingError, Unknown
+from dopatorch.animals.fitting.design import Given, design, required, table_of
+from dopatorch.animals.headings import plain
+from dopatorch.animals.sheets import MISSING, Sheet, read_sheet
+from dopatorch.animals.tables import Table, as_numbers
+from dopatorch.errors import BadValue, SettingError
 
-HEADINGS = {
-    "subject": ("subject", "subject id", "subjID", "subj", "participant", "animal", "mouse", "rat"),
-    "choice": ("choice", "animal_response", "action", "response"),
-    "reward": ("reward", "rewarded", "outcome"),
-    "session": ("session", "session id"),
-    "trial": ("trial",),
-}
 MISSED = -1
 MAX_ARMS = 100
 NO_RESPONSE = re.compile(
-    r"-?9+|-\d+|x|nr|no[ _-]?(r|ch|go).*|.*(miss|omi[st]|time.?out|abort|ignor|late|skip).*"
+    r"#.*|-?9+|-\d+|x|nr|no[ _-]?(r|ch|go).*|.*(miss|omi[st]|time.?out|abort|ignor|late|skip).*"
 )
 RARE = 0.05  # the share of trials below which a third value among two rewards looks like a slip
 
@@ -33,7 +29,11 @@ Code = str | float | bool
 @dataclass(frozen=True)
 class Choices:
     trials: pd.DataFrame
-    """`subject`, `session`, `line`, `choice` (an index of `arms`, or `MISSED`) and `reward`, in order."""
+    """`subject`, `session`, `line`, `choice` (an index of `arms`, or `MISSED`) and `reward`.
+
+    Where the table has them, also `group`, and `stimulus` with the `trial`'s number in its session.
+    Each run's trials are together, and in order.
+    """
     arms: list[str]
     notes: Sequence[str] = ()
     """What was read, in words."""
@@ -41,6 +41,12 @@ class Choices:
     @property
     def answered(self) -> pd.DataFrame:
         return self.trials[self.trials.choice != MISSED]
+
+    @property
+    def runs(self) -> pd.Series:
+        """For each trial, the number of the agent that lives through it: one per session and stimulus."""
+        keys = [key for key in ("subject", "session", "stimulus") if key in self.trials]
+        return self.trials.groupby(keys, sort=False).ngroup()
 
     @property
     def subjects(self) -> pd.Index:
@@ -55,7 +61,7 @@ class Choices:
 
 def read_choices(
     data: str | Path,
-    columns: Mapping[str, str | Sequence[str] | None] | None = None,
+    columns: Given | None = None,
     arms: Sequence[Code] | None = None,
     missed: Code | Sequence[Code] | None = None,
     rewards: Sequence[float] | Literal["any"] | None = None,
@@ -63,23 +69,34 @@ def read_choices(
     """The trials in a delimited text file or a workbook.
 
     Args:
-        columns: the headings of `subject`, `choice`, `reward`, `session` and `trial`, where they are unusual.
-            None goes without a column. Several columns of rewards are added up. `schedule` lists a column for
-            each arm, with its chance of the higher reward.
+        columns: the headings or numbers of `subject`, `choice`, `reward`, `session`, `trial`, `group` and
+            `stimulus`. None goes without a column. Several columns of rewards are added up, and several of
+            subjects or sessions are joined. `schedule` lists a column for each arm, with its chance of the
+            higher reward.
         arms: the codes of the options.
         missed: the codes for no response. A blank choice always is one.
         rewards: the values that a reward may take.
     """
-    columns = dict(columns or {})
-    schedule = columns.pop("schedule", "auto")
-    table = _table(Path(data), columns)
+    columns = columns or {}
+    sheet = read_sheet(Path(data), required(columns), numeric=["reward"])
+    return choices_in(sheet, columns, arms, missed, rewards)
+
+
+def choices_in(
+    sheet: Sheet,
+    columns: Given,
+    arms: Sequence[Code] | None = None,
+    missed: Code | Sequence[Code] | None = None,
+    rewards: Sequence[float] | Literal["any"] | None = None,
+) -> Choices:
+    """The trials in a table. The arguments are those of `read_choices`."""
+    table = table_of(sheet, columns)
     names, choice = _arms(table, arms, missed)
-    trials = pd.DataFrame({key: _labels(table, key) for key in ("subject", "session")})
-    trials = trials.assign(line=trials.index, choice=choice)
+    trials, warnings = design(table, columns)
+    trials["choice"] = choice
     answered = dataclasses.replace(table, cells=table.cells[choice != MISSED])
-    trials["reward"] = _rewards(answered, trials.subject, rewards)
-    trials = trials.join(_schedule(table, schedule, names, trials.reward))
-    trials, warnings = _in_order(table, trials)
+    trials["reward"] = _rewards(answered, trials.subject.reindex(answered.cells.index), rewards)
+    trials = trials.join(_schedule(answered, columns.get("schedule", "auto"), names, trials.reward))
     silent = trials.groupby("subject").choice.transform("max") == MISSED
     if silent.any():
         warnings.append(f"Left out, as they never responded: {_listed(trials.subject[silent].unique())}.")
@@ -87,48 +104,13 @@ def read_choices(
     return dataclasses.replace(choices, notes=[*_statement(table, choices), *warnings])
 
 
-def _table(path: Path, columns: Mapping[str, str | Sequence[str] | None]) -> Table:
-    for key in columns.keys() - HEADINGS.keys():
-        raise Unknown("setting", f"columns.{key}", [f"columns.{each}" for each in (*HEADINGS, "schedule")])
-    required: dict[str, Sequence[str]] = {}
-    optional: dict[str, Sequence[str]] = {}
-    for key, usual in HEADINGS.items():
-        given = columns.get(key, "auto")
-        if given == "auto":
-            (optional if key in ("session", "trial") else required)[key] = usual
-        elif isinstance(given, str):
-            required[key] = [given]
-        elif key == "reward" and given:
-            required |= {key + " " * k: [heading] for k, heading in enumerate(given)}
-        elif given or key in ("choice", "reward"):
-            raise BadValue(f"columns.{key}", f"={given} is not valid: it should be a column's heading")
-    table = read_table(path, required, optional, advice="; name yours with columns.{column}=HEADING")
-    if len(set(table.headings.values())) < len(table.headings):
-        raise SettingError(f"columns names one column twice: {_listed(list(table.headings.values()))}")
-    return table
-
-
-def _labels(table: Table, column: str) -> pd.Series:
-    """Whole numbers if all of them are, and otherwise text."""
-    if column not in table.cells:
-        return pd.Series(1, table.cells.index)
-    text = table.cells[column]
-    if (text == "").any():
-        raise table.error(column, text == "", f", but every trial needs its {column}")
-    if text.str.fullmatch(r"(0|[1-9][0-9]{0,14})([.,]0)?").all():
-        return as_numbers(text).astype(int)
-    first = text.groupby(text.str.casefold()).transform("first")
-    if (text != first).any():
-        raise table.error(column, text != first, ", which an earlier line has in another letter case")
-    return text
-
-
 def _codes(cells: pd.Series | Sequence[Code]) -> pd.Series:
     """One spelling for each code: `1.0` is `1`, and `Left` is `left`."""
     text = pd.Series(cells, dtype=object).astype(str)
-    distinct = pd.Series(text.unique(), dtype=str)
-    numbers = as_numbers(distinct)
-    spelt = [word.casefold() if np.isnan(x) else f"{x + 0:.15g}" for word, x in zip(distinct, numbers)]
+    distinct = text.unique()
+    normal = pd.Series(distinct, dtype=str).str.normalize("NFKC")
+    numbers = as_numbers(normal)
+    spelt = [word.casefold() if np.isnan(x) else f"{x + 0:.15g}" for word, x in zip(normal, numbers)]
     return text.map(dict(zip(distinct, spelt)))
 
 
@@ -138,12 +120,13 @@ def _arms(
     codes = _codes(table.cells.choice)
     skipped = set(_codes([missed] if isinstance(missed, str | int | float) else missed or []))
     given = None if arms is None else list(_codes(arms))
-    absent = (table.missing("choice") & ~codes.isin(given or [])) | codes.isin(skipped)
+    blank = codes.isin(MISSING)  # a formula's error is no blank: it may hide a choice
+    absent = (blank & ~codes.isin(given or [])) | codes.isin(skipped)
     if absent.all():
-        raise SettingError(f"{table.path} has no trial with a choice")
+        raise SettingError(f"{table.name} has no trial with a choice")
     if (count := codes[~absent].nunique()) > MAX_ARMS:
         raise SettingError(
-            f"{table.path} has {count} choice codes, and the limit is {MAX_ARMS}; check columns.choice"
+            f"{table.name} has {count} choice codes, and the limit is {MAX_ARMS}; check columns.choice"
         )
     if given is None:
         given = _evident_arms(table, codes[~absent], misses_named=codes.isin(skipped).any())
@@ -162,27 +145,28 @@ def _evident_arms(table: Table, codes: pd.Series, misses_named: bool) -> list[st
     arms = [code for _, code in sorted(zip(as_numbers(found).fillna(np.inf), found))]
     doubtful = arms != ["-1", "1"] and any(map(NO_RESPONSE.fullmatch, arms))
     if len(arms) == 1:
-        raise SettingError(f"{table.path} has only the choice {arms[0]}; name all the options with arms=[…]")
+        raise SettingError(f"{table.name} has only the choice {arms[0]}; name all the options with arms=[…]")
     if doubtful or (len(arms) > 2 and not misses_named):
         raise SettingError(
-            f"{table.path}: {table.headings['choice']} has the codes {_counted(codes, arms)}. "
+            f"{table.name}: {table.headings['choice']} has the codes {_counted(codes, arms)}. "
             f"If one means no response, add missed=CODE; if all are options, add arms=[{','.join(arms)}]"
         )
     return arms
 
 
 def _rewards(table: Table, subject: pd.Series, allowed: Sequence[float] | str | None) -> pd.Series:
-    parts = [column for column in table.cells if column.strip() == "reward"]
-    for column in (column for column in parts if table.missing(column).any()):
-        advice = "if its choice means no response, add missed=CODE"
-        raise table.error(column, table.missing(column), f", but the trial has a choice; {advice}")
+    parts = [column for column in table.cells if column.split()[0] == "reward"]
+    for column in parts:
+        if (blank := table.missing(column)).any():
+            advice = "if its choice means no response, add missed=CODE"
+            raise table.error(column, blank, f", but the trial has a choice; {advice}")
     reward = pd.Series(sum(table.numbers(column) for column in parts), table.cells.index)
     if allowed == "any":
         return reward
     expected = _usual_rewards(reward, subject) if allowed is None else allowed
     if (stray := ~reward.isin(expected)).any():
         raise SettingError(
-            f"{table.path}, line {stray.idxmax()}: a reward of {reward[stray.idxmax()]:g}, where "
+            f"{table.name}, line {stray.idxmax()}: a reward of {reward[stray.idxmax()]:g}, where "
             f"{_listed([f'{x:g}' for x in sorted(expected)])} were expected. If it is meant, add rewards=any"
         )
     return reward
@@ -200,43 +184,23 @@ def _schedule_columns(arms: Sequence[str]) -> list[str]:
     return [f"reward_probability_{arm}" for arm in arms]
 
 
-def _schedule(
-    table: Table, given: str | Sequence[str] | None, arms: list[str], reward: pd.Series
-) -> pd.DataFrame:
-    columns = _schedule_columns(arms)
+def _schedule(table: Table, given: object, arms: list[str], reward: pd.Series) -> pd.DataFrame:
+    names = _schedule_columns(arms)
+    columns = [column for column in table.cells if column.split()[0] == "schedule"]
     if given == "auto":
-        usual = set(map(plain, columns))
-        evident = len(usual) == len(arms) and usual <= set(map(plain, table.header)) and reward.nunique() == 2
-        given = columns if evident else None
-    if given is None:
+        found = {plain(table.headings[column]): column for column in columns}
+        columns = [found[name] for name in dict.fromkeys(map(plain, names)) if name in found]
+    usable = len(columns) == len(arms) and reward.nunique() == 2
+    if given is None or (given == "auto" and not usable):
         return pd.DataFrame(index=reward.index)
-    if isinstance(given, str) or len(given) != len(arms) or reward.nunique() != 2:
+    if not usable:
         needs = f"a column for each of the arms {_listed(arms)}, and rewards of exactly two values"
         raise BadValue("columns.schedule", f"={given} is not valid: it needs {needs}")
-    wanted = {column: [heading] for column, heading in zip(columns, given)}
-    table = read_table(table.path, wanted, advice="; check columns.schedule")
-    table = dataclasses.replace(table, cells=table.cells.reindex(reward.dropna().index, fill_value=""))
     odds = pd.DataFrame({column: table.numbers(column) for column in columns}, table.cells.index)
     for column in columns:
         if (wrong := ~odds[column].between(0, 1)).any():
             raise table.error(column, wrong, ", which is no probability; columns.schedule=null goes without")
-    return odds
-
-
-def _in_order(table: Table, trials: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Each session's trials together: by their numbers if these tell the order, or else as in the file."""
-    keys = pd.DataFrame({"subject": pd.factorize(trials.subject)[0]}, trials.index)
-    keys["session"], warnings = trials.groupby(["subject", "session"], sort=False).ngroup(), []
-    if "trial" in table.cells:
-        numbered = keys.assign(trial=as_numbers(table.cells.trial))
-        if (unclear := numbered.duplicated() | numbered.trial.isna()).any():
-            warnings.append(
-                f"The trial number on line {unclear.idxmax()} is unreadable or repeats in its session, so "
-                "trials are taken in the file's order. If a new session starts there, set columns.session."
-            )
-        else:
-            keys = numbered
-    return trials.loc[keys.sort_values(list(keys), kind="stable").index], warnings
+    return odds.set_axis(names, axis=1)
 
 
 def _statement(table: Table, choices: Choices) -> list[str]:
@@ -245,8 +209,13 @@ def _statement(table: Table, choices: Choices) -> list[str]:
     rewards = f"{len(values):,} values from {values[0]:g} to {values[-1]:g}"
     if len(values) <= 6:
         rewards = _counted(answered.reward.map("{:g}".format), [f"{x:g}" for x in values])
+    used = [
+        (key.split()[0], name)
+        for key, name in table.headings.items()
+        if not key.startswith(("like", "schedule"))
+    ]
     return [
-        "Columns: " + ", ".join(f"{key.strip()} = {name}" for key, name in table.headings.items()) + ".",
+        "Columns: " + ", ".join(f"{key} = {name}" for key, name in used) + ".",
         f"Subjects: {len(choices.subjects):,}. Sessions: {sessions:,}. "
         f"Trials: {len(answered):,} with a choice, and {len(trials) - len(answered):,} missed.",
         f"Arms: {_counted(answered.choice.map(dict(enumerate(choices.arms))), choices.arms)}.",
@@ -260,4 +229,5 @@ def _counted(cells: pd.Series, values: Sequence[str]) -> str:
 
 
 def _listed(items: Sequence[object], most: int = 12) -> str:
-    return ", ".join(map(str, items[:most])) + ", …" * (len(items) > most)
+    listed = ", ".join(map(str, items[:most]))
+    return f"{listed}, …" if len(items) > most else listed

@@ -8,6 +8,7 @@ import pandas as pd
 from dopatorch.analysis.figures import COLOURS, GREY, Plate, legend, panels, wrapped
 from dopatorch.analysis.statistics import block_means
 from dopatorch.animals.fitting.choices import Choices
+from dopatorch.animals.fitting.design import in_time
 from dopatorch.animals.fitting.fit import Check, Fit
 
 SHOWN_SUBJECTS = 4
@@ -38,7 +39,7 @@ def comparison(fits: Sequence[Fit]) -> Plate:
 def staying(choices: Choices, threshold: float) -> np.ndarray:
     """How often each subject repeats a choice after a reward above `threshold`, and after one that is not."""
     trials = choices.answered
-    following = trials.groupby(["subject", "session"]).choice.shift(-1)
+    following = trials.groupby(choices.runs[trials.index]).choice.shift(-1)
     stays = (following == trials.choice).astype(float).where(following.notna())
     rates = stays.groupby([trials.subject, trials.reward > threshold]).mean().unstack()
     return rates.reindex(index=choices.subjects, columns=[True, False]).to_numpy(float)
@@ -82,14 +83,15 @@ def time_course(fit: Fit, regressors: pd.DataFrame, check: Check | None) -> Plat
         )
         if check:
             trials = check.refit.choices.answered
-            chose = trials.choice[trials.subject % len(subjects) == k] == len(fit.choices.arms) - 1
+            trials = in_time(trials[trials.subject % len(subjects) == k])
+            chose = trials.choice == len(fit.choices.arms) - 1
             x, means = block_means(chose.to_numpy().reshape(-1, len(own)), blocks)
             axes.plot(x, means.mean(0), color=COLOURS[1], label="Simulated")
             axes.fill_between(x, *np.quantile(means, [0.1, 0.9], axis=0), color=COLOURS[1], alpha=0.2, lw=0)
         axes.set(title=f"Subject {str(subjects[k])[:40]}", ylabel=f"Pr(“{arm[:12]}”)", ylim=(-0.05, 1.05))
     rows[-1].set_xlabel("Trials with a choice")
     legend(figure, rows[0])
-    simulated = " Simulated agents choose freely; the band holds 80% of them." * bool(check)
+    simulated = " Simulated agents choose freely; the band holds 80% of them." if check else ""
     return Plate(
         figure,
         f"How often {shown} of the {len(subjects)} subjects chose “{arm}”, in blocks of trials, beside "

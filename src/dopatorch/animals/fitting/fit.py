@@ -12,6 +12,7 @@ from scipy import special
 
 from dopatorch.agents.action_value import ActionValueAgent
 from dopatorch.animals.fitting.choices import MISSED, Choices
+from dopatorch.animals.fitting.design import in_time
 from dopatorch.animals.fitting.models import Model
 from dopatorch.animals.fitting.optimise import minimise, screen, stencil
 from dopatorch.animals.fitting.sessions import Sessions
@@ -21,7 +22,10 @@ from dopatorch.errors import SettingError
 ON_BOUND = 1e-6  # of the distance between the bounds
 RESTARTS = 5  # for each free parameter
 NEARBY = 10  # outcomes on either side of a trial
-RESERVED = ("subject", "model", "nll", "aic", "bic", "trials", "missed", "at_bound", "converged", "log_prior")
+RESERVED = (
+    *("subject", "group", "model", "nll", "aic", "bic"),
+    *("trials", "missed", "at_bound", "converged", "log_prior"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,8 @@ class Fit:
         missed = trials.choice == MISSED
         table = trials.assign(choice=trials.choice.map(dict(enumerate(arms))), missed=missed)
         table.insert(1, "model", self.model.name)
-        table.insert(3, "trial", trials.groupby(["subject", "session"]).cumcount())
+        if "trial" not in table:
+            table.insert(3, "trial", trials.groupby(["subject", "session"]).cumcount())
         for name, x in signals.items():
             if x.ndim == 1 and name not in ("action", *table):
                 table[name] = np.where(missed, np.nan, x)
@@ -57,7 +62,7 @@ class Fit:
             if x is not None
             for k, arm in enumerate(arms)
         }
-        return pd.concat([table, pd.DataFrame(columns, table.index)], axis=1)
+        return in_time(pd.concat([table, pd.DataFrame(columns, table.index)], axis=1))
 
 
 def fit(
@@ -69,8 +74,10 @@ def fit(
     threads: int = 1,
 ) -> Fit:
     """Each subject's most likely parameters or, where they have priors, most probable ones."""
-    for name in (name for name in model.parameters if name in RESERVED):
-        raise SettingError(f"{model.name} has a parameter called {name}, which is a column of the results")
+    if taken := [name for name in model.parameters if name in RESERVED]:
+        raise SettingError(
+            f"{model.name} has a parameter called {taken[0]}, which is a column of the results"
+        )
     subjects, free = choices.subjects, len(model.free)
     restarts = restarts or max(1, RESTARTS * free)
     copies = restarts * max(1, len(stencil(free)))
@@ -81,9 +88,9 @@ def fit(
         return sessions.nll(problems, values) - model.log_prior(values)
 
     best = minimise(objective, screen(objective, len(subjects), _candidates(model, restarts, seed)))
-    for subject in subjects[~np.isfinite(best.value)]:
+    if len(failed := subjects[~np.isfinite(best.value)]):
         raise SettingError(
-            f"{model.name} overflows, or rules out a choice of subject {subject}, at every starting point"
+            f"{model.name} overflows, or rules out a choice of subject {failed[0]}, at every starting point"
         )
     values = model.scaled(best.point)
     nll = sessions.nll(np.arange(len(subjects)), values)
@@ -102,6 +109,8 @@ def fit(
         converged=best.converged,
         log_prior=model.log_prior(values),
     )
+    if "group" in choices.trials:
+        table["group"] = choices.trials.groupby("subject").group.first()[subjects].to_numpy()
     return Fit(model, choices, table, sessions, time.perf_counter() - start)
 
 
@@ -153,7 +162,7 @@ def likely_payoffs(choices: Choices, seed: int = 0) -> np.ndarray:
     random, trials = np.random.default_rng(seed), choices.answered
     if (odds := choices.schedule) is not None:
         return np.where(random.random(odds.shape) < odds, trials.reward.max(), trials.reward.min())
-    session = trials.groupby(["subject", "session"], sort=False).ngroup().to_numpy()
+    session = choices.runs[trials.index].to_numpy()
     payoffs = np.full((len(trials), len(choices.arms)), trials.reward.min(), float)
     for arm in np.unique(trials.choice):
         tried = np.flatnonzero(trials.choice == arm)

@@ -81,7 +81,7 @@ def write_report(
             draw([("comparison", partial(figures.comparison, fits))], directory),
             {"Settings": config},
         ),
-        Section("Behaviour", task * bool(checks), figures=draw(behaviour, directory)),
+        Section("Behaviour", task if checks else "", figures=draw(behaviour, directory)),
     ]
     for fit in fits:
         name = fit.model.name

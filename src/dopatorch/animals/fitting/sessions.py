@@ -109,7 +109,7 @@ class Sessions:
         threads: int = 1,
     ) -> None:
         trials, answered = choices.trials, choices.answered
-        self.session = trials.groupby(["subject", "session"], sort=False).ngroup().to_numpy()
+        self.session = choices.runs.to_numpy()
         self.answered = (trials.choice != MISSED).to_numpy()
         self.lengths = np.bincount(self.session, self.answered).astype(int)
         self.first_rows = self.lengths.cumsum() - self.lengths

@@ -8,12 +8,13 @@ import pandas as pd
 from dopatorch.analysis.figures import COLOURS, WIDE, Plate, band, legend, panels, spread
 from dopatorch.analysis.figures.arenas import draw_goal, draw_path
 from dopatorch.analysis.statistics import mean_interval
-from dopatorch.animals.tracking.measure import TURNS, Disc, Gait
-from dopatorch.animals.tracking.track import Track, by_subject
+from dopatorch.animals.tracking.measure import TURNS, Gait
+from dopatorch.animals.tracking.track import Disc, Track, by_subject
 from dopatorch.envs import Arena
 from dopatorch.envs.layout import Goal
 
 SHOWN_SECONDS = 120
+MOST_GROUPS = 4  # that get a learning curve each
 ANIMALS, MODEL = COLOURS[0], COLOURS[2]
 
 
@@ -85,11 +86,17 @@ def statistics(real: Gait, generated: Gait, step_time: float) -> Plate:
 
 def learning(table: pd.DataFrame, model: np.ndarray, overrides: Sequence[str]) -> Plate:
     figure, (axes,) = panels(size=WIDE)
-    trials = {order: mean_interval(own.to_numpy()) for order, own in table.groupby("order").latency}
-    mean, low, high = np.array(list(trials.values())).T
-    axes.errorbar(
-        list(trials), mean, abs(np.array([low, high]) - mean), fmt="o-", color=ANIMALS, label="Animals"
+    timed = table.dropna(subset="latency")
+    groups = (
+        timed.group.fillna("Animals") if timed.group.nunique() <= MOST_GROUPS else ["Animals"] * len(timed)
     )
+    colours = [colour for colour in COLOURS if colour != MODEL]
+    for (name, group), colour in zip(timed.groupby(np.array(groups)), colours):
+        trials = {order: mean_interval(own.to_numpy()) for order, own in group.groupby("order").latency}
+        mean, low, high = np.array(list(trials.values())).T
+        axes.errorbar(
+            list(trials), mean, abs(np.array([low, high]) - mean), fmt="o-", color=colour, label=name
+        )
     band(axes, np.arange(model.shape[1]) + 1, model, color=MODEL, label=f"Actor-critic ({len(model)} seeds)")
     axes.set(xlabel="Trial", ylabel="Latency (s)", ylim=(0, None))
     axes.locator_params("x", integer=True)
@@ -98,7 +105,7 @@ def learning(table: pd.DataFrame, model: np.ndarray, overrides: Sequence[str]) -
     pool = "in their pool" if own_pool else "in its own standard pool (give pool= and platform= for theirs)"
     return Plate(
         figure,
-        f"Mean latencies, with 95% bootstrap intervals. The model swims at the animals' mean speed {pool}. "
+        f"Mean latencies, with 95% intervals. The model swims at the animals' mean speed {pool}. "
         f"Its learning rates are not fitted. It is experiment=water_maze with {' '.join(overrides)}.",
     )
 

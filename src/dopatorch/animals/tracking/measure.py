@@ -8,38 +8,70 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dopatorch.animals.tracking.track import GAP, Track, interpolate, training_order
+from dopatorch.animals.tracking.track import GAP, Disc, Track, interpolate, spelt, training_order
 
 TURNS = (0, 45, 90, 135, 180)
 SECTOR = math.pi / 4
-EARLY = 1.0  # seconds before the time limit; a track that ends sooner has ended in an escape
-
-Disc = tuple[float, float, float]
-"""x, y and radius, in cm."""
+EARLY = 1.0  # seconds before the time limit; a track that ends sooner was stopped
+STAY = 3.0  # seconds
+OVERHANG = 5.0  # cm; the middle of an animal that sits on the platform may be this far beyond its edge
 
 
 @dataclass(frozen=True)
 class Escape:
-    """A trial's success: a position on the platform, or else a track that stops before the time limit."""
+    """A trial's success: the animal stays on the platform for `stay` seconds, or its track ends there.
+
+    Where the platform is unknown, it is a track that stops before the time limit.
+    """
 
     platform: Disc | None = None
     time_limit: float | None = None
+    stay: float = STAY
 
     @property
     def known(self) -> bool:
         return bool(self.platform or self.time_limit)
 
-    def on_platform(self, track: Track) -> np.ndarray:
+    def at_platform(self, track: Track, margin: float = 0.0) -> np.ndarray:
+        """Which time stamps have a position on the platform, or within `margin` of its edge."""
         if self.platform is None:
             return np.zeros_like(track.seen)
-        return track.seen & (np.hypot(*(track.position - self.platform[:2]).T) <= self.platform[2])
+        return track.seen & (np.hypot(*(track.position - self.platform[:2]).T) <= self.platform[2] + margin)
+
+    def visits(self, track: Track) -> list[np.ndarray]:
+        """The numbers of each visit's time stamps on the platform. Leaning over the edge ends no visit."""
+        departures = np.cumsum(track.seen & ~self.at_platform(track, OVERHANG))
+        there = np.flatnonzero(self.at_platform(track))
+        return np.split(there, np.flatnonzero(np.diff(departures[there])) + 1) if len(there) else []
+
+    def stopped_early(self, track: Track) -> bool:
+        """Whether the track ends before the time limit, both by its length and by its own clock."""
+        if self.time_limit is None:
+            return False
+        slack = max(EARLY, GAP * track.interval)
+        return bool(
+            track.duration < self.time_limit - slack and abs(track.time[-1] - self.time_limit) > slack
+        )
 
     def arrival(self, track: Track) -> int | None:
         """The number of the time stamp at which the animal escaped."""
-        if (there := self.on_platform(track)).any():
-            return int(there.argmax())
-        early = self.time_limit and track.duration < self.time_limit - max(EARLY, GAP * track.interval)
-        return len(track.time) - 1 if early else None
+        if self.platform is None:
+            return len(track.time) - 1 if self.stopped_early(track) else None
+        near = self.at_platform(track, OVERHANG)
+        last_away = np.flatnonzero(track.seen & ~near).max(initial=-1)
+        last_seen = int(np.flatnonzero(track.seen)[-1])
+        for visit in self.visits(track):
+            stays = round(track.time[visit[-1]] - track.time[visit[0]], 9) >= self.stay
+            if stays or visit[0] > last_away:
+                return int(visit[0])
+        return last_seen if near[last_seen] and self.stopped_early(track) else None
+
+    def search(self, track: Track) -> Track:
+        """The track up to the escape or the time limit, whichever comes first."""
+        elapsed = (track.time - track.time[0]).round(9)
+        last = int(np.searchsorted(elapsed, self.time_limit or math.inf, "right")) - 1
+        arrival = self.arrival(track)
+        return track.until(last if arrival is None else min(last, arrival))
 
 
 class Gait(NamedTuple):
@@ -77,7 +109,10 @@ class Gait(NamedTuple):
 
 def gait(track: Track, step_time: float, resting: float) -> Gait:
     """The track cut into steps of `step_time` seconds. No step spans a gap, or is slower than `resting`."""
-    time, position = track.time[track.seen], track.position[track.seen]
+    time = track.time[track.seen]
+    position = track.position[track.seen]
+    if len(time) < 2:
+        return Gait.pooled([])
     breaks = np.flatnonzero(np.diff(time) > GAP * max(step_time, track.interval)) + 1
     pieces = []
     for times, places in zip(np.split(time, breaks), np.split(position, breaks)):
@@ -90,18 +125,43 @@ def mean(values: np.ndarray) -> float:
     return float(values.mean()) if len(values) else math.nan
 
 
-def _row(track: Track, gait: Gait, escape: Escape) -> dict[str, object]:
-    arrival, length = escape.arrival(track), np.hypot(*np.diff(track.position, axis=0).T).sum()
-    latency = track.time[-1 if arrival is None else arrival] - track.time[0]
-    limit = escape.time_limit or math.inf
+def _length(track: Track) -> float:
+    return float(np.hypot(*np.diff(track.position, axis=0).T).sum())
+
+
+def _outcome(track: Track, escape: Escape) -> dict[str, object]:
+    """The latency, whether the animal escaped, and its visits to the platform before that."""
+    if escape.platform and not track.in_cm:
+        return {"latency": math.nan, "reached": None, "crossings": None, "first_entry": math.nan}
+    arrival = escape.arrival(track)
+    search = escape.search(track)
+    reached = arrival == len(search.time) - 1  # one that is led to the platform afterwards has failed
+    if reached or escape.time_limit is None:
+        latency = search.duration
+    else:
+        latency = math.nan if escape.stopped_early(track) else escape.time_limit
+    entries = [visit[0] for visit in escape.visits(search)]
+    crossings = sum(entry != arrival for entry in entries)
     return {
-        **{key: getattr(track, key) for key in ("file", "subject", "day", "trial", "duration")},
-        "latency": min(latency, limit),  # an animal that is led to the platform afterwards has failed
-        "reached": arrival is not None and round(latency, 9) <= limit if escape.known else None,
-        "path_length": length,
-        "speed": length / np.ptp(track.time[track.seen]),
+        "latency": latency,
+        "reached": reached if escape.known else None,
+        "crossings": crossings if escape.platform else None,
+        "first_entry": track.time[entries[0]] - track.time[0] if entries else math.nan,
+    }
+
+
+def _row(track: Track, gait: Gait, escape: Escape) -> dict[str, object]:
+    search = escape.search(track)
+    watched = search.time[search.seen]
+    return {
+        **{key: getattr(track, key) for key in ("file", "subject", "group", "day", "trial", "duration")},
+        **_outcome(track, escape),
+        "path_length": _length(search),
+        "total_path_length": _length(track),
+        "speed": _length(search) / np.ptp(watched) if len(watched) > 1 else math.nan,
         "samples": len(track.time) + track.untimed,
         "missing": (~track.seen).sum() + track.untimed,
+        "jumps": track.jumps if track.in_cm else None,
         "gaps": len(track.gaps),
         "longest_gap": track.gaps.max(initial=0),
         "mean_segment": mean(gait.segments),
@@ -111,8 +171,15 @@ def _row(track: Track, gait: Gait, escape: Escape) -> dict[str, object]:
 
 
 def track_table(tracks: Sequence[Track], gaits: Sequence[Gait], escape: Escape) -> pd.DataFrame:
-    """A row per track."""
+    """A row per track. Days and trials are numbers if all of them are, and otherwise text."""
     table = pd.DataFrame([_row(track, own, escape) for track, own in zip(tracks, gaits)])
-    table.insert(4, "order", training_order(tracks))
-    types = {"subject": "string", "day": float, "trial": float, "order": "Int64", "reached": "boolean"}
+    table.insert(5, "order", training_order(tracks))
+    for column in ("day", "trial"):
+        labels = [getattr(track, column) for track in tracks]
+        if any(isinstance(label, str) for label in labels):
+            table[column] = pd.array([spelt(label) for label in labels], "string")
+        else:
+            table[column] = np.array(labels, float)
+    types = dict.fromkeys(["subject", "group"], "string") | {"reached": "boolean"}
+    types |= dict.fromkeys(["order", "crossings", "jumps"], "Int64")
     return table.astype(types).rename_axis("track").reset_index()

@@ -9,8 +9,8 @@ import yaml
 
 import dopatorch
 from dopatorch.agents import Sarsa
-from dopatorch.animals.tracking.measure import Disc, Escape, Gait
-from dopatorch.animals.tracking.track import Track
+from dopatorch.animals.tracking.measure import Escape, Gait
+from dopatorch.animals.tracking.track import Disc, Track
 from dopatorch.envs import Arena
 from dopatorch.envs.layout import Circle
 from dopatorch.nn import Straightening
