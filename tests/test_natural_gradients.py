@@ -22,6 +22,7 @@ from dopatorch.agents.natural import NacTD
 from dopatorch.agents.policy_gradient import weight_score
 from dopatorch.agents.reinforce import NaturalPolicyGradient, Reinforce
 from dopatorch.analysis.gradients import flow, geometry_at, geometry_of
+from dopatorch.core import Gradient
 from dopatorch.core.population import precision
 from dopatorch.engine.simulation import Simulation
 from dopatorch.envs import Cliff
@@ -35,7 +36,6 @@ from dopatorch.nn.distributions import Gaussian, Logistic
 from dopatorch.nn.metrics import Fisher, FixedMetric, Identity
 from dopatorch.nn.network import MLP
 from dopatorch.nn.preset import Preset
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.natural import conjugate_gradients, natural_gradient, outer
 
 SEEDS = st.integers(0, 10**6)

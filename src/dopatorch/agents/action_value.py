@@ -12,6 +12,7 @@ from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Episode,
     Fraction,
+    Gradient,
     NonNegative,
     Observation,
     Positive,
@@ -20,14 +21,13 @@ from dopatorch.core import (
     Transition,
     hyper,
 )
+from dopatorch.core.tensors import pick
 from dopatorch.errors import SettingError
 from dopatorch.nn import Approximator, Code, EpsilonGreedy, Features, Linear, OneHot, Policy, Schedule
 from dopatorch.nn.traces import TraceKind, make_trace
 from dopatorch.nn.visits import Visits
 from dopatorch.rules.choice import best_value, greedy
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.td import td_target
-from dopatorch.rules.tensors import pick
 
 
 class ActionValueAgent(PolicyAgent):

@@ -5,10 +5,9 @@ from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.agents.requirements import require_preference_per_action
-from dopatorch.core import Fraction, NonNegative, Observation, Task, Transition, hyper
+from dopatorch.core import Fraction, Gradient, NonNegative, Observation, Task, Transition, hyper
 from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy
 from dopatorch.nn.traces import TraceKind, make_trace
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.td import td_error
 
 

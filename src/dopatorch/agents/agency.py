@@ -16,9 +16,9 @@ from dopatorch.core import (
     hyper,
     weights,
 )
+from dopatorch.core.tensors import one_hot, pick
 from dopatorch.errors import SettingError
 from dopatorch.nn import Gibbs, Policy
-from dopatorch.rules.tensors import one_hot, pick
 
 
 class Agency(Agent):

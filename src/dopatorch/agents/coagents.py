@@ -9,10 +9,20 @@ from torch import Tensor, nn
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.agents.policy_gradient import GradientFollower, weight_score
-from dopatorch.core import Count, Fraction, NonNegative, Observation, Stream, Task, Transition, hyper, state
+from dopatorch.core import (
+    Count,
+    Fraction,
+    Gradient,
+    NonNegative,
+    Observation,
+    Stream,
+    Task,
+    Transition,
+    hyper,
+    state,
+)
 from dopatorch.nn import Approximator, Code, Features, Linear, Policy
 from dopatorch.nn.traces import make_trace
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.td import td_error
 
 

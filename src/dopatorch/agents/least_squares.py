@@ -10,6 +10,7 @@ from dopatorch.core import (
     Count,
     Episode,
     Fraction,
+    Gradient,
     NonNegative,
     Observation,
     Positive,
@@ -24,7 +25,6 @@ from dopatorch.nn import Approximator, Features, Policy
 from dopatorch.nn.batches import Batches
 from dopatorch.nn.metrics import MOST_HELD
 from dopatorch.nn.traces import make_trace
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.natural import entries, limited_step, natural_gradient, outer
 from dopatorch.rules.td import td_error
 

@@ -10,10 +10,10 @@ from dopatorch.agents.prediction import Odds, Predictor
 from dopatorch.agents.returns import sum_returns
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Episode, Fraction, NonNegative, Task, Transition, state
+from dopatorch.core.tensors import pick
 from dopatorch.errors import SettingError
 from dopatorch.nn import Approximator, Code, Features, Policy, Schedule
 from dopatorch.nn.memory import Memory
-from dopatorch.rules.tensors import pick
 
 
 class Visit(NamedTuple):

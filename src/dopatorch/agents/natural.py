@@ -4,9 +4,8 @@ import torch
 
 from dopatorch.agents.base import Signals, Situation
 from dopatorch.agents.policy_gradient import GradientActorCritic, weight_score
-from dopatorch.core import Fraction, NonNegative, Task, Transition, hyper, weights
+from dopatorch.core import Fraction, Gradient, NonNegative, Task, Transition, hyper, weights
 from dopatorch.nn import Approximator, Features, Policy
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.td import td_error
 
 

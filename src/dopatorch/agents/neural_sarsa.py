@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dopatorch.agents.base import Planner, Signals, Situation
 from dopatorch.core import (
+    Gradient,
     NonNegative,
     Observation,
     Part,
@@ -21,13 +22,12 @@ from dopatorch.core import (
     repeat,
     state,
 )
+from dopatorch.core.tensors import pick_row
 from dopatorch.errors import SettingError
 from dopatorch.nn import Code, EpsilonGreedy, Linear, OneHot, Policy
 from dopatorch.nn.traces import NEGLIGIBLE
 from dopatorch.rules.choice import best_value
 from dopatorch.rules.gates import Gate, Timing
-from dopatorch.rules.gradient import Gradient
-from dopatorch.rules.tensors import pick_row
 
 Ticks = Annotated[int, Field(strict=True, ge=-(10**6), le=10**6)]
 MOST_HUMPS = 64

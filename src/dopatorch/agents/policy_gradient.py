@@ -4,10 +4,9 @@ from torch import Tensor
 
 from dopatorch.agents.actor_critic import ActorAndCritic, ActorCritic
 from dopatorch.agents.base import Signals, Situation
-from dopatorch.core import Fraction, NonNegative, Transition
+from dopatorch.core import Fraction, Gradient, NonNegative, Transition
 from dopatorch.nn import Approximator, Features, Policy
 from dopatorch.nn.discount import StepWeight
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.score import score
 
 

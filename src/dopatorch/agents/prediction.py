@@ -12,6 +12,7 @@ from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Discrete,
     Fraction,
+    Gradient,
     NonNegative,
     Observation,
     Task,
@@ -20,13 +21,12 @@ from dopatorch.core import (
     shared,
     state,
 )
+from dopatorch.core.tensors import pick, share
 from dopatorch.errors import BadValue
 from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy, Schedule
 from dopatorch.nn.traces import DenseTrace, TraceKind, make_trace
 from dopatorch.nn.visits import Visits
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.td import td_error
-from dopatorch.rules.tensors import pick, share
 
 Odds = Sequence[NonNegative] | Sequence[Sequence[NonNegative]] | np.ndarray
 NEVER = -1e4  # ln 0, kept finite so that every policy can take it

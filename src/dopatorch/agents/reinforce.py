@@ -14,6 +14,7 @@ from dopatorch.core import (
     Count,
     Episode,
     Fraction,
+    Gradient,
     NonNegative,
     Positive,
     Task,
@@ -25,7 +26,6 @@ from dopatorch.nn import Approximator, Code, Features, Linear, Policy
 from dopatorch.nn.batches import Batches
 from dopatorch.nn.memory import Memory
 from dopatorch.nn.metrics import Fisher, Metric
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.natural import limited_step
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.core import Episode, Part, hyper, state
-from dopatorch.rules.tensors import per_learner
+from dopatorch.core.tensors import per_learner
 
 
 class WeightDecay(Part):

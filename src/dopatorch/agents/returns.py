@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.core import Episode, repeat
-from dopatorch.rules.tensors import pick
+from dopatorch.core.tensors import pick
 
 
 def sum_returns(gains: Tensor, count: Tensor, episode: Episode, gamma: Tensor, last_value: Tensor) -> None:

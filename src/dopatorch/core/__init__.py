@@ -1,6 +1,7 @@
 """What every part is made of: per-learner tensors, checked settings, random streams and spaces."""
 
 from dopatorch.checks import Count, Fraction, Index, NonNegative, Point, Positive, Real
+from dopatorch.core.gradient import Gradient
 from dopatorch.core.latch import Latch
 from dopatorch.core.loops import repeat
 from dopatorch.core.part import Part, hyper, shared, state, weights

@@ -16,9 +16,9 @@ from torch.utils._pytree import tree_map
 from dopatorch.core.copying import storage
 from dopatorch.core.loops import Body
 from dopatorch.core.part import learner_tensors
+from dopatorch.core.tensors import per_learner
 from dopatorch.engine.program import Engine, Phase, Program, Row, Rows, Sink
 from dopatorch.engine.watch import OperatorMode, loops_go_to
-from dopatorch.rules.tensors import per_learner
 
 log = logging.getLogger(__name__)
 aten = torch.ops.aten

@@ -9,9 +9,9 @@ from torch import Tensor
 from dopatorch.agents.base import Agent
 from dopatorch.core import Count, Episode, Task, Transition, state
 from dopatorch.core.part import is_finite, parts
+from dopatorch.core.tensors import per_learner
 from dopatorch.engine.program import Phase, Program, Row
 from dopatorch.envs.base import Env
-from dopatorch.rules.tensors import per_learner
 
 
 class Simulation(Program):

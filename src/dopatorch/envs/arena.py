@@ -23,10 +23,10 @@ from dopatorch.core import (
     shared,
     state,
 )
+from dopatorch.core.tensors import pick
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.layout import Circle, Goal, Move, Polygon, Wall, lay_out
 from dopatorch.errors import BadValue
-from dopatorch.rules.tensors import pick
 
 COMPASS = [(round(math.cos(k * math.pi / 4), 15), round(math.sin(k * math.pi / 4), 15)) for k in range(8)]
 SQUARE = (150.0, 150.0)

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Discrete, Fraction, NonNegative, Observation, Real, Stream, hyper, state
+from dopatorch.core.tensors import pick
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import BadValue
-from dopatorch.rules.tensors import pick
 
 ARMS = 10
 Probabilities = Annotated[Sequence[Fraction], Field(min_length=1)]

@@ -21,10 +21,10 @@ from dopatorch.core import (
     state,
 )
 from dopatorch.core.stimuli import Moment, Stimuli
+from dopatorch.core.tensors import one_hot, pick, pick_row
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.design import Cue, Phase, Trial
 from dopatorch.envs.notation import read_design, refuse
-from dopatorch.rules.tensors import one_hot, pick, pick_row
 
 NEVER = 2**40
 MOST_STEPS = 100_000

@@ -9,9 +9,9 @@ from pydantic import Field
 from torch import Tensor
 
 from dopatorch.core import Box, Count, NonNegative, Observation, Positive, Stream, hyper, state
+from dopatorch.core.tensors import one_hot
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.mdp import FiniteMDP, Model
-from dopatorch.rules.tensors import one_hot
 
 
 def _deterministic(successors: np.ndarray, rewards: np.ndarray, **rest: np.ndarray | None) -> Model:

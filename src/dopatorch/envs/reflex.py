@@ -9,10 +9,10 @@ from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Box, Count, Fraction, Index, Observation, state
+from dopatorch.core.tensors import pick
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import BadValue
 from dopatorch.nn.filters import Cascade
-from dopatorch.rules.tensors import pick
 
 Offset = Annotated[int, Field(strict=True, gt=-(2**31), lt=2**31)]
 

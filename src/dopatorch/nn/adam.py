@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from dopatorch.core import Fraction, Part, Positive, hyper, weights
-from dopatorch.rules.tensors import share
+from dopatorch.core.tensors import share
 
 Memory = Annotated[Fraction, Field(lt=1)]
 

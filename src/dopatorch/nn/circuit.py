@@ -7,8 +7,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from dopatorch.core import Index, Part, Real, hyper, state
+from dopatorch.core.tensors import pick_row, put_row
 from dopatorch.nn.features import Code, Sparse
-from dopatorch.rules.tensors import pick_row, put_row
 
 Delay = Annotated[Index, Field(le=1000)]
 

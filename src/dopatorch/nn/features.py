@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
-from dopatorch.core import Box, Count, Discrete, Part, Positive, Space, shared
+from dopatorch.core import Box, Count, Discrete, Gradient, Part, Positive, Space, shared
 from dopatorch.errors import SettingError
-from dopatorch.rules.gradient import Gradient
 
 MOST_FEATURES = 50_000_000
 

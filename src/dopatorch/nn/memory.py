@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
 from dopatorch.core import Latch, Part, repeat, state
+from dopatorch.core.tensors import pick_row, put_row
 from dopatorch.errors import SettingError
-from dopatorch.rules.tensors import pick_row, put_row
 
 T = TypeVar("T")
 MOST_BYTES = 2**32  # for one learner

@@ -8,9 +8,8 @@ from pydantic import Field
 from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
-from dopatorch.core import Count, NonNegative, Part, Real, hyper, shared
+from dopatorch.core import Count, Gradient, NonNegative, Part, Real, hyper, shared
 from dopatorch.errors import BadValue
-from dopatorch.rules.gradient import Gradient
 from dopatorch.rules.natural import conjugate_gradients, natural_gradient, outer
 
 Scores = Callable[[Callable[[Gradient, Tensor], object]], None]

@@ -9,18 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
-from dopatorch.core import Count, Part, Space, Stream, state, weights
+from dopatorch.core import Count, Gradient, Part, Space, Stream, state, weights
 from dopatorch.core.description import python_attributes
 from dopatorch.core.generators import Generators
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.population import precision
+from dopatorch.core.tensors import share
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.adam import Adam
 from dopatorch.nn.features import Code, Features, dense
 from dopatorch.nn.raw import Raw
 from dopatorch.nn.values import Approximator
-from dopatorch.rules.gradient import Gradient
-from dopatorch.rules.tensors import share
 
 Source = nn.Module | Callable[..., nn.Module]
 Optimiser = Literal["sgd", "adam"] | Adam

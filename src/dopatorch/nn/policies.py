@@ -12,10 +12,10 @@ from torch import Tensor
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Fraction, NonNegative, Part, Real, Stream, Task, hyper, shared, state
 from dopatorch.core.random import any_of, to_uniform
+from dopatorch.core.tensors import pick, share
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.schedules import Schedule
 from dopatorch.rules.choice import allowed, gibbs, greedy, masked
-from dopatorch.rules.tensors import pick, share
 
 
 class Policy(Part):

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from dopatorch.core import Box, Positive, Real, Space, shared, state
+from dopatorch.core.tensors import one_hot
 from dopatorch.errors import BadValue
 from dopatorch.nn.features import Features
-from dopatorch.rules.tensors import one_hot
 
 
 class Raw(Features):

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
-from dopatorch.core import Positive, hyper, state
+from dopatorch.core import Gradient, Positive, hyper, state
 from dopatorch.nn.features import Features
 from dopatorch.nn.preset import Preset, Weights
-from dopatorch.rules.gradient import Gradient
 
 
 class Restrained(Preset):

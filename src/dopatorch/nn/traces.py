@@ -6,9 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from dopatorch.core import Part, hyper, state
-from dopatorch.rules.gradient import Gradient
-from dopatorch.rules.tensors import per_learner, put_row
+from dopatorch.core import Gradient, Part, hyper, state
+from dopatorch.core.tensors import per_learner, put_row
 
 TraceKind = Literal["accumulating", "replacing"]
 NEGLIGIBLE = 1e-6

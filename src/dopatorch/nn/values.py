@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dopatorch.core import Part, Real, hyper, state, weights
+from dopatorch.core import Gradient, Part, Real, hyper, state, weights
+from dopatorch.core.tensors import one_hot, pick, share
 from dopatorch.nn.features import Code, Features, blocks
-from dopatorch.rules.gradient import Gradient
-from dopatorch.rules.tensors import one_hot, pick, share
 
 
 class Approximator(Part):

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from dopatorch.core import Part, hyper, weights
-from dopatorch.rules.gradient import Gradient
+from dopatorch.core import Gradient, Part, hyper, weights
 
 
 class Visits(Part):

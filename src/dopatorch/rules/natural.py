@@ -5,8 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from dopatorch.core import repeat
-from dopatorch.rules.gradient import Gradient
+from dopatorch.core import Gradient, repeat
 from dopatorch.rules.linalg import damped_solve
 
 ROUNDING = 16  # in units of the last place: what is smaller than this cannot be told from 0

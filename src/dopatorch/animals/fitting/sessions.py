@@ -13,13 +13,13 @@ from dopatorch.animals.fitting.models import Model
 from dopatorch.core import Discrete, Observation, populate, shared, state
 from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import precision, reseed
+from dopatorch.core.tensors import per_learner, pick
 from dopatorch.engine.choose import EngineName, choose_engine
 from dopatorch.engine.fingerprint import structure
 from dopatorch.engine.program import Phase, Row, Rows
 from dopatorch.engine.simulation import Simulation
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import SettingError
-from dopatorch.rules.tensors import per_learner, pick
 
 POPULATION_BYTES = 2**24  # more learners than fit in this take turns
 

@@ -6,9 +6,9 @@ from torch import Tensor
 from dopatorch.agents import QLearning
 from dopatorch.agents.base import Signals, Situation
 from dopatorch.core import Fraction, NonNegative, Real, Transition, hyper, state
+from dopatorch.core.tensors import one_hot, pick
 from dopatorch.nn import Features, Gibbs, Linear, Policy
 from dopatorch.rules.choice import gibbs
-from dopatorch.rules.tensors import one_hot, pick
 
 
 class FallibleQLearning(QLearning):

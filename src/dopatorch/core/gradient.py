@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from dopatorch.rules.tensors import per_learner
+from dopatorch.core.tensors import per_learner
 
 
 class Gradient(NamedTuple):
