@@ -78,6 +78,7 @@ def test_a_position_of_low_likelihood_is_missing(table):
 
 def test_body_parts_and_animals_can_be_chosen(table):
     assert table(TWO_PARTS, **VIDEO).path_length.item() == 25
+    assert len(table(TWO_ANIMALS.replace("\n", ",note\n"), **VIDEO)) == 2
     assert table(TWO_PARTS, bodypart="Nose", **VIDEO).path_length.item() == 50
     both = table(TWO_ANIMALS, **VIDEO)
     assert dict(zip(both.subject, both.path_length)) == {"m1": 25, "m2": 12.5}
@@ -250,6 +251,7 @@ def test_sessions_within_a_day_are_tracks_of_their_own(table):
         (["2024-01-30/rat1_trial1", "2024-01-31/rat1_trial1"], ["1", "1"]),
         (["probe/rat1", "training/rat1_day1"], ["1", "1"]),
         (["mouse_M12_day1", "mouse_M13_day1"], ["M12", "M13"]),
+        (["sub-01_ses-1", "sub-01_ses-2"], ["01", "01"]),
         (["ratA_day1", "ratB_day1"], ["A", "B"]),
         (["rat1DLC_resnet50_maze", "rat1_day2"], ["1", "1"]),
     ],
@@ -270,7 +272,9 @@ def test_other_words_name_no_subject(name):
         (["a/rat1_day1", "b/rat1_day2"], "namesakes=same"),
         (["control_rat1_day1", "lesion_rat1_day1"], "namesakes=same"),
         (["rat01_day1", "rat1_day2"], "'01'.*'1'"),
-        (["rat1_2_trial1", "rat1_3_trial1"], "are both subject 1, trial 1"),
+        (["rat7_a_trial1", "rat7_b_trial2"], "namesakes=same"),
+        (["rat1.1_day1", "rat1.2_day2"], "namesakes=same"),
+        (["rat1_trial1", "rat1_trial1_filtered"], "are both subject 1, trial 1"),
     ],
 )
 def test_doubt_about_a_subject_is_an_error(folder, files, message):

@@ -17,7 +17,7 @@ Namesakes = Literal["same", "different"]
 _WORD = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"  # where one begins
 _NUMBER = r"\d+(?:[A-Za-z]+(?![A-Za-z\d]))?"  # 7 or 7a
 _CODE = r"(?:(?<=[ _#-])[a-z]|[A-Z])[A-Za-z]?\d+[A-Za-z]?|[A-Z](?![A-Za-z])"  # M12 or B
-SUBJECT = re.compile(rf"{_WORD}(?i:({'|'.join(SUBJECT_WORDS)})(?:[ _-]?id)?)[ _#-]*({_NUMBER}|{_CODE})")
+SUBJECT = re.compile(rf"{_WORD}(?i:({'|'.join(SUBJECT_WORDS)}|sub)(?:[ _-]?id)?)[ _#-]*({_NUMBER}|{_CODE})")
 DATE = re.compile(r"(?<!\d)(20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)(?!\d)")
 OCCASION = re.compile(
     r"(?i)(?:day|session|sess?|trial|week|phase|block|run|stage)[ _-]*\d+|probe\d*"
@@ -37,8 +37,8 @@ class Named(NamedTuple):
     trial: str | None
     folders: str
     """Those above the subject's, without what speaks of an occasion."""
-    prefix: str
-    """Likewise, what comes before the subject in its own folder's or file's name."""
+    beside: str
+    """Likewise, what stands beside the subject in its own folder's or file's name."""
 
 
 def parse(file: str) -> Named:
@@ -49,7 +49,7 @@ def parse(file: str) -> Named:
         return str(int(found[-1])) if found else None
 
     dates = ["-".join(fields) for fields in DATE.findall(path)]
-    day = "/".join(filter(None, [last("day"), last("session")])) or (dates[-1] if dates else None)
+    day = "/".join(filter(None, [last("day"), last("session|sess?")])) or (dates[-1] if dates else None)
     rest = OCCASION.sub("|", DATE.sub("|", path))
     matches = list(SUBJECT.finditer(rest))
     if not matches:
@@ -57,7 +57,9 @@ def parse(file: str) -> Named:
     first = next(match for match in matches if match[2] == matches[-1][2])
     folders, _, prefix = rest[: first.start()].rpartition("/")
     prefix = re.sub(r"(?<![A-Za-z\d])\d+", "", prefix)  # a running number or a time of day
-    return Named(first[1].lower(), first[2], day, last("trial"), _tidy(folders), _tidy(prefix))
+    suffix = re.match(r"[._ -](?:[A-Za-z]|\d\d?)(?![A-Za-z\d])", rest[first.end() :])  # as in rat7_b
+    beside = f"{prefix}/{suffix[0]}" if suffix else prefix
+    return Named(first[1].lower(), first[2], day, last("trial"), _tidy(folders), _tidy(beside))
 
 
 def _tidy(path: str) -> str:
@@ -122,7 +124,7 @@ def _told_apart(
         path = paths[track.file]
         if track.slot:
             return track.file
-        return "/".join(filter(None, [path.folders, path.prefix, track.group]))
+        return "/".join(filter(None, [path.folders, path.beside, track.group]))
 
     homes: dict[str, dict[str, list[Track]]] = defaultdict(lambda: defaultdict(list))
     for track in tracks:

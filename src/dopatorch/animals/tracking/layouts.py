@@ -162,10 +162,12 @@ def _deeplabcut_parts(sheet: Sheet) -> dict[str, Parts]:
     for place, coordinate in enumerate(sheet.header[1:], 1):
         name = above.get("individuals", {}).get(place) or name
         part = above["bodyparts"].get(place) or part
-        if _kind(coordinate) in individuals[name][part]:
+        kind = _kind(coordinate)
+        if kind not in ("x", "y", "confidence"):
+            continue
+        if kind in individuals[name][part]:
             raise SettingError(f"{sheet.name} has the body part {part} twice, and no row of individuals")
-        if _kind(coordinate) in ("x", "y", "confidence"):
-            individuals[name][part][_kind(coordinate)] = place
+        individuals[name][part][kind] = place
     if len(individuals) > 1:
         individuals.pop("single", None)  # DeepLabCut's name for the landmarks that belong to no animal
     return {name: _complete(parts) for name, parts in individuals.items()}
