@@ -1,7 +1,6 @@
 """Dynamic programming on a `Model`. A policy is (states, actions); terminal states are worth 0."""
 
 import itertools
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -80,10 +79,32 @@ def _endless(model: Model, chain: Any) -> np.ndarray:
 
 def _solve(matrix: Any, vector: np.ndarray, unknown: np.ndarray) -> np.ndarray:
     """x = vector + matrix·x where `unknown` is true, and 0 elsewhere."""
-    x, system = np.zeros(vector.shape), scipy.sparse.eye_array(len(vector)) - matrix
-    if unknown.any():
-        x[unknown] = scipy.sparse.linalg.spsolve(system.tocsr()[unknown][:, unknown], vector[unknown])
+    x = np.zeros(vector.shape)
+    if not unknown.any():
+        return x
+    system = (scipy.sparse.eye_array(len(vector)) - matrix).tocsr()[unknown][:, unknown]
+    try:  # Its diagonal dominates and most moves can be undone, so a symmetric ordering keeps factors small.
+        factors = scipy.sparse.linalg.splu(
+            system.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}
+        )
+        x[unknown] = factors.solve(vector[unknown])
+    except RuntimeError:  # rounding has made it singular
+        x[unknown] = np.nan
     return x
+
+
+def undiscounted(model: Model, policy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """V^π with γ = 1, and the expected steps to the end, which are inf where it may never come."""
+    chain = _checked_chain(model, policy)
+    rewards = (policy * _rewards(model)).sum(1)
+    endless = _endless(model, chain)
+    gains, losses = (reached(chain.T, endless & (sign * rewards > 0)) for sign in (1, -1))
+    passing = ~(model.terminal | endless | gains | losses)
+    solved = _solve(chain, np.stack([rewards, passing], 1), passing)
+    finite, steps = solved.T
+    solved[passing & ~((steps > 0.5) & (steps < MOST_STEPS))] = np.nan
+    values = np.select([gains & losses, gains, losses], [np.nan, np.inf, -np.inf], finite)
+    return values, np.where(reached(chain.T, endless), np.inf, steps)
 
 
 def evaluate_policy(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
@@ -92,16 +113,10 @@ def evaluate_policy(model: Model, policy: np.ndarray, gamma: float) -> np.ndarra
     With γ = 1, it is ±inf where rewards of one sign may go on for ever, and NaN where both may. It is
     also NaN where episodes last too long for float64 to tell.
     """
-    chain, rewards = _checked_chain(model, policy), (policy * _rewards(model)).sum(1)
-    if gamma < 1:
-        return _solve(gamma * chain, rewards, ~model.terminal)
-    endless = _endless(model, chain)
-    gains, losses = (reached(chain.T, endless & (sign * rewards > 0)) for sign in (1, -1))
-    passing = ~(model.terminal | endless | gains | losses)
-    with warnings.catch_warnings(action="ignore", category=scipy.sparse.linalg.MatrixRankWarning):
-        finite, steps = _solve(chain, np.stack([rewards, passing], 1), passing).T
-    finite[passing & ~((steps > 0.5) & (steps < MOST_STEPS))] = np.nan
-    return np.select([gains & losses, gains, losses], [np.nan, np.inf, -np.inf], finite)
+    if gamma == 1:
+        return undiscounted(model, policy)[0]
+    chain = _checked_chain(model, policy)
+    return _solve(gamma * chain, (policy * _rewards(model)).sum(1), ~model.terminal)
 
 
 def occupancy(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:

@@ -144,9 +144,11 @@ class Survey:
         together = _copies(model, self.count)
         unvisited = ~reached(together.chain(policy), together.start > 0)
         together = dataclasses.replace(together, terminal=together.terminal | unvisited)
-        clock = dataclasses.replace(together, rewards=np.ones_like(together.rewards))
-        returns = self.from_start(exact.evaluate_policy(together, policy, self.gamma).reshape(self.count, -1))
-        steps = self.from_start(exact.evaluate_policy(clock, policy, 1.0).reshape(self.count, -1))
+        values, times = exact.undiscounted(together, policy)
+        if self.gamma < 1:
+            values = exact.evaluate_policy(together, policy, self.gamma)
+        returns = self.from_start(values.reshape(self.count, -1))
+        steps = self.from_start(times.reshape(self.count, -1))
         if self.gamma == 1:
             returns[self._wanders_for_free(greedy)] = np.nan
         return returns, steps
