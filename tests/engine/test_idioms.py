@@ -114,6 +114,7 @@ def check(idiom, run, points):
         assert results.summary["engine"] == outcome
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("idiom", EXACT)
 def test_one_learner(idiom):
     check(idiom, lambda: train(idiom), [1.0])
@@ -266,19 +267,18 @@ class ClosureInsider(Rule):
         return self.peek()
 
 
-def joined(by):
-    """An agent that reads the age of its task, and that task."""
-    env = Toy()
-    if by == "task":
-        return Insider(env), env
-    if by == "closure":
-        return ClosureInsider(lambda: env.age), env
-    line = {"list": [0], "array": np.zeros(1), "state": [state(0)]}[by]
-    return Receiver(line), Sender(line)
-
-
 @pytest.mark.parametrize("seeds", [1, 2])
-@pytest.mark.parametrize("by", ["list", "array", "state", "task", "closure"])
-def test_an_agent_and_a_task_that_share_an_object(by, seeds):
-    results = dopatorch.train(*joined(by), seeds=seeds, episodes=2, threads=1)
+@pytest.mark.parametrize(
+    "make", [lambda: [0], lambda: np.zeros(1), lambda: [state(0)]], ids=["list", "array", "state"]
+)
+def test_an_agent_and_a_task_that_share_an_object(make, seeds):
+    line = make()
+    results = dopatorch.train(Receiver(line), Sender(line), seeds=seeds, episodes=2, threads=1)
     assert_close(results.table("total"), [[1 + 2 + 3, 4 + 5 + 6]] * seeds)
+
+
+def test_an_agent_that_holds_its_task_is_refused():
+    env = Toy()
+    for agent in (Insider(env), ClosureInsider(lambda: env.age)):
+        with pytest.raises(SettingError, match="holds the very Toy"):
+            returns(agent, env)
