@@ -202,7 +202,6 @@ class UnseededGeneratorInStep(Toy):
         return np.random.default_rng().random()
 
 
-@eager
 class UnseededPythonGenerator(Toy):
     def make(self, k):
         self.generator = random.Random()

@@ -404,7 +404,7 @@ class BuildSetsGlobal(Rule):
         return GAIN * transition.reward
 
 
-@alone
+@refused
 class InitialiseCountsGlobally(Toy):
     def initialise(self):
         LOG.append(1)

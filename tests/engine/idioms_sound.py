@@ -171,7 +171,7 @@ class FloatMethod(Toy):
         return self.gain(2.0) * self.t
 
 
-@eager
+@fused
 class SlottedCallable(Toy):
     def make(self, k):
         self.scale = Scale(k)
@@ -189,7 +189,7 @@ class FieldLeftOutOfEquality(Toy):
         return self.frozen.gain * self.t
 
 
-@eager
+@fused
 class NamedGains(Toy):
     def make(self, k):
         self.gains = Gains(k, -k)
@@ -472,7 +472,7 @@ class HypersInNamespace(Toy):
         return self.box.x
 
 
-@eager
+@fused
 class HyperInSlots(Toy):
     def make(self, k):
         self.scale = Scale(hyper(k))

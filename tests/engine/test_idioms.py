@@ -25,11 +25,14 @@ EPISODES = 12
 POINTS = [1.0, 2.0, 3.0]
 CAUSES = "mixes learners|all learners share|changes its own argument|from the same seed"
 
+OUTSIDE = ("File", "ConstructorWritesFile", "LibraryState")
+UNWATCHED = pytest.mark.xfail(reason="learners share files and loggers, as in plain Python, unwatched")
+
 
 def idioms(*modules):
     """A test parameter, the pair of a module and a name, for each marked class."""
     return [
-        pytest.param((module, name), id=name)
+        pytest.param((module, name), id=name, marks=[UNWATCHED] if name in OUTSIDE else [])
         for module in modules
         for name, value in vars(module).items()
         if isinstance(value, type) and "outcome" in vars(value)
@@ -170,6 +173,11 @@ def test_a_trained_learner_goes_on_where_it_stopped(idiom):
 def test_examining_leaves_no_mark(engine):
     results = train((idioms_shared_state, "GlobalCounter"), engine=engine)
     assert results.summary["steps"] == idioms_shared_state.STEPS == 3 * EPISODES
+
+
+def test_a_generator_that_no_seed_controls_is_refused():
+    with pytest.raises(SettingError, match="env.generator differs .* from the same seed"):
+        train((idioms_random, "UnseededPythonGenerator"))
 
 
 def test_a_refusal_leaves_no_mark():

@@ -28,7 +28,7 @@ Reinforcement learning as the brain might do it.
   dopatorch resume=RUN_DIR [episodes=N] [trust=true] [allow_changes=true]
   dopatorch report RUN_OR_MULTIRUN_DIR
   dopatorch fit data=trials.csv model=q_learning
-  dopatorch tracks data=FILE_OR_DIR
+  dopatorch tracks data=FILE_OR_DIR unit=cm
 
 Top-level keys: seed, seeds, episodes, max_steps, grid, record, dtype, device, engine, threads.
 """

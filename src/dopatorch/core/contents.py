@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import nn
 
 _ATOMS = frozenset(
     {type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range, slice}
     | {torch.dtype, torch.device, torch.Size, torch.finfo, torch.iinfo, torch.layout, torch.memory_format}
 )
-_COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque, bytearray)
 _FIELDS: dict[type, tuple[str, ...]] = {
     types.FunctionType: ("__defaults__", "__kwdefaults__", "__closure__"),
     types.CellType: ("cell_contents",),
@@ -35,7 +35,7 @@ _UNDERSTOOD = frozenset(
     {object, dict, collections.OrderedDict, types.MappingProxyType, types.SimpleNamespace}
     | {*_ATOMS, *_COLLECTIONS, *_FIELDS}
 )
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_HEAP_TYPE = 1 << 9
 
 
 def is_atom(value: Any) -> bool:
@@ -43,8 +43,11 @@ def is_atom(value: Any) -> bool:
     return type(value) in _ATOMS or isinstance(value, np.number | np.bool_ | np.str_ | np.dtype)
 
 
-def is_written_in_python(kind: type) -> bool:
-    return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+@functools.lru_cache(1024)
+def is_written_in_python(kind: Any) -> bool:
+    natives = (types.MethodDescriptorType, types.WrapperDescriptorType)
+    has_native_methods = any(isinstance(x, natives) and x.__objclass__ is kind for x in vars(kind).values())
+    return bool(kind.__flags__ & _HEAP_TYPE) and not has_native_methods
 
 
 def is_transparent(value: object) -> bool:
@@ -58,6 +61,11 @@ def _is_understood(kind: Any) -> bool:
     if any(base.__module__ == "pybind11_builtins" for base in kind.__mro__):
         return False
     return all(base in _UNDERSTOOD or is_written_in_python(base) for base in kind.__mro__)
+
+
+def is_table(value: object) -> bool:
+    """Whether pandas or SciPy made it. Those copy and pickle themselves well, and are full of caches."""
+    return type(value).__module__.startswith(("pandas", "scipy"))
 
 
 def fields(value: object) -> tuple[str, ...]:
@@ -113,13 +121,8 @@ def reachable(
             continue
         seen.add(id(value))
         yield path, value
-        if is_transparent(value) and enters(value):
+        if is_transparent(value) and not is_table(value) and enters(value):
+            if isinstance(value, nn.Module):  # first, so that they go by their own names
+                waiting += ((f"{path}.{name}", x) for name, x in value._modules.items())
             waiting += ((f"{path}.{name}", x) for name, x in attributes(value).items() if not is_atom(x))
             waiting += ((f"{path}[{k}]", x) for k, x in enumerate(items(value)) if not is_atom(x))
-
-
-def tensor_beneath(value: Any) -> Tensor | None:
-    """A tensor itself, or the tensor whose memory a NumPy array looks into."""
-    while isinstance(value, np.ndarray):
-        value = value.base
-    return value if isinstance(value, Tensor) else None

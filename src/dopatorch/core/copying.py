@@ -1,17 +1,19 @@
 """Copies of a module in which whatever referred to the original refers to the copy.
 
-`copy.deepcopy` alone would leave closures, bound built-in methods and views pointing at the original.
+`copy.deepcopy` alone would leave closures and bound built-in methods pointing at the original.
 """
 
 import copy
 import types
+import weakref
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.lib.array_utils import byte_bounds
 from torch import Tensor, nn
 
-from dopatorch.core.contents import is_transparent, reachable, tensor_beneath
+from dopatorch.core.contents import is_transparent, reachable
 from dopatorch.core.origin import is_all_shipped
 
 M = TypeVar("M", bound=nn.Module)
@@ -23,20 +25,44 @@ def storage(tensor: Tensor) -> int:
     return tensor.untyped_storage()._cdata
 
 
-def views(root: nn.Module) -> list[tuple[str, Any, Tensor]]:
-    """The path, the view and its base, for each tensor or array that shares a registered tensor's memory."""
-    bases: dict[int, Tensor] = {}
-    for tensor in sorted((*root.parameters(), *root.buffers()), key=Tensor.numel, reverse=True):
-        if tensor.numel() and tensor.layout == torch.strided:
-            bases.setdefault(storage(tensor), tensor)
-    found = []
-    for path, value in reachable(root):
-        beneath = tensor_beneath(value)
-        if beneath is not None and beneath.layout == torch.strided:
-            base = bases.get(storage(beneath))
-            if base is not None and base is not value:
-                found.append((path, value, base))
-    return found
+def _memory(value: Tensor | np.ndarray) -> tuple[int, int]:
+    """The addresses between which its numbers lie."""
+    if isinstance(value, np.ndarray):
+        return byte_bounds(value)
+    start = value.untyped_storage().data_ptr()
+    return start, start + value.untyped_storage().nbytes()
+
+
+def overlapping(root: nn.Module) -> list[list[tuple[str, Any]]]:
+    """The groups of tensors and arrays within `root` that share memory, each with its path."""
+    numbers = [
+        (_memory(x), path.lstrip("."), x)
+        for path, x in reachable(root)
+        if isinstance(x, np.ndarray) or (isinstance(x, Tensor) and x.layout == torch.strided)
+    ]
+    groups: list[list[tuple[str, Any]]] = []
+    reach = 0
+    for (start, end), path, value in sorted(numbers, key=lambda each: each[0]):
+        if start < end:
+            if start >= reach:
+                groups.append([])
+            groups[-1].append((path, value))
+            reach = max(reach, end)
+    return [group for group in groups if len(group) > 1]
+
+
+def copies_whole(root: nn.Module) -> bool:
+    """Whether a copy would go on exactly as `root` would, and apart from it."""
+    if is_all_shipped(root):
+        return True
+    return not overlapping(root) and all(_copies_whole(value) for _, value in reachable(root))
+
+
+def _copies_whole(value: Any) -> bool:
+    if isinstance(value, Tensor):
+        is_plain = type(value) in (Tensor, nn.Parameter) and not value.requires_grad and value.grad is None
+        return is_plain and vars(value).keys() <= {"_is_buffer", "_is_param", "persistent"}
+    return not isinstance(value, weakref.ref | weakref.ProxyType | memoryview | types.GeneratorType)
 
 
 def copy_with(root: M, replacements: dict[Tensor, Tensor]) -> M:
@@ -44,12 +70,9 @@ def copy_with(root: M, replacements: dict[Tensor, Tensor]) -> M:
     memo: Memo = {id(old): new for old, new in replacements.items()}
     if is_all_shipped(root):
         return copy.deepcopy(root, memo)
-    for _, view, base in views(root):
-        if id(base) in memo and memo[id(base)].shape == base.shape:
-            memo[id(view)] = _same_view(view, base, memo[id(base)])
     held = [value for _, value in reachable(root)]
     for value in held:
-        if not is_transparent(value) and not isinstance(value, Tensor | np.ndarray):
+        if not is_transparent(value) and id(value) not in memo:
             _copy_or_share(value, memo)
     functions = _functions_that_look_back(root, held)
     cells = {id(cell): (cell, types.CellType()) for closure in functions.values() for cell in closure}
@@ -69,19 +92,11 @@ def copy_with(root: M, replacements: dict[Tensor, Tensor]) -> M:
     return whole
 
 
-def _same_view(view: Any, base: Tensor, new: Tensor) -> Any:
-    if isinstance(view, np.ndarray):
-        offset = view.ctypes.data - base.data_ptr()
-        return np.ndarray(view.shape, view.dtype, new.detach().numpy(), offset, view.strides)
-    offset = view.storage_offset() - base.storage_offset() + new.storage_offset()
-    return new.as_strided(view.shape, view.stride(), offset)
-
-
 def _copy_or_share(value: Any, memo: Memo) -> None:
     """A file, a lock or a generator cannot be copied, so both modules hold the same one."""
     try:
         copy.deepcopy(value, memo)
-    except (TypeError, copy.Error):
+    except (TypeError, RuntimeError, copy.Error):
         memo[id(value)] = value
 
 

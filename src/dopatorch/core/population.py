@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from dopatorch.core.copying import copy_with, views
+from dopatorch.core.copying import copy_with, overlapping
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import learner_tensors, parts, register_loose, require_one_learner, shared_tensors
 from dopatorch.core.random import Stream
@@ -55,8 +55,9 @@ def learner_views(module: nn.Module) -> list[str]:
     """The paths of the kept views of per-learner tensors, which could not follow into a population."""
     if is_all_shipped(module):
         return []
-    own = set(learner_tensors(module).values())
-    return [path.lstrip(".") for path, _, base in views(module) if base in own]
+    own = set(map(id, learner_tensors(module).values()))
+    groups = [group for group in overlapping(module) if any(id(x) in own for _, x in group)]
+    return [min(group, key=lambda each: id(each[1]) in own)[0] for group in groups]
 
 
 def populate(module: M, seeds: Sequence[int], variants: Sequence[dict[str, Tensor]] = ()) -> M:

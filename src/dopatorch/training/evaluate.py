@@ -7,14 +7,16 @@ import torch
 
 from dopatorch.checks import Count, Index, validate
 from dopatorch.core import select
+from dopatorch.core.copying import copies_whole
 from dopatorch.core.generators import Generators
 from dopatorch.core.population import precision, reseed
 from dopatorch.engine.choose import ONE_AT_A_TIME
+from dopatorch.engine.guards.inventory import Inventory
 from dopatorch.engine.program import Engine, Phase, Rows
 from dopatorch.engine.simulation import Simulation
 from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.training.history import scalar_columns
-from dopatorch.training.individual import Individual, shared_state
+from dopatorch.training.individual import Individual
 from dopatorch.training.relay import simulation_engine
 
 log = logging.getLogger(__name__)
@@ -38,22 +40,22 @@ def evaluate(learner: Simulation, episodes: Count = 100, seed: Index = 0) -> pd.
     It follows its policy as that stands, exploration included. `seed` gives it fresh random numbers.
     """
     validate(evaluate, learner, episodes, seed)
-    frozen = select(learner, [0])
-    frozen.frozen = True
-    frozen.watched.zero_()
-    reseed(frozen, torch.tensor([seed]), "evaluation")
-    frozen.run_until(int(learner.episode[0]) + episodes)
+    frozen = select(learner, [0]) if copies_whole(learner) else learner
+    before = Inventory(learner)
     rows = _Episodes()
-    outside = shared_state(frozen, learner)
     try:
+        frozen.frozen = True
+        frozen.watched.zero_()
+        reseed(frozen, torch.tensor([seed]), "evaluation")
+        frozen.run_until(int(learner.episode[0]) + episodes)
         with precision(frozen.precision):
             engine = _engine(frozen, seed)
             while frozen.phase != Phase.STOPPED:
                 engine.advance(CHUNK, rows)
+        if frozen.overflowed:
+            raise OverflowError("this learner's numbers have overflowed")
     finally:
-        outside.restore()
-    if frozen.overflowed:
-        raise OverflowError("this learner's numbers have overflowed")
+        before.restore()
     return pd.concat(rows, ignore_index=True).drop(columns="learner").assign(episode=range(episodes))
 
 

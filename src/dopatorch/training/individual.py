@@ -28,7 +28,7 @@ def individual(build: Recipe, point: Point, generators: Generators) -> Simulatio
 
 def shared_state(learner: Simulation, other: Simulation) -> Inventory:
     """The Python state that two learners both reach: globals, class attributes and enclosed variables."""
-    return Inventory(learner).narrowed_to(Inventory(other))
+    return Inventory(learner, "learner's").narrowed_to(Inventory(other, "learner's"))
 
 
 def require_unchanged(shared: Inventory, writer: str) -> None:
@@ -37,7 +37,7 @@ def require_unchanged(shared: Inventory, writer: str) -> None:
         shared.restore()
         raise SettingError(
             f"{writer} changes {change}, which all learners share, so they would mix; "
-            "keep it on self, in state() or hyper() if you can, or train a single learner"
+            "keep it on self, in state() or hyper() if you can"
         )
 
 
@@ -66,7 +66,7 @@ class Individual(Eager):
 
     def _begin_episode(self) -> None:
         if self.program.unlearning() is not None:
-            self.before_episode = Inventory(self.program.agent)
+            self.before_episode = Inventory(self.program.agent, "learner's")
         super()._begin_episode()
 
     def _end_episode(self) -> Row:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.core import select
+from dopatorch.core.copying import copies_whole
 from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import moved, with_state
 from dopatorch.errors import SettingError, Unknown
@@ -112,13 +113,16 @@ class Results:
         """One trained learner, with its `agent` and `env`. Several `copies` can look at states at once.
 
         An annealed ε, β or σ stands at its last value. Copies share their weights, which may be large, and so
-        must not learn.
+        must not learn. A learner that holds what cannot be copied, such as a generator, is given itself.
         """
         for cohort in self.run.cohorts:
             if len(place := (cohort.learner == number).nonzero()[:, 0]):
-                one = moved(select(cohort, place), "cpu")
+                is_itself = copies == len(cohort.learner) == 1 and not copies_whole(cohort)
+                one = cohort if is_itself else moved(select(cohort, place), "cpu")
                 for part in parts(one):
                     part.settle()
+                if copies == 1:
+                    return one
                 learnt = dict(one.named_parameters())
                 views = {name: x.expand(copies, *x.shape[1:]) for name, x in learner_tensors(one).items()}
                 return with_state(one, {k: x if k in learnt else x.contiguous() for k, x in views.items()})

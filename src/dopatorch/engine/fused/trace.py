@@ -87,6 +87,8 @@ class Tracer(OperatorMode):
         phase = View(self.buffers[storage(program.phase)], torch.int64, (1,), (1,))
         self.recording = Recording(list(self.buffers.values()), phase)
         self.body: list[Call | Loop] = []
+        self.arrays: set[Buffer] = set()
+        """The literals that in PyTorch would share their memory with a NumPy array."""
         self.decomposing: list[OpOverload] = []
         self.alive: list[Tensor] = []  # so that no storage is freed and its address used again
 
@@ -124,6 +126,8 @@ class Tracer(OperatorMode):
         for view in tree_leaves(written):
             if isinstance(view, View) and view.buffer.kind == "shared":
                 raise NeedsPython(f"{source_line()} writes to the shared tensor {view.buffer.name}")
+            if isinstance(view, View) and view.buffer in self.arrays:
+                raise NeedsPython(f"{source_line()} writes to a NumPy array through a tensor")
 
     def record(self, op: OpOverload, arguments: dict[str, Any], out: View) -> None:
         if len(self.recording.lines) == MAX_OPERATORS:
@@ -136,6 +140,8 @@ class Tracer(OperatorMode):
         if name == "lift_fresh":  # a literal, from torch.tensor(...)
             literal = args[0].clone(memory_format=torch.contiguous_format)
             self.record(op, {"values": literal.reshape(-1).tolist()}, self.temporary(literal))
+            if not args[0].untyped_storage().resizable():
+                self.arrays.add(self.buffers[storage(literal)])
             return literal
         if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), COMPOSITE):
             with self:  # met only within decompositions. `reshape` and `to` may be views or copies.

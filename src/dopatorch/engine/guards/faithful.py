@@ -66,7 +66,7 @@ def _unrecorded() -> Iterator[None]:
 
 class _Watch:
     def __init__(self, learner: Program) -> None:
-        self.inventories = [Inventory(learner, tensor_values=False)]  # the tracer sees to those
+        self.inventories = [Inventory(learner, ignored="all")]  # the tracer sees to those
         """The program's, then that of each loop that is running."""
         self.executed: dict[tuple[CodeType, int], None] = {}
         """The user's lines, in the order in which they first ran."""
@@ -79,7 +79,7 @@ class _Watch:
             yield
             return
         with _unrecorded():
-            inventory = whole if body is None else Inventory(body, tensor_values=False, outer=whole)
+            inventory = whole if body is None else Inventory(body, ignored="all", outer=whole)
         self.inventories.append(inventory)
         try:
             yield

@@ -10,7 +10,7 @@ import inspect
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -28,6 +28,7 @@ from dopatorch.core.part import learner_tensors
 from dopatorch.engine.guards import bytecode, purity
 from dopatorch.engine.guards.records import (
     MISSING,
+    Cache,
     Holder,
     Members,
     Record,
@@ -47,11 +48,16 @@ class Inventory:
 
     Args:
         root: a program, or a function within one.
-        tensor_values: whether to record the numbers in tensors too, apart from a learner's own.
+        ignored: which tensors' numbers go unrecorded.
         outer: the inventory of the program, for a function within one.
     """
 
-    def __init__(self, root: Any, tensor_values: bool = True, outer: "Inventory | None" = None) -> None:
+    def __init__(
+        self,
+        root: Any,
+        ignored: Literal["none", "learner's", "all"] = "none",
+        outer: "Inventory | None" = None,
+    ) -> None:
         modules = root.modules() if isinstance(root, nn.Module) else ()
         kinds = {kind for each in modules if not is_shipped(each) for kind in type(each).__mro__}
         packages = {package_of(module_of(kind)) for kind in kinds}
@@ -62,8 +68,8 @@ class Inventory:
         self.names: set[str] = set()
         """Those that the user's steps use."""
         self.codes: set[int] = set()
-        self._tensor_values = tensor_values
-        self._own = {*map(id, learner_tensors(root).values())} if isinstance(root, nn.Module) else set()
+        self._records_tensors = ignored != "all"
+        self._own = {*map(id, learner_tensors(root).values())} if ignored == "learner's" else set()
         self._visited: dict[int, tuple[Any, bool]] = {}
         self._bad_lines: dict[tuple[int, int], str] = {}
         self._line_attributes: dict[tuple[int, int], set[str]] = collections.defaultdict(set)
@@ -141,8 +147,11 @@ class Inventory:
         if isinstance(value, Tensor | np.ndarray):
             return self._visit_numbers(value, label)
         if self._visit(type(value), label) or not is_transparent(value):
-            self.records[id(value)].append(Sealed(label, value))
             self._visit(attributes(value).get("__wrapped__"), label)
+            if hasattr(type(value), "cache_info"):
+                self.records[id(value)].append(Cache(label, value))
+            elif not purity.only_emits(value):
+                self.records[id(value)].append(Sealed(label, value))
             return True
         return self._visit_holder(value, label)
 
@@ -190,13 +199,15 @@ class Inventory:
             return True
         elif value.dtype.hasobject:
             return self._visit_all(holder.items, label)
-        if isinstance(value, np.ndarray) or (self._tensor_values and id(value) not in self._own):
+        if isinstance(value, np.ndarray) or (self._records_tensors and id(value) not in self._own):
             self.records[id(value)].append(Values(label, value))
         return False
 
     def _visit_module(self, module: types.ModuleType) -> bool:
         """A module that is handed around, or written to, and not merely read by a dotted name."""
         if not self.is_users(module.__name__):
+            if purity.is_wholly_pure(module) and package_of(module.__name__) != "torch":  # which loads lazily
+                self.records[id(module)].append(Holder(module.__name__, module))
             return not purity.is_wholly_pure(module)
         for name, value in list(vars(module).items()):
             if not name.startswith("__"):
@@ -249,6 +260,8 @@ class Inventory:
             self._visited[id(code)] = code, False  # which keeps its id its own
             for use in bytecode.uses(code, code.co_filename):
                 value, label, rest = self._resolve(use, namespace, variables)
+                if use.scope == "global" and use.root in ("globals", "eval", "exec"):
+                    self._visit(sys.modules.get(namespace.get("__name__", "")), label)
                 self.names.update([use.root, *use.attributes])
                 self._line_attributes[id(code), use.line].update([*rest, *ANY_NAME & {use.root}])
                 only_collects = type(value) is list and rest[:1] in (["append"], ["extend"])

@@ -1,5 +1,6 @@
 """The library code that is known to compute from its arguments alone. Nothing else may be in a fused step."""
 
+import collections
 import operator
 import types
 from typing import Any
@@ -23,6 +24,7 @@ _IMPURE_NAMES = {
     *("load", "loadtxt", "genfromtxt", "fromfile", "from_file", "memmap", "compile"),
     *("save", "savez", "savez_compressed", "savetxt"),
 }
+_EMITTING_MODULES = ("logging", "tqdm", "rich", "wandb", "tensorboard", "torch.utils.tensorboard")
 _STATELESS_TYPES = (
     np.ufunc,
     type(np.sum),
@@ -31,6 +33,9 @@ _STATELESS_TYPES = (
     operator.itemgetter,
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
+    types.MemberDescriptorType,
+    types.GetSetDescriptorType,
+    type(collections.namedtuple("Example", "field").field),  # type: ignore[attr-defined]
     types.GenericAlias,
     types.UnionType,
 )
@@ -50,9 +55,14 @@ def is_pure(thing: Any) -> bool:
     name = getattr(thing, "__name__", "")
     if name in _IMPURE_NAMES or name.startswith(("set_", "manual_seed")):
         return False
-    return isinstance(thing, np.ufunc) or is_pure_module(module_of(thing) or module_of(type(thing)))
+    return is_stateless(thing) or is_pure_module(module_of(thing) or module_of(type(thing)))
 
 
 def is_stateless(value: Any) -> bool:
     """Whether this is a library's function, of a type other than Python's usual two."""
     return isinstance(value, _STATELESS_TYPES)
+
+
+def only_emits(value: Any) -> bool:
+    """Whether learners may share this object, since what one does to it never comes back to another."""
+    return module_of(type(value)).startswith(_EMITTING_MODULES)

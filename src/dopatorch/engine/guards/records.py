@@ -1,5 +1,6 @@
 """Records of Python objects as they once were, which tell what has changed and can put it back."""
 
+import gc
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -77,6 +78,9 @@ class Holder:
             self._put(name, self.attributes.get(name, MISSING))
         if not self._items_changed():
             return
+        if isinstance(self.value, list | bytearray):
+            self.value[:] = self.items
+            return
         if isinstance(self.value, np.ndarray):
             for place, item in enumerate(self.items):
                 self.value.flat[place] = item
@@ -128,7 +132,7 @@ class Values:
             yield self.label
 
     def restore(self) -> None:
-        if self.numbers.shape == self.value.shape and any(self.changes()):
+        if self.numbers.shape == self.value.shape and list(self.changes()):
             with torch.no_grad():
                 self.value[...] = self.numbers
 
@@ -140,13 +144,14 @@ class TensorHeader:
         self.label = label
         self.tensor = tensor
         self.header = self._header()
+        self.grad = tensor.grad.clone() if tensor.is_leaf and tensor.grad is not None else None
 
     def _header(self) -> dict[str, Any]:
         x = self.tensor
         return {
             "shape": (x.shape, x.stride(), storage(x)),
             "requires_grad": x.requires_grad,
-            "grad": x.is_leaf and x.grad is None,
+            "grad": describe(x.grad) if x.is_leaf and x.grad is not None else None,
             "hooks": len(x._backward_hooks or ()),
         }
 
@@ -156,8 +161,9 @@ class TensorHeader:
                 yield f"{self.label}.{name}"
 
     def restore(self) -> None:
-        if self.header["grad"]:
-            self.tensor.grad = None
+        if self.tensor.is_leaf and list(self.changes()):
+            self.tensor.requires_grad_(self.header["requires_grad"])
+            self.tensor.grad = self.grad
 
 
 class Sealed:
@@ -166,11 +172,35 @@ class Sealed:
     def __init__(self, label: str, value: Any) -> None:
         self.label = label
         self.value = value
-        self.description = describe(value)
+        self.description = describe(value, strict=False)
 
     def changes(self) -> Iterator[str]:
-        if describe(self.value) != self.description:
+        if describe(self.value, strict=False) != self.description:
             yield self.label
 
     def restore(self) -> None:
         """It cannot be, which is why no examination runs a line that names one."""
+
+
+class Cache:
+    """The results that a cached function hands to all its callers. More may come, but none may change."""
+
+    def __init__(self, label: str, function: Any) -> None:
+        self.label = label
+        self.function = function
+        self.results: dict[int, Sealed] = {}
+        self._note_new_results()
+
+    def _note_new_results(self) -> None:
+        for held in gc.get_referents(self.function):
+            for result in held.values() if isinstance(held, dict) else [held]:
+                if not callable(result) and id(result) not in self.results:
+                    self.results[id(result)] = Sealed(self.label, result)
+
+    def changes(self) -> Iterator[str]:
+        self._note_new_results()
+        for result in self.results.values():
+            yield from result.changes()
+
+    def restore(self) -> None:
+        """As for `Sealed`."""
