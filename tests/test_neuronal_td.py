@@ -83,7 +83,7 @@ def test_microstimuli_soften_omission_and_an_early_reward():
 
 
 def plain_loop(alpha, gamma, lam, floor, count):
-    """A at step 1 and a reward at step 4, with three microstimuli each."""
+    """δ on steps 0 to 6, with A at step 1 and a reward at step 4, and three microstimuli each."""
 
     def units(age):
         y = 0.8**age
@@ -92,12 +92,12 @@ def plain_loop(alpha, gamma, lam, floor, count):
     w, deltas = np.zeros(6), []
     for _ in range(count):
         e, before = np.zeros(6), np.zeros(6)
-        for t in range(7):
+        for t in range(4 + 32):  # until the reward's memory has faded, 0.8³¹ < 0.001
             x = np.concatenate([units(t - 1), units(t - 4)])
             deltas.append(max(floor, (t == 4) + gamma * w @ x - w @ before))
             e = gamma * lam * e + before
             w, before = w + alpha * deltas[-1] * e, x
-    return deltas
+    return np.reshape(deltas, (count, -1))[:, :7].ravel()
 
 
 @settings(max_examples=4)

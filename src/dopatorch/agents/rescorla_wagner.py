@@ -70,6 +70,10 @@ class RescorlaWagner(Pavlovian):
         delta = self.reward[:, None] - expected
         signals = {"prediction": expected.mean(1), "delta_reward": self.output(delta.mean(1))}
         self.update(delta)
+        # v never falls, so the response would climb for as long as the trial happens to last.
+        drive = expected.mean(1) - self.recorder.threshold
+        plateau = torch.where(drive > 0, drive / (1 - self.recorder.decay), 0)
+        signals["response"] = self.recorder.peak_response.maximum(plateau)
         return super().end_episode(episode) | signals
 
 

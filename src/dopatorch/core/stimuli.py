@@ -1,12 +1,14 @@
 """What an animal senses in a conditioning trial."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from dopatorch.core.part import Part, parts
 from dopatorch.core.spaces import Box, Space
 from dopatorch.errors import SettingError
 
@@ -45,6 +47,34 @@ class Stimuli(Box):
     def named(cls, cues: tuple[str, ...], steps: int) -> Self:
         dimensions = 2 * (len(cues) + 1)
         return cls((-math.inf,) * dimensions, (math.inf,) * dimensions, cues, steps)
+
+
+class Lasting(Part):
+    """A task or a representation in which something can be going on when a trial's steps run out.
+
+    The trial then goes on, unrecorded, until that is over. To cut it would leave values that nothing
+    corrects, and what is learnt would depend on the place of the cut.
+    """
+
+    def overhang(self, steps: int, spare: int) -> int:
+        """The most steps that it can add to trials of `steps`, of which `spare` follow the latest onset."""
+        raise NotImplementedError
+
+    def lasts(self, moment: Moment, value: Tensor) -> Tensor:
+        """Whether it needs another step, (learners,), where the agent expects `value`."""
+        raise NotImplementedError
+
+
+def lasting(root: nn.Module) -> list[Lasting]:
+    """The parts within `root` that can keep a trial going."""
+    return [part for part in parts(root) if isinstance(part, Lasting)]
+
+
+def goes_on(root: nn.Module, moment: Moment, value: Tensor) -> Tensor:
+    """Whether a trial has more to teach, (learners,). One that is cut before its reward is due has not."""
+    needs = (part.lasts(moment, value) for part in lasting(root))
+    unfinished = functools.reduce(torch.logical_or, needs)
+    return unfinished & (moment.countdown <= 0)
 
 
 def stimuli_of(space: Space, user: object) -> Stimuli:

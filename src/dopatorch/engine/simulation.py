@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -9,9 +10,11 @@ from torch import Tensor
 from dopatorch.agents.base import Agent
 from dopatorch.core import Count, Episode, Task, Transition, state
 from dopatorch.core.part import is_finite, parts
+from dopatorch.core.stimuli import Moment, goes_on
 from dopatorch.core.tensors import per_learner
 from dopatorch.engine.program import Phase, Program, Row
 from dopatorch.envs.base import Env
+from dopatorch.envs.conditioning import Conditioning
 
 
 class Simulation(Program):
@@ -19,11 +22,14 @@ class Simulation(Program):
 
     def __init__(self, agent: Agent, env: Env, max_steps: Count | None = None) -> None:
         super().__init__()
-        task = Task(env.observations, env.actions, max_steps or env.max_steps, env.masks_actions)
+        limit = max_steps or env.max_steps
+        extra = env.extra_steps(agent, limit) if isinstance(env, Conditioning) else 0
+        self.lingers = extra > 0
+        task = Task(env.observations, env.actions, limit + extra, env.masks_actions)
         agent.build(task)
         self.agent, self.env = agent, env
         self.precision, self.frozen = torch.get_default_dtype(), False
-        self.max_steps = state(task.max_steps)
+        self.max_steps = state(limit)
         self.learner = state(0)
         self.episodes = state(1)  # how many to run
         self.episode = state(0)
@@ -71,7 +77,15 @@ class Simulation(Program):
         self.total += outcome.reward
         self.terminated.copy_(outcome.terminated)
         over = outcome.terminated | (self.t >= self.max_steps)
-        self.phase.copy_(Phase.STEP + (over if outcome.truncated is None else over | outcome.truncated))
+        if outcome.truncated is not None:
+            over = over | outcome.truncated
+        if self.lingers:  # steps past the end of a trial are neither counted nor recorded
+            last = self.max_steps.clamp(max=self.env.max_steps)
+            row["step"] = torch.where(self.t > last, -1, row["step"])
+            self.t.copy_(self.t.minimum(last))
+            value = row.get("value", torch.ones_like(outcome.reward))
+            over = over & ~goes_on(self, Moment.of(outcome.observation.state), value)
+        self.phase.copy_(Phase.STEP + over)
         return row
 
     def end_episode(self) -> Row:
@@ -81,8 +95,9 @@ class Simulation(Program):
             "steps": self.t,
             "return": self.total,
         }
+        lived = cast(Conditioning, self.env).t + 1 if self.lingers else self.t
         with self._learning():
-            learnt = self.agent.end_episode(Episode(self.t, self.terminated))
+            learnt = self.agent.end_episode(Episode(lived, self.terminated))
         row |= {"terminated": self.terminated} | learnt | self.env.end_episode()
         self.overflowed.copy_(~is_finite(self))
         self.episode += 1

@@ -1,5 +1,6 @@
 """Classical conditioning: cues and rewards come as the design says, whatever the animal does."""
 
+import math
 from typing import Annotated, Any
 
 import torch
@@ -20,7 +21,7 @@ from dopatorch.core import (
     hyper,
     state,
 )
-from dopatorch.core.stimuli import Moment, Stimuli
+from dopatorch.core.stimuli import Lasting, Moment, Stimuli, lasting
 from dopatorch.core.tensors import one_hot, pick, pick_row
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.design import Cue, Phase, Trial
@@ -28,8 +29,11 @@ from dopatorch.envs.notation import read_design, refuse
 
 NEVER = 2**40
 MOST_STEPS = 100_000
+BELL = 8  # standard deviations to each side, beyond which a spread reward pays nothing
 REST = Phase(trials=(Trial(),), repeat=True)
 """What follows a design that has ended: empty trials of one step."""
+Event = tuple[int, int, int]
+"""An onset, its jitter and a duration."""
 
 
 def _column(values: Any) -> Tensor:
@@ -62,12 +66,12 @@ class RunningOrder(Part):
         return kind
 
 
-class Conditioning(Env):
+class Conditioning(Env, Lasting):
     """Runs a design, one trial per episode. The other settings hold wherever the design is silent.
 
     Args:
         design: a string such as `200 A+; 200 AB+; 1 B?`, or a list of phases.
-        steps: the length of a trial.
+        steps: the recorded length of a trial. Whatever is still going on then runs its course unrecorded.
         cue_at: the step at which cues come on.
         interval: the steps from `cue_at` to the reward.
         probability: that a `+` trial is rewarded.
@@ -87,7 +91,7 @@ class Conditioning(Env):
         probability: Fraction = 1.0,
         size: Real = 1.0,
         jitter: Index = 0,
-        spread: NonNegative = 0.0,
+        spread: Annotated[NonNegative, Field(le=MOST_STEPS / BELL)] = 0.0,
     ) -> None:
         super().__init__()
         plan = read_design(design)
@@ -117,6 +121,7 @@ class Conditioning(Env):
         self.times, self.odds, self.choices, self.labels = map(_column, (times, odds, choices, labels))
         self.sizes = _column([each + [0.0] * (max(choices) - len(each)) for each in sizes])
         self.spread = hyper(spread) if spread else None
+        self.wait, self.reach = _overrun(times[: len(plan.trials)], spread, steps)
 
         self.t, self.due, self.reward = state(0), state(0), state(0.0)
         self.phase, self.trial_type, self.probe, self.length = state(0), state(0), state(False), state(0)
@@ -143,11 +148,29 @@ class Conditioning(Env):
     def episodes(self) -> int:  # type: ignore[override]
         return int(self.trials.max())
 
-    def _cue(self, cue: Cue | None) -> tuple[int, int, int]:
+    def _cue(self, cue: Cue | None) -> Event:
         """Its onset, its jitter and its duration, where 0 is until the reward is due."""
         if cue is None:
             return NEVER, 0, 0
         return self.settings["cue_at"] if cue.at is None else cue.at, cue.jitter, cue.duration or 0
+
+    def extra_steps(self, agent: Part, limit: int) -> int:
+        """The most steps by which this agent's trials can outlast their record."""
+        at, jitter, _ = self.times[0].unbind(2)
+        latest = int((at + jitter)[at != NEVER].max())
+        spare = min(limit, self.max_steps) - 1 - latest
+        overhang = max(part.overhang(self.max_steps, spare) for part in (self, *lasting(agent)))
+        return overhang + max(0, self.max_steps - limit)
+
+    def overhang(self, steps: int, spare: int) -> int:
+        return self.reach
+
+    def lasts(self, moment: Moment, value: Tensor) -> Tensor:
+        waiting = (moment.cue_ages >= 0) & (moment.cue_ages < self.wait)
+        cued = (waiting | (moment.present > 0)).any(1)
+        if self.spread is None:
+            return cued
+        return cued | ((self.reward != 0) & (1 - moment.countdown < BELL * self.spread))
 
     def reset(self) -> Observation:
         kind = self.order()
@@ -164,15 +187,15 @@ class Conditioning(Env):
             (self.phase, self.trial_type, self.probe, self.length), pick_row(self.labels, kind).unbind(1)
         ):
             held.copy_(label)
-        if self.spread is not None:  # so that the whole of it is paid within the trial
-            steps = torch.arange(self.max_steps, device=kind.device)
-            self.reward /= self._bell(steps - self.due[:, None]).sum(1).clamp(min=1)
+        if self.spread is not None:  # so that the whole of it is paid, although none comes before the trial
+            lags = torch.arange(-self.reach, self.reach, device=kind.device)[None]
+            self.reward /= (self._bell(lags) * (lags >= -self.due[:, None])).sum(1)
         self.t.fill_(-1)
         return self.observe()
 
     def _bell(self, lag: Tensor) -> Tensor:
         z = lag / self.spread[:, None]  # type: ignore[index]
-        return torch.where(z.abs() < 8, torch.exp(-(z**2) / 2), 0)
+        return torch.where(z.abs() < BELL, torch.exp(-(z**2) / 2), 0)
 
     def observe(self) -> Observation:
         t = self.t[:, None]
@@ -198,8 +221,30 @@ class Conditioning(Env):
         return self._labels() | {"cue_at": torch.where(first == NEVER, -1, first), "reward_at": self.due}
 
 
-def _require_within(events: dict[str, tuple[int, int, int]], steps: int, place: str) -> None:
-    for name, (at, jitter, _) in events.items():
+def _overrun(trials: list[list[Event]], spread: float, steps: int) -> tuple[int, int]:
+    """How long after a cue a reward can be due, and the most steps by which a trial can outlast `steps`.
+
+    Both are 0 where nothing outlasts it, and otherwise rounded up, so that similar designs share a program.
+    """
+    wait = 0
+    latest = 0
+    end = 0
+    for *cues, (due, late, _) in trials:
+        for at, jitter, duration in cues:
+            if at != NEVER:
+                wait = max(wait, due + late - at + jitter)
+                latest = max(latest, at + jitter)
+                end = max(end, at + jitter + duration)
+    wait += math.ceil(BELL * spread)
+    if max(end, latest + wait) < steps and not spread:
+        return 0, 0
+    return 2 ** wait.bit_length(), 2 ** (max(end, latest + 2 * wait) + 1).bit_length()
+
+
+def _require_within(events: dict[str, Event], steps: int, place: str) -> None:
+    for name, (at, jitter, duration) in events.items():
         if at != NEVER and not jitter <= at < steps - jitter:
-            when = f"{at}" + f" ± {jitter}" * bool(jitter)
+            when = f"{at} ± {jitter}" if jitter else f"{at}"
             refuse(place, f"{name} is timed for step {when}, and a trial has steps 0 to {steps - 1}")
+        if duration > MOST_STEPS:
+            refuse(place, f"{name} lasts {duration:,} steps, and the limit is {MOST_STEPS:,}")

@@ -9,12 +9,14 @@ from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Fraction, Positive, Real, Space, hyper, shared
-from dopatorch.core.stimuli import Moment, stimuli_of
+from dopatorch.core.stimuli import Lasting, Moment, stimuli_of
 from dopatorch.nn.features import Features, Sparse
 from dopatorch.rules.conditioning import microstimuli
 
+FADED = 1e-3  # the height of a memory that no longer keeps a trial going
 
-class SerialCompound(Features):
+
+class SerialCompound(Features, Lasting):
     """Unit k of a cue is 1 exactly k steps after its onset. `length` units last a trial by default."""
 
     def __init__(self, length: Count | None = None) -> None:
@@ -30,6 +32,14 @@ class SerialCompound(Features):
     def idle_settings(self, scope: Scope) -> Idle:
         if self.fills_trial:
             yield "length", f"to be less than the {self.units} steps of a trial"
+
+    def overhang(self, steps: int, spare: int) -> int:
+        return max(0, min(self.length or steps, steps) - spare)
+
+    def lasts(self, moment: Moment, value: Tensor) -> Tensor:
+        # No unit serves two times, so where nothing is expected, the later ones cannot matter.
+        active = ((moment.cue_ages >= 0) & (moment.cue_ages < self.units)).any(1)
+        return active & (value != 0)
 
     def forward(self, state: Tensor) -> Sparse:
         ages = Moment.of(state).cue_ages
@@ -54,7 +64,7 @@ class Presence(Features):
         return self.salience[:, None] * Moment.of(state).present
 
 
-class Microstimuli(Features):
+class Microstimuli(Features, Lasting):
     """Each stimulus, the reward included, leaves a memory that fades by `decay` at each step.
 
     `count` units read its height through Gaussians of width `sigma`, so later units are weaker and wider.
@@ -63,18 +73,39 @@ class Microstimuli(Features):
     graded = True
 
     def __init__(
-        self, count: Annotated[Count, Field(le=1000)] = 50, sigma: Positive = 0.08, decay: Fraction = 0.985
+        self,
+        count: Annotated[Count, Field(le=1000)] = 50,
+        sigma: Positive = 0.08,
+        decay: Annotated[Fraction, Field(le=0.9999)] = 0.985,
     ) -> None:
         super().__init__()
-        self.count, self.sigma, self.decay = count, sigma, decay
+        self.count = count
+        self.sigma = sigma
+        self.decay = decay
+        self.span = math.ceil(math.log(FADED, decay)) if decay else 1  # the steps that a memory takes to fade
 
     def build(self, space: Space) -> None:
         stimuli = stimuli_of(space, self)
         self.size = (len(stimuli.cues) + 1) * self.count
-        ages = torch.arange(stimuli.steps, dtype=torch.float64)
-        courses = microstimuli(ages, self.count, self.sigma, self.decay).to(torch.get_default_dtype())
-        courses[courses < math.cbrt(torch.finfo().tiny)] = 0  # their products would be subnormal, and slow
+        courses = self._units(torch.arange(stimuli.steps, dtype=torch.float64))
         self.courses = shared(torch.cat([torch.zeros(1, self.count), courses]))
 
+    def _units(self, ages: Tensor) -> Tensor:
+        """(ages, count)"""
+        units = microstimuli(ages, self.count, self.sigma, self.decay).to(torch.get_default_dtype())
+        return torch.where(units < math.cbrt(torch.finfo().tiny), 0, units)  # subnormal products are slow
+
+    def overhang(self, steps: int, spare: int) -> int:
+        return max(0, self.span - spare)
+
+    def lasts(self, moment: Moment, value: Tensor) -> Tensor:
+        return ((moment.ages >= 0) & (moment.ages < self.span)).any(1)
+
     def forward(self, state: Tensor) -> Tensor:
-        return self.courses[Moment.of(state).ages + 1].flatten(1)
+        ages = Moment.of(state).ages
+        steps = len(self.courses) - 1
+        units = self.courses[(ages + 1).clamp(max=steps)]
+        if self.span >= steps:  # the memory outlasts the table
+            later = self._units(ages.flatten().to(units.dtype)).view_as(units)
+            units = torch.where(ages[..., None] < steps, units, later)
+        return units.flatten(1)

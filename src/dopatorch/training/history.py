@@ -59,7 +59,9 @@ class History:
             table.reshape(-1)[places] = columns.get(name, np.nan)
 
     def add_steps(self, rows: Rows) -> None:
-        self.steps.append({name: column.copy() for name, column in scalar_columns(rows)})
+        counted = rows["step"] >= 0  # the others follow the end of a conditioning trial
+        rows = {name: column[counted] for name, column in scalar_columns(rows)}
+        self.steps.append(rows)
         self.room -= sum(column.nbytes for column in rows.values())
         if self.room < 0:
             raise SettingError(
