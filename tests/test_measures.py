@@ -146,6 +146,20 @@ def test_an_option_that_would_leave_nothing_to_show_is_refused(option):
         dopatorch.experiment("agency", option)
 
 
+@pytest.mark.parametrize(
+    "option",
+    [
+        "measures=[{basic.performance:{last:20}}]",
+        "measures=[{navigation.convergence:{window:21}}]",
+        "figures=[{navigation.paths:{trials:[1,30]}}]",
+        "figures=[{dopamine.ramp:{key:env.size}}]",
+    ],
+)
+def test_a_typed_option_that_the_run_cannot_honour_is_refused(option):
+    with pytest.raises(SettingError, match="would have no effect"):
+        dopatorch.experiment("rat", "seeds=1", "episodes=20", option)
+
+
 def test_a_setting_cannot_win_on_the_seeds_that_have_a_score():
     times = {"lucky": [1, 1, np.nan, 1], "never": [np.inf] * 4, "seldom": [5, 5, np.inf, 5], "sure": [9] * 4}
     learners = pd.DataFrame(

@@ -8,6 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, IntervalSweep
 from hydra.errors import HydraException
 
+from dopatorch.analysis.options import check_options
 from dopatorch.cli import CONF, GROUPS
 from dopatorch.cli.hydra_app import Composer
 from dopatorch.cli.resolve import Request, key_of, resolve
@@ -49,6 +50,7 @@ def check_run(request: Request, run: Run) -> None:
     verdict = Verdict()
     _hear(verdict, request, run)
     verdict.enforce()
+    check_options(request, run)
 
 
 def _values(text: str) -> list[str]:
