@@ -218,3 +218,11 @@ def test_a_schedulers_handler_decides_once_the_run_is_saved(number, command, mon
     finally:
         signal.signal(number, usual)
     assert [cohort["t"].max().item() > 97 for content in saved for cohort in content["cohorts"]] == [True]
+
+
+def test_python_and_conditions_take_awkward_paths_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ä=(1).txt").write_text("SG")
+    for override in ("env.file=ä=(1).txt", "conditions={A:['env.file=ä=(1).txt']}"):
+        results = dopatorch.experiment("maze", *MAZE[1:], override)
+        assert results.learner(0).env.model.start.shape == (2,)

@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dopatorch.cli import GROUPS
 from dopatorch.cli.hydra_app import Composer
+from dopatorch.cli.paths import quoted
 from dopatorch.cli.tuning import Tuning, leaves
 from dopatorch.errors import SettingError, Unknown
 from dopatorch.training.blueprint import Blueprint, Variant
@@ -36,7 +37,7 @@ def _set_keys(overrides: Iterable[str]) -> set[str]:
     """The keys that overrides give values to. `a={b:1}` sets `a.b`."""
     given = set()
     for override in overrides:
-        value = OverridesParser.create().parse_override(override).value()
+        value = OverridesParser.create().parse_override(quoted(override)).value()
         key = key_of(override)
         given |= {k for k, x in leaves(value, key) if x != {}} if isinstance(value, dict) else {key}
     return given
@@ -152,7 +153,7 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
     reached: dict[str, str] = {}  # by each key under `tuned`
     for when in whens.values():
         values = (
-            f"{k}={x}" if k in GROUPS else f"++{k}={json.dumps(x)}"
+            f"{k}={x}" if k in GROUPS else f"++{k}={json.dumps(x, ensure_ascii=False)}"
             for k, x in when.items()
             if k != "condition"
         )

@@ -77,6 +77,9 @@ class OneByOne(Engine):
         super().__init__(program)
         self.copies: dict[int, tuple[Program, Generators]] = {}
 
+    def restart(self) -> None:
+        self.copies.clear()
+
     @torch.no_grad()
     def advance(self, steps: int, sink: Sink | None = None) -> int:
         whole = learner_tensors(self.program)

@@ -178,6 +178,7 @@ class Sessions:
             population.phase[count:] = Phase.STOPPED
             # A likelihood must be a function of the parameters alone, so all its learners draw alike.
             _initialise(population, (population.learner + (seed << 32)) * free_to_choose)
+            self.engine.restart()
             self.engine.advance(int(lengths[turn].max()), steps)
             logs[turn] = own["log_likelihood"].masked_fill(own["overflowed"], torch.nan).numpy()
         return logs
