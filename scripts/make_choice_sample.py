@@ -7,7 +7,7 @@ from omegaconf import OmegaConf
 from dopatorch.animals.fitting.choices import MISSED, Choices
 from dopatorch.animals.fitting.fit import simulate
 from dopatorch.cli.fit import SAMPLE, models
-from dopatorch.cli.hydra_app import composer
+from dopatorch.experiments.compose import composer
 
 ALPHA = [0.15, 0.25, 0.35, 0.45, 0.55, 0.7]
 BETA = [6, 4, 5, 2, 3, 2.5]

@@ -9,8 +9,8 @@ import yaml
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
-from dopatorch.cli import CONF
 from dopatorch.envs import Arena
+from dopatorch.experiments import CONF
 
 STAR = [
     (60 + r * math.cos(k * math.pi / 5), 60 + r * math.sin(k * math.pi / 5))

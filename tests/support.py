@@ -11,7 +11,7 @@ from dopatorch.core.population import precision
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.eager import Eager
 from dopatorch.engine.program import Phase
-from dopatorch.engine.simulation import Simulation
+from dopatorch.training.simulation import Simulation
 
 
 def assert_same_state(a, b, **tolerance):

@@ -23,12 +23,12 @@ from dopatorch.analysis.exact import evaluate_policy
 from dopatorch.analysis.gradients import geometry_at
 from dopatorch.core import Observation, populate, select
 from dopatorch.core.population import precision, reseed
-from dopatorch.engine.simulation import Simulation
 from dopatorch.envs.gradient_tasks import Corridor, Parity, TwoState
 from dopatorch.errors import SettingError
 from dopatorch.nn.distributions import Logistic
 from dopatorch.nn.preset import Preset
 from dopatorch.nn.raw import Raw
+from dopatorch.training.simulation import Simulation
 
 WEIGHTS = np.array([-0.5, 1.0, -1.0, 0.5])  # the hidden unit's in i and in j, and the actor's for each bit
 GRADIENT = [0.183817, 0.897384, 0.953473, 2.414421]

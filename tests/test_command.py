@@ -11,11 +11,11 @@ import yaml
 
 import dopatorch
 from dopatorch.agents import MonteCarlo, QLearning, Sarsa
-from dopatorch.cli.hydra_app import composer
-from dopatorch.cli.resolve import resolve
 from dopatorch.envs import Cliff
 from dopatorch.errors import SettingError
-from dopatorch.training.assemble import instantiate, locate
+from dopatorch.experiments.assemble import instantiate, locate
+from dopatorch.experiments.compose import composer
+from dopatorch.experiments.resolve import resolve
 from dopatorch.training.grid import points
 
 SMALL = ("experiment=cliff", "seeds=4", "episodes=10", "hydra.run.dir=run")

@@ -9,8 +9,8 @@ import yaml
 
 from dopatorch.animals.fitting import report
 from dopatorch.animals.tracking import study
-from dopatorch.cli import CONF
-from dopatorch.cli.hydra_app import keys
+from dopatorch.experiments import CONF
+from dopatorch.experiments.compose import keys
 
 SAME_BY_DESIGN = {"defaults", "data", "engine", "threads", "columns", "replay", "bounds", "priors"}
 TRACKS = [

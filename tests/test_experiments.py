@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from dopatorch.cli import CONF, GROUPS
-from dopatorch.cli.hydra_app import composer
-from dopatorch.cli.resolve import tuned_config
-from dopatorch.training.assemble import locate
+from dopatorch.experiments import CONF, GROUPS
+from dopatorch.experiments.assemble import locate
+from dopatorch.experiments.compose import composer
+from dopatorch.experiments.resolve import tuned_config
 
 EXPERIMENTS = sorted(path.stem for path in CONF.glob("experiment/*.yaml"))
 OPTIONS = [(group, path.stem) for group in GROUPS for path in sorted(CONF.glob(f"{group}/*.yaml"))]

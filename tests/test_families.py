@@ -4,11 +4,11 @@ import pytest
 import yaml
 
 import dopatorch
-from dopatorch.cli import CONF
-from dopatorch.cli.families import FAMILIES
-from dopatorch.cli.hydra_app import composer
-from dopatorch.cli.resolve import resolve, tuned_config
-from dopatorch.training.assemble import instantiate
+from dopatorch.experiments import CONF
+from dopatorch.experiments.assemble import instantiate
+from dopatorch.experiments.compose import composer
+from dopatorch.experiments.families import FAMILIES
+from dopatorch.experiments.resolve import resolve, tuned_config
 
 RULES = """
 from dopatorch.agents import QLearning

@@ -19,10 +19,10 @@ from dopatorch.animals.fitting.fit import fit, likely_payoffs, simulate
 from dopatorch.animals.fitting.models import Model, Parameter
 from dopatorch.animals.fitting.optimise import minimise
 from dopatorch.animals.fitting.variants import FallibleQLearning, HabitualGibbs
-from dopatorch.cli import CONF
 from dopatorch.cli.fit import SAMPLE, models
 from dopatorch.envs.bandits import Bandit
 from dopatorch.errors import SettingError
+from dopatorch.experiments import CONF
 from dopatorch.nn import Gibbs
 
 DATA = Path(__file__).parents[2] / "shared" / "data"

@@ -15,8 +15,8 @@ from dopatorch.envs import Cliff
 from dopatorch.envs.arrays import ArrayMDP
 from dopatorch.envs.gym import Gymnasium
 from dopatorch.errors import SettingError
+from dopatorch.experiments.assemble import instantiate
 from dopatorch.nn import EpsilonGreedy, Gaussian, Linear, Raw
-from dopatorch.training.assemble import instantiate
 
 NEEDED = {"mdp": {"transitions": [[[0.5, 0.5]], [[1, 0]]], "rewards": [[1], [0]]}}
 

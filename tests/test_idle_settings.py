@@ -8,14 +8,14 @@ import yaml
 
 import dopatorch
 from dopatorch import agents, envs, nn
-from dopatorch.cli import CONF
-from dopatorch.cli.effects import check_run, check_sweep
-from dopatorch.cli.hydra_app import composer
-from dopatorch.cli.resolve import resolve
 from dopatorch.errors import SettingError
-from dopatorch.training.assemble import assemble
-from dopatorch.training.blueprint import CONFIG
-from dopatorch.training.job import Job
+from dopatorch.experiments import CONF
+from dopatorch.experiments.assemble import assemble
+from dopatorch.experiments.blueprint import CONFIG
+from dopatorch.experiments.compose import composer
+from dopatorch.experiments.effects import check_run, check_sweep
+from dopatorch.experiments.job import Job
+from dopatorch.experiments.resolve import resolve
 
 
 def judged(command, *directories):

@@ -24,7 +24,6 @@ from dopatorch.agents.reinforce import NaturalPolicyGradient, Reinforce
 from dopatorch.analysis.gradients import flow, geometry_at, geometry_of
 from dopatorch.core import Gradient
 from dopatorch.core.population import precision
-from dopatorch.engine.simulation import Simulation
 from dopatorch.envs import Cliff
 from dopatorch.envs.gradient_tasks import Corridor, Reach, TwoState
 from dopatorch.envs.grids import Gridworld687
@@ -37,6 +36,7 @@ from dopatorch.nn.metrics import Fisher, FixedMetric, Identity
 from dopatorch.nn.network import MLP
 from dopatorch.nn.preset import Preset
 from dopatorch.rules.natural import conjugate_gradients, natural_gradient, outer
+from dopatorch.training.simulation import Simulation
 
 SEEDS = st.integers(0, 10**6)
 TWO_STATES, START = TwoState().model, logit([0.8, 0.1])

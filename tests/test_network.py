@@ -11,9 +11,9 @@ from dopatorch.core.population import precision
 from dopatorch.envs import Arena, Cliff
 from dopatorch.envs.maze import Maze
 from dopatorch.errors import SettingError
+from dopatorch.experiments.assemble import instantiate
 from dopatorch.nn.network import MLP, Network, NetworkFeatures
 from dopatorch.nn.raw import Raw
-from dopatorch.training.assemble import instantiate
 
 
 class Quirky(nn.Module):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from dopatorch.cli.hydra_app import composer
-from dopatorch.cli.resolve import resolve
+from dopatorch.experiments.compose import composer
+from dopatorch.experiments.resolve import resolve
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

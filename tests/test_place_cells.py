@@ -8,9 +8,9 @@ from matplotlib.path import Path
 from scipy.spatial import KDTree
 
 from dopatorch.core import Box, populate, select
-from dopatorch.core.floor import Floor, Geometry
 from dopatorch.core.part import learner_tensors
 from dopatorch.nn import PlaceCells
+from dopatorch.spaces.floor import Floor, Geometry
 
 
 def grown(space, seeds=(0,), **settings):

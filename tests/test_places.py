@@ -16,8 +16,8 @@ from test_resume import RUN, assert_same_files, at_chunk
 
 import dopatorch
 from dopatorch import files
-from dopatorch.cli import CONF, paths
-from dopatorch.cli.hydra_app import composer
+from dopatorch.experiments import CONF, paths
+from dopatorch.experiments.compose import composer
 from dopatorch.training import checkpoint
 
 MAZE = ("experiment=maze", "seeds=1", "episodes=2", "figures=[]")

@@ -24,7 +24,6 @@ from dopatorch.agents.policy_gradient import GradientActorCritic
 from dopatorch.agents.reinforce import Reinforce
 from dopatorch.analysis.exact import evaluate_policy
 from dopatorch.core import Box, Discrete, Task, populate
-from dopatorch.engine.simulation import Simulation
 from dopatorch.envs import Cliff
 from dopatorch.envs.gradient_tasks import Corridor, Parity, Reach, TwoState
 from dopatorch.errors import SettingError
@@ -36,6 +35,7 @@ from dopatorch.nn.preset import Preset
 from dopatorch.nn.raw import Raw
 from dopatorch.nn.restrained import Restrained
 from dopatorch.rules.score import score
+from dopatorch.training.simulation import Simulation
 
 EVERY_STEP = {"seeds": "all", "episodes": "all"}
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import yaml
 
-from dopatorch.cli.hydra_app import composer
-from dopatorch.cli.resolve import resolve
 from dopatorch.envs import ArrayMDP, Maze
 from dopatorch.errors import SettingError
-from dopatorch.training.blueprint import Blueprint
+from dopatorch.experiments.blueprint import Blueprint
+from dopatorch.experiments.compose import composer
+from dopatorch.experiments.resolve import resolve
 
 ARRAYS = {"transitions": [[[1, 0], [0.25, 0.75]], [[0, 1], [1, 0]]], "rewards": [[1, 0], [2.5, 0]]}
 

@@ -15,7 +15,7 @@ import torch
 from support import events
 
 import dopatorch
-from dopatorch.cli.directory import claim
+from dopatorch.experiments.directory import claim
 from dopatorch.training import checkpoint, module
 from dopatorch.training.run import Run
 

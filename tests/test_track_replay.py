@@ -12,9 +12,9 @@ from dopatorch.animals.tracking.replay import Replay, Tape, place_cell_learner, 
 from dopatorch.animals.tracking.track import Track
 from dopatorch.core import Box, populate
 from dopatorch.core.population import precision
-from dopatorch.engine.simulation import Simulation
 from dopatorch.errors import SettingError
 from dopatorch.nn import OneHot
+from dopatorch.training.simulation import Simulation
 
 ESCAPE, BOX = Escape((80, 80, 10), stay=0), Box((0.0, 0.0), (100.0, 100.0))
 

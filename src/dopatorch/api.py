@@ -13,7 +13,7 @@ from dopatorch.training.results import Results
 from dopatorch.training.run import Run
 
 if TYPE_CHECKING:
-    from dopatorch.analysis.stored import Runs
+    from dopatorch.experiments.stored import Runs
 
 
 def train(agent: Agent, env: Env, **settings: Any) -> Results:
@@ -33,11 +33,11 @@ def experiment(name: str, *overrides: str) -> Results:
 
     The experiment's measures are columns of the result's `learners`.
     """
-    from dopatorch.analysis.evaluation import Analysis  # `train` needs neither these nor Hydra
-    from dopatorch.cli.effects import check_run
-    from dopatorch.cli.hydra_app import composer
-    from dopatorch.cli.resolve import resolve
-    from dopatorch.training.assemble import assemble
+    from dopatorch.experiments.assemble import assemble
+    from dopatorch.experiments.compose import composer
+    from dopatorch.experiments.effects import check_run
+    from dopatorch.experiments.evaluation import Analysis  # `train` needs neither these nor Hydra
+    from dopatorch.experiments.resolve import resolve
 
     blueprint = resolve(composer("config"), [f"experiment={name}", *overrides])
     analysis, run = Analysis(blueprint), assemble(blueprint)
@@ -48,6 +48,6 @@ def experiment(name: str, *overrides: str) -> Results:
 
 def load(directory: str | os.PathLike) -> "Runs":
     """A stored run, or the merged jobs of a multirun."""
-    from dopatorch.analysis.stored import Runs
+    from dopatorch.experiments.stored import Runs
 
     return Runs.find(Path(directory))

@@ -8,12 +8,12 @@ import torch
 from gymnasium import spaces
 from omegaconf import OmegaConf
 
-from dopatorch.cli import CONF
-from dopatorch.cli.hydra_app import composer
 from dopatorch.core import Discrete, Observation, Space, populate
 from dopatorch.core.part import parts
 from dopatorch.envs import Env
-from dopatorch.training.assemble import instantiate
+from dopatorch.experiments import CONF
+from dopatorch.experiments.assemble import instantiate
+from dopatorch.experiments.compose import composer
 
 
 def _their_space(space: Space) -> spaces.Space:

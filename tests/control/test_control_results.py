@@ -11,11 +11,11 @@ from dopatorch.agents.prediction import TD
 from dopatorch.analysis.figures import finite, weights
 from dopatorch.analysis.survey import Survey, per_learner, retrace
 from dopatorch.core import populate
-from dopatorch.engine.simulation import Simulation
 from dopatorch.envs.chains import Lattice, RandomWalk19
 from dopatorch.envs.maze import Maze
 from dopatorch.envs.mountain_car import MountainCar
 from dopatorch.nn.distributions import Logistic
+from dopatorch.training.simulation import Simulation
 
 
 def experiment(name, *overrides):

@@ -17,7 +17,6 @@ from dopatorch.agents.prediction import TD
 from dopatorch.analysis import exact
 from dopatorch.analysis.survey import Survey
 from dopatorch.core import populate
-from dopatorch.engine.simulation import Simulation
 from dopatorch.envs import Arena
 from dopatorch.envs.arrays import ArrayMDP
 from dopatorch.envs.bandits import Bandit
@@ -30,6 +29,7 @@ from dopatorch.nn import EpsilonGreedy, Gibbs, Linear, OneHot, PlaceCells, Strai
 from dopatorch.nn.bases import Coarse, Fourier, Lookup, RadialBasis, Tiles
 from dopatorch.nn.distributions import Gaussian, Logistic
 from dopatorch.nn.traces import RingTrace
+from dopatorch.training.simulation import Simulation
 
 ALPHA, GAMMA, EPSILON = 0.1, 0.9, 0.3
 SMALL = Maze(text=["S..", ".#.", "..G"], veer=0.2, goal_reward=3.0)

@@ -4,14 +4,14 @@ import pytest
 import torch
 from support import assert_same_state
 
-from dopatorch.cli import CONF
-from dopatorch.cli.hydra_app import composer
-from dopatorch.cli.resolve import resolve
 from dopatorch.core import populate, select, state
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Program
-from dopatorch.training.assemble import assemble
+from dopatorch.experiments import CONF
+from dopatorch.experiments.assemble import assemble
+from dopatorch.experiments.compose import composer
+from dopatorch.experiments.resolve import resolve
 
 EXPERIMENTS = sorted(path.stem for path in CONF.glob("experiment/*.yaml"))
 LEARNERS = 3

@@ -9,10 +9,10 @@ from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.agents.requirements import require_preference_per_action
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Episode, Gradient, NonNegative, Observation, Task, Transition, hyper, repeat, state
-from dopatorch.core.stimuli import Moment, Stimuli
 from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy
 from dopatorch.nn.circuit import Cortex, DelayLine, DopamineCells, Pathway
 from dopatorch.nn.instruments import Laser, Recorder
+from dopatorch.spaces.stimuli import Moment, Stimuli
 
 
 class BasalGanglia(PolicyAgent):

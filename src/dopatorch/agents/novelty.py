@@ -8,11 +8,11 @@ from torch import Tensor
 from dopatorch.agents.base import Agent, Signals
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Episode, Fraction, Observation, Real, Task, Transition, hyper, state
-from dopatorch.core.stimuli import Stimuli
 from dopatorch.errors import BadValue
 from dopatorch.nn import Features, Linear, OneHot, Policy
 from dopatorch.nn.representations import SerialCompound
 from dopatorch.rules.td import td_error
+from dopatorch.spaces.stimuli import Stimuli
 
 
 class Novelty(Agent):

@@ -6,12 +6,12 @@ from torch import Tensor
 from dopatorch.agents.base import Agent, Signals
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Episode, Fraction, NonNegative, Observation, Real, Task, Transition, hyper, state
-from dopatorch.core.stimuli import Moment, stimuli_of
 from dopatorch.nn import Approximator, Features, Linear
 from dopatorch.nn.instruments import Laser, Recorder
 from dopatorch.nn.representations import SerialCompound
 from dopatorch.nn.traces import make_trace
 from dopatorch.rules.td import td_error
+from dopatorch.spaces.stimuli import Moment, stimuli_of
 
 
 class Pavlovian(Agent):

@@ -20,9 +20,9 @@ from dopatorch.core import (
     state,
     weights,
 )
-from dopatorch.core.stimuli import Moment, stimuli_of
 from dopatorch.nn.instruments import Recorder
 from dopatorch.rules.conditioning import adapted_error, expectile_error
+from dopatorch.spaces.stimuli import Moment, stimuli_of
 
 
 class RescorlaWagner(Pavlovian):

@@ -1,9 +1,1 @@
-"""The `dopatorch` command."""
-
-from pathlib import Path
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-"""Inside the package when installed from a wheel, and at the top of the checkout otherwise."""
-
-GROUPS = ("env", "agent", "features", "policy")
+"""The `dopatorch` command. It reads arguments, and nothing imports it."""

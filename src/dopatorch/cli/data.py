@@ -11,8 +11,8 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from dopatorch.checks import validate
-from dopatorch.cli.directory import fresh_run
 from dopatorch.errors import SettingError
+from dopatorch.experiments.directory import fresh_run
 
 S = TypeVar("S")
 

@@ -12,10 +12,10 @@ from omegaconf import DictConfig
 from pydantic import Field
 
 from dopatorch.checks import Count, Index, Real, validate
-from dopatorch.cli import CONF
 from dopatorch.cli.data import data_job
 from dopatorch.cli.hydra_app import launch
 from dopatorch.errors import BadValue, SettingError, Unknown, within
+from dopatorch.experiments import CONF
 from dopatorch.files import write_text
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def models(configs: Mapping[str, Any], bounds: Mapping[str, Any], priors: Mappin
 
 def _model(name: str, config: Mapping[str, Any], changes: Mapping[str, Mapping[str, Any]]) -> "Model":
     from dopatorch.animals.fitting.models import Model, Parameter
-    from dopatorch.training.assemble import instantiate
+    from dopatorch.experiments.assemble import instantiate
 
     if not re.fullmatch(r"[\w-]+", name):
         raise SettingError(f"the name of a model may hold only letters, digits, _ and -, unlike {name!r}")

@@ -9,9 +9,9 @@ import sys
 
 import yaml
 
-from dopatorch.cli import CONF, GROUPS
 from dopatorch.cli.slurm import outlasting_preemption
 from dopatorch.errors import SettingError
+from dopatorch.experiments import CONF, GROUPS
 
 COMMANDS = {name: f"dopatorch.cli.{name}" for name in ("report", "fit", "tracks")}
 """Modules with a `main(arguments)` and a `USAGE`."""

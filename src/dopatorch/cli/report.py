@@ -15,10 +15,13 @@ def main(arguments: list[str]) -> None:
     paths = [each for each in arguments if each != "trust=true"]
     if len(paths) != 1:
         raise SettingError("report takes one directory: dopatorch report RUN_OR_MULTIRUN_DIR")
-    from dopatorch.analysis.report import write_merged_report, write_report  # --help need not wait for these
-    from dopatorch.analysis.stored import Runs
     from dopatorch.cli.summary import ROWS, closing_summary, show
-    from dopatorch.training.job import Job
+    from dopatorch.experiments.job import Job
+    from dopatorch.experiments.report import (  # --help need not wait for these
+        write_merged_report,
+        write_report,
+    )
+    from dopatorch.experiments.stored import Runs
 
     runs = Runs.find(directory := Path(paths[0]).expanduser().resolve())
     if "." in runs.jobs:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from dopatorch.analysis.differences import differences
-from dopatorch.analysis.evaluation import Evaluation
 from dopatorch.analysis.page import REPORT
-from dopatorch.analysis.report import extent, overflow_warning
+from dopatorch.experiments.differences import differences
+from dopatorch.experiments.evaluation import Evaluation
+from dopatorch.experiments.report import extent, overflow_warning
 
 ROWS = 24
 

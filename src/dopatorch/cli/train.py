@@ -14,16 +14,17 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from dopatorch.cli import CONF
-from dopatorch.cli.directory import claim, fresh_run
-from dopatorch.cli.hydra_app import composer, launch, own_directories, parse, running_composer
-from dopatorch.cli.paths import quoted, unquoted
-from dopatorch.cli.resolve import Request, key_of, resolve, tuned_config
+from dopatorch.cli.hydra_app import launch, parse
 from dopatorch.cli.slurm import was_requeued
 from dopatorch.errors import SettingError
+from dopatorch.experiments import CONF
+from dopatorch.experiments.blueprint import CONFIG, Blueprint
+from dopatorch.experiments.compose import composer, own_directories, running_composer
+from dopatorch.experiments.directory import claim, fresh_run
+from dopatorch.experiments.paths import quoted, unquoted
+from dopatorch.experiments.resolve import Request, key_of, resolve, tuned_config
 from dopatorch.files import for_shell, write_text
 from dopatorch.machine import available_cores
-from dopatorch.training.blueprint import CONFIG, Blueprint
 
 log = logging.getLogger(__name__)
 FREE_ON_RESUME = ("episodes", "threads")
@@ -71,7 +72,7 @@ def main(arguments: list[str]) -> None:
         resume(given, allow_changes)
     else:
         if flags.multirun:
-            from dopatorch.cli.effects import check_sweep  # it imports torch
+            from dopatorch.experiments.effects import check_sweep  # it imports torch
 
             check_sweep(composer(flags.config_name or "config", flags.directories), flags.overrides)
         launch(functools.partial(job, allow_changes=allow_changes), "config", arguments)
@@ -147,9 +148,9 @@ def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool, allow_
     if new:  # before the slow imports, so that even an early kill can be resumed
         write_text(directory / CONFIG, blueprint.text())
     try:
-        from dopatorch.cli.effects import check_run
         from dopatorch.cli.summary import closing_summary
-        from dopatorch.training.job import Job
+        from dopatorch.experiments.effects import check_run
+        from dopatorch.experiments.job import Job
 
         work = Job(blueprint, directory, trusted)
         if new and HydraConfig.get().mode == RunMode.RUN:  # a multirun is judged as a whole

@@ -21,11 +21,11 @@ from dopatorch.core import (
     hyper,
     state,
 )
-from dopatorch.core.stimuli import Lasting, Moment, Stimuli, lasting
 from dopatorch.core.tensors import one_hot, pick, pick_row
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.design import Cue, Phase, Trial
 from dopatorch.envs.notation import read_design, refuse
+from dopatorch.spaces.stimuli import Lasting, Moment, Stimuli, lasting
 
 NEVER = 2**40
 MOST_STEPS = 100_000

@@ -9,8 +9,8 @@ import torch
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from dopatorch.core import Count, Point, Positive, Real
-from dopatorch.core.floor import Floor, Geometry, Segment
 from dopatorch.errors import BadValue
+from dopatorch.spaces.floor import Floor, Geometry, Segment
 
 MAX_SEGMENTS = 500
 

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Fraction, Index, Part, Real, Task, Transition, hyper, state
-from dopatorch.core.stimuli import Moment, Stimuli, stimuli_of
 from dopatorch.errors import BadValue
 from dopatorch.rules.conditioning import conditioned_response
+from dopatorch.spaces.stimuli import Moment, Stimuli, stimuli_of
 
 READINGS = ("delta_cue", "delta_between", "delta_reward", "prediction", "peak_value")
 

@@ -11,11 +11,11 @@ from torch.nn.functional import pad
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Fraction, NonNegative, Positive, Space, Stream, hyper, state
-from dopatorch.core.floor import Floor, Geometry
 from dopatorch.core.population import in_slices
 from dopatorch.errors import SettingError
 from dopatorch.nn.features import Code, Sparse, Spatial
 from dopatorch.nn.neighbourhood import BLOCK, Neighbourhood
+from dopatorch.spaces.floor import Floor, Geometry
 
 FAR = 60  # exp(−60) is as good as silence, and spares the processor subnormal numbers
 AT_ONCE = 2**16  # cells that are placed together, which then fit in the cache

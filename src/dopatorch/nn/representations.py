@@ -9,9 +9,9 @@ from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Fraction, Positive, Real, Space, hyper, shared
-from dopatorch.core.stimuli import Lasting, Moment, stimuli_of
 from dopatorch.nn.features import Features, Sparse
 from dopatorch.rules.conditioning import microstimuli
+from dopatorch.spaces.stimuli import Lasting, Moment, stimuli_of
 
 FADED = 1e-3  # the height of a memory that no longer keeps a trial going
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.errors import SettingError
 from dopatorch.files import replacing
-from dopatorch.training.blueprint import FORMAT_VERSION, check_format
+from dopatorch.training.formats import FORMAT_VERSION, check_format
 from dopatorch.training.run import Run
 
 MISFIT = "the checkpoint does not fit this agent and task; has their code or a file of theirs changed?"

@@ -13,11 +13,11 @@ from dopatorch.core.population import precision, reseed
 from dopatorch.engine.choose import ONE_AT_A_TIME
 from dopatorch.engine.guards.inventory import Inventory
 from dopatorch.engine.program import Engine, Phase, Rows
-from dopatorch.engine.simulation import Simulation
 from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.training.history import scalar_columns
 from dopatorch.training.individual import Individual
 from dopatorch.training.relay import simulation_engine
+from dopatorch.training.simulation import Simulation
 
 log = logging.getLogger(__name__)
 CHUNK = 10_000

@@ -9,10 +9,10 @@ from dopatorch.core.population import clone, initialise
 from dopatorch.engine.eager import Eager
 from dopatorch.engine.guards.inventory import Inventory
 from dopatorch.engine.program import Row, Sink
-from dopatorch.engine.simulation import Simulation
 from dopatorch.errors import SettingError
 from dopatorch.training.grid import Point
 from dopatorch.training.recipe import Recipe
+from dopatorch.training.simulation import Simulation
 
 
 def individual(build: Recipe, point: Point, generators: Generators) -> Simulation:

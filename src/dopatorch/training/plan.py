@@ -14,13 +14,13 @@ from dopatorch.core.origin import is_all_shipped, is_shipped
 from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import learner_views, moved, with_state
 from dopatorch.engine.fingerprint import Structure, structure
-from dopatorch.engine.simulation import Simulation
 from dopatorch.errors import SettingError
 from dopatorch.machine import available_memory
 from dopatorch.training.grid import Point
 from dopatorch.training.individual import individual, require_unchanged, shared_state
 from dopatorch.training.recipe import Recipe
 from dopatorch.training.settings import Settings
+from dopatorch.training.simulation import Simulation
 
 log = logging.getLogger(__name__)
 BYTES_PER_EPISODE = 48  # in the record, and in the report's working copies

@@ -13,10 +13,10 @@ from dopatorch.core.generators import Generators
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import parts, register_loose
 from dopatorch.core.population import clone
-from dopatorch.engine.simulation import Simulation
 from dopatorch.envs import Env
 from dopatorch.errors import SettingError, Unknown, within
 from dopatorch.training.grid import Point
+from dopatorch.training.simulation import Simulation
 
 Recipe = Callable[[Point], Simulation]
 """Builds one learner at a grid point."""

@@ -12,9 +12,9 @@ from dopatorch.engine.choose import EngineName, population_engine
 from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Engine, Phase, Program, Row, Sink
-from dopatorch.engine.simulation import Simulation
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.external import External
+from dopatorch.training.simulation import Simulation
 
 HOOKS = ("reset", "step", "on_episode", "end_episode", "recorded_action", "probing", "continuing")
 

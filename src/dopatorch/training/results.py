@@ -15,7 +15,7 @@ from dopatorch.core.copying import copies_whole
 from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import moved, with_state
 from dopatorch.errors import SettingError, Unknown
-from dopatorch.training.blueprint import FORMAT_VERSION
+from dopatorch.training.formats import FORMAT_VERSION
 from dopatorch.training.grid import point_label
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Record, Settings

@@ -19,7 +19,6 @@ from dopatorch.core.population import precision
 from dopatorch.engine.choose import ONE_AT_A_TIME
 from dopatorch.engine.pace import Paced
 from dopatorch.engine.program import Engine, Phase
-from dopatorch.engine.simulation import Simulation
 from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.machine import available_cores
 from dopatorch.training.grid import points
@@ -29,6 +28,7 @@ from dopatorch.training.plan import plan
 from dopatorch.training.recipe import Recipe
 from dopatorch.training.relay import simulation_engine
 from dopatorch.training.settings import Settings, doublings
+from dopatorch.training.simulation import Simulation
 
 log = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ from dopatorch.core.tensors import per_learner, pick
 from dopatorch.engine.choose import EngineName, choose_engine
 from dopatorch.engine.fingerprint import structure
 from dopatorch.engine.program import Phase, Row, Rows
-from dopatorch.engine.simulation import Simulation
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import SettingError
+from dopatorch.training.simulation import Simulation
 
 POPULATION_BYTES = 2**24  # more learners than fit in this take turns
 

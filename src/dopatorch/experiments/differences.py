@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dopatorch.errors import SettingError
-from dopatorch.training.assemble import locate
-from dopatorch.training.blueprint import Blueprint, Variant
+from dopatorch.experiments.assemble import locate
+from dopatorch.experiments.blueprint import Blueprint, Variant
 from dopatorch.training.grid import point_label
 
 MOST_LINES = 24

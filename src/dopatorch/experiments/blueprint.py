@@ -8,9 +8,8 @@ from typing import Any, Self
 import yaml
 
 from dopatorch.errors import SettingError
+from dopatorch.training.formats import FORMAT_VERSION, check_format
 
-FORMAT_VERSION = 2
-"""Version 2 adds the release to config.yaml, and the digests of the user's files to checkpoints."""
 CONFIG = "config.yaml"
 OTHER_TABLES = {"fit": "fits.parquet", "tracks": "tracks.parquet"}
 
@@ -84,14 +83,6 @@ class Blueprint:
         self.home()
         for variant in self.variants:
             variant.when.items()
-
-
-def check_format(path: Path, version: object) -> None:
-    """Refuse a file that a later dopatorch wrote."""
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise SettingError(
-            f"{path} has format version {version!r}, and this dopatorch reads up to {FORMAT_VERSION}"
-        )
 
 
 def other_command(directory: Path) -> str | None:

@@ -19,8 +19,8 @@ from dopatorch.analysis.measures.basic import performance
 from dopatorch.analysis.statistics import number
 from dopatorch.checks import validate
 from dopatorch.errors import SettingError, Unknown, within
-from dopatorch.training.assemble import locate
-from dopatorch.training.blueprint import Blueprint
+from dopatorch.experiments.assemble import locate
+from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.training.results import Results
 
 

@@ -9,16 +9,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dopatorch.analysis.evaluation import Analysis, Evaluation
-from dopatorch.analysis.report import write_report
 from dopatorch.errors import SettingError
+from dopatorch.experiments.assemble import assemble, at_origin
+from dopatorch.experiments.blueprint import CONFIG, Blueprint
+from dopatorch.experiments.evaluation import Analysis, Evaluation
+from dopatorch.experiments.report import write_report
+from dopatorch.experiments.sources import Sources
 from dopatorch.files import replacing, write_tables, write_text
 from dopatorch.training import checkpoint
-from dopatorch.training.assemble import assemble, at_origin
-from dopatorch.training.blueprint import CONFIG, Blueprint
 from dopatorch.training.board import Board
 from dopatorch.training.results import Results, repetition, require_same_episodes
-from dopatorch.training.sources import Sources
 
 log = logging.getLogger(__name__)
 CHECKPOINTS = "checkpoints"

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 from hydra.core.hydra_config import HydraConfig
 
-from dopatorch.cli import CONF
 from dopatorch.errors import SettingError
+from dopatorch.experiments import CONF
 
 FAMILIES = {
     "action_value": ("q_learning", "sarsa", "expected_sarsa", "double_q"),
@@ -41,7 +41,7 @@ def family_of(name: str | None) -> str | None:
 
 
 def _class(target: str) -> Any:
-    from dopatorch.training.assemble import locate  # slow, and a shipped experiment needs none of it
+    from dopatorch.experiments.assemble import locate  # slow, and a shipped experiment needs none of it
 
     origin = HydraConfig.get().runtime.cwd if HydraConfig.initialized() else os.getcwd()
     if origin not in sys.path:

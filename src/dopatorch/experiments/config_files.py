@@ -13,8 +13,8 @@ from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 
-from dopatorch.cli import CONF
 from dopatorch.errors import SettingError
+from dopatorch.experiments import CONF
 
 USER = "user"
 PACKAGE = re.compile(r"#\s*@package\s+\S+")

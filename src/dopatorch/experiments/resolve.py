@@ -14,12 +14,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from dopatorch.cli import GROUPS
-from dopatorch.cli.hydra_app import Composer
-from dopatorch.cli.paths import quoted
-from dopatorch.cli.tuning import Tuning, leaves
 from dopatorch.errors import SettingError, Unknown
-from dopatorch.training.blueprint import Blueprint, Variant
+from dopatorch.experiments import GROUPS
+from dopatorch.experiments.blueprint import Blueprint, Variant
+from dopatorch.experiments.compose import Composer
+from dopatorch.experiments.paths import quoted
+from dopatorch.experiments.tuning import Tuning, leaves
 from dopatorch.training.grid import axes, points, short_key
 from dopatorch.training.settings import Settings
 

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.comparison import Comparison
-from dopatorch.analysis.differences import differences
-from dopatorch.analysis.evaluation import Evaluation
 from dopatorch.analysis.figures import COLOURS, sweeps
 from dopatorch.analysis.page import Drawing, Section, draw, write_page
-from dopatorch.analysis.stored import Runs, StoredRun
-from dopatorch.training.blueprint import Blueprint
+from dopatorch.experiments.blueprint import Blueprint
+from dopatorch.experiments.differences import differences
+from dopatorch.experiments.evaluation import Evaluation
+from dopatorch.experiments.stored import Runs, StoredRun
 
 TABLE_ROWS = 24
 MODEL_KEYS = r"~?(env|agent|features|policy|metric|grid|conditions|max_steps)\b"

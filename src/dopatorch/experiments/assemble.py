@@ -14,12 +14,12 @@ from dopatorch.agents import Agent
 from dopatorch.core import Part
 from dopatorch.envs import Env
 from dopatorch.errors import SettingError, Unknown, within
+from dopatorch.experiments.blueprint import Blueprint
+from dopatorch.experiments.sources import observer
 from dopatorch.nn.network import required_arguments
-from dopatorch.training.blueprint import Blueprint
 from dopatorch.training.grid import Point
 from dopatorch.training.recipe import recipe
 from dopatorch.training.run import Run
-from dopatorch.training.sources import observer
 
 
 def locate(name: str, trusted: bool = True) -> Any:

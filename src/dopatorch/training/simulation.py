@@ -10,11 +10,11 @@ from torch import Tensor
 from dopatorch.agents.base import Agent
 from dopatorch.core import Count, Episode, Task, Transition, state
 from dopatorch.core.part import is_finite, parts
-from dopatorch.core.stimuli import Moment, goes_on
 from dopatorch.core.tensors import per_learner
 from dopatorch.engine.program import Phase, Program, Row
 from dopatorch.envs.base import Env
 from dopatorch.envs.conditioning import Conditioning
+from dopatorch.spaces.stimuli import Moment, goes_on
 
 
 class Simulation(Program):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from dopatorch.analysis.comparison import Comparison, Objective
 from dopatorch.errors import SettingError
-from dopatorch.training.blueprint import CONFIG, Blueprint, other_command
+from dopatorch.experiments.blueprint import CONFIG, Blueprint, other_command
 
 if TYPE_CHECKING:
     from dopatorch.training.results import Results
@@ -33,7 +33,7 @@ class StoredRun:
 
     def results(self, trust: bool) -> "Results":
         """The trained learners, which are read from the checkpoint once."""
-        from dopatorch.training.job import Job  # which imports this module's neighbours
+        from dopatorch.experiments.job import Job  # which imports this module's neighbours
 
         self.restored = self.restored or Job(self.blueprint, self.directory, trust).load()
         return self.restored

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-from dopatorch.training.blueprint import Blueprint
+from dopatorch.experiments.blueprint import Blueprint
 
 OURS = str(Path(__file__).parents[1]) + os.sep
 SYSTEM = (sysconfig.get_path("stdlib") + os.sep, "/proc/", "/sys/", "/dev/", "/etc/", "<")

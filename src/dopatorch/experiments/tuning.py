@@ -5,10 +5,10 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from dopatorch.cli import CONF, GROUPS
-from dopatorch.cli.families import FAMILIES, family_of, nearest_kin, settings_of, shipped_target
-from dopatorch.cli.hydra_app import Composer
 from dopatorch.errors import SettingError, Unknown
+from dopatorch.experiments import CONF, GROUPS
+from dopatorch.experiments.compose import Composer
+from dopatorch.experiments.families import FAMILIES, family_of, nearest_kin, settings_of, shipped_target
 from dopatorch.training.grid import lies_in
 
 AGENTS = {"agent.learner": "agent@agent.learner", "agent": "agent"}
