@@ -1,5 +1,6 @@
 """The results of a run, as tables."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import platform
@@ -19,6 +20,7 @@ from dopatorch.training.formats import FORMAT_VERSION
 from dopatorch.training.grid import point_label
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Record, Settings
+from dopatorch.training.simulation import Simulation
 
 
 def _cell(value: Any) -> Any:
@@ -69,6 +71,46 @@ class Results:
             episodes=self.completed,
         )
         """A row per learner. Measures add their columns here."""
+        self.size = run.size
+        """The number of learners."""
+        self.grid = run.points
+        """Each grid point's settings, as they were given."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The names that `table` takes."""
+        return list(self.run.history.tables)
+
+    def raw_table(self, column: str) -> np.ndarray:
+        """A column of `episodes` as (learners, episodes) in its own type. Only `completed` ones are valid."""
+        if column not in self.columns:
+            raise Unknown("column of episodes", column, self.columns)
+        return self.run.history.tables[column]
+
+    def environment(self) -> contextlib.AbstractContextManager[None]:
+        """A block with the run's precision and no gradients. Measures and figures are called in one."""
+        return self.run.environment()
+
+    def populations(self) -> list[Any]:
+        """The trained populations themselves, to be read only. `.learner` has their learners' numbers."""
+        return self.run.cohorts
+
+    def untrained(self, point: int) -> Simulation:
+        """A new learner of a grid point, as its constructors leave it. `populate` gives it seeds."""
+        with self.environment():
+            return self.run.build(self.grid[point])
+
+    def retrace(self, point: int, episodes: Sequence[int], seeds: int = 1) -> Iterator["Results"]:
+        """Train a grid point's first seeds again, and yield their results after each of these episodes."""
+        rerun = repetition(self.run, point, seeds=seeds)
+        rerun.stages = sorted({*episodes, self.settings.episodes})
+        first = point * self.settings.seeds
+        for episode in episodes:
+            while rerun.reached < episode:
+                rerun.advance()
+            if episode:
+                require_same_episodes(rerun, self.run.history.tables, range(first, first + seeds))
+            yield Results(rerun)
 
     def episode_frames(self, rows: int) -> Iterator[pd.DataFrame]:
         """`episodes` in pieces of about this many rows."""
