@@ -8,9 +8,9 @@ from support import assert_fused_equals_eager
 import dopatorch
 from dopatorch.agents.pavlovian import NeuronalTD
 from dopatorch.agents.rescorla_wagner import AdaptiveGain, DistributionalTD, RescorlaWagner
-from dopatorch.analysis.trials import pairing, probe
 from dopatorch.envs.conditioning import Conditioning
 from dopatorch.nn.representations import Microstimuli, Presence, SerialCompound
+from dopatorch.studies.trials import pairing, probe
 
 FUSED = {"engine": "fused", "threads": 1}
 BRIEF = {"steps": 3, "cue_at": 1, "interval": 1}

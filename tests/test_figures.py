@@ -6,9 +6,10 @@ import pytest
 
 import dopatorch
 from dopatorch.agents import TD, Sarsa
-from dopatorch.analysis.figures import STYLE, Plate, band, curves, finite, legend, panels
+from dopatorch.analysis.figures import STYLE, Plate, band, legend, panels
 from dopatorch.analysis.page import draw
 from dopatorch.envs import Cliff, RandomWalk
+from dopatorch.studies import curves, finite
 
 
 def test_a_curve_that_would_hide_another_is_dashed():

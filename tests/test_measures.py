@@ -15,15 +15,15 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 import dopatorch
 from dopatorch.agents import QLearning
 from dopatorch.analysis.comparison import Comparison, Objective
-from dopatorch.analysis.figures import band, navigation, panels
+from dopatorch.analysis.figures import band, panels
 from dopatorch.analysis.figures.selection import example
-from dopatorch.analysis.measures import basic, finite
-from dopatorch.analysis.measures.navigation import convergence
 from dopatorch.analysis.routes import shortest_routes
 from dopatorch.analysis.statistics import mean_interval
 from dopatorch.analysis.survey import Survey, per_learner
 from dopatorch.envs import Arena, Cliff, Maze
 from dopatorch.errors import SettingError
+from dopatorch.studies import basic, finite, navigation
+from dopatorch.studies.navigation import convergence
 
 
 @functools.cache

@@ -8,13 +8,13 @@ import dopatorch
 from dopatorch.agents import Sarsa
 from dopatorch.agents.policy_gradient import GradientActorCritic
 from dopatorch.agents.prediction import TD
-from dopatorch.analysis.figures import finite, weights
 from dopatorch.analysis.survey import Survey, per_learner, retrace
 from dopatorch.core import populate
 from dopatorch.envs.chains import Lattice, RandomWalk19
 from dopatorch.envs.maze import Maze
 from dopatorch.envs.mountain_car import MountainCar
 from dopatorch.nn.distributions import Logistic
+from dopatorch.studies import finite, weights
 from dopatorch.training.simulation import Simulation
 
 
@@ -112,7 +112,7 @@ def test_the_figure_shows_the_world_as_it_ended_and_survives_unbounded_values():
     endless = dopatorch.train(Sarsa(gamma=1), Maze(text="S.."), episodes=1)
     assert "optimum" not in finite.beside_optimal(endless).caption
     car = dopatorch.train(Sarsa(), MountainCar(), episodes=1, max_steps=2, engine="eager")
-    assert finite.optimality(car) is finite.value_error(endless) is weights.course(car) is None
+    assert finite.optimality(car) is finite.plot_value_error(endless) is weights.course(car) is None
 
 
 def test_a_policy_with_one_preference_has_its_likelier_action_as_the_greedy_one():

@@ -8,11 +8,11 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, IntervalSweep
 from hydra.errors import HydraException
 
-from dopatorch.analysis.options import check_options
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF, GROUPS
 from dopatorch.experiments.assemble import assemble
 from dopatorch.experiments.compose import Composer
+from dopatorch.experiments.idle_options import check_options
 from dopatorch.experiments.resolve import Request, key_of, resolve
 from dopatorch.training.effects import Setting, Verdict
 from dopatorch.training.grid import lies_in

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import importlib.util
 import inspect
 import itertools
 import math
@@ -13,15 +14,29 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
+from dopatorch import studies
 from dopatorch.analysis.comparison import Comparison, Objective
 from dopatorch.analysis.measures import Measure
-from dopatorch.analysis.measures.basic import performance
 from dopatorch.analysis.statistics import number
 from dopatorch.checks import validate
 from dopatorch.errors import SettingError, Unknown, within
 from dopatorch.experiments.assemble import locate
 from dopatorch.experiments.blueprint import Blueprint
+from dopatorch.studies.basic import performance
 from dopatorch.training.results import Results
+
+
+def _full_name(kind: str, name: str) -> str:
+    """The import path of a listed function. The user's own module may have the name of a study."""
+    topic, _, function = name.partition(".")
+    if topic not in (module.name for module in pkgutil.iter_modules(studies.__path__)):
+        return name
+    study = importlib.import_module(f"{studies.__name__}.{topic}")
+    if kind == "figures" and hasattr(study, f"plot_{function}"):
+        return f"{study.__name__}.plot_{function}"
+    if not hasattr(study, function) and importlib.util.find_spec(topic):
+        return name
+    return f"{study.__name__}.{function}"
 
 
 def _function(kind: str, entry: Any, trusted: bool) -> functools.partial:
@@ -31,11 +46,12 @@ def _function(kind: str, entry: Any, trusted: bool) -> functools.partial:
     if not isinstance(entry, dict) or len(entry) != 1:
         raise SettingError(f"each of {kind} must be a name, or one name with its options, and not {entry!r}")
     ((name, options),) = entry.items()
-    package = importlib.import_module(f"dopatorch.analysis.{kind}")
-    built_in = name.partition(".")[0] in (module.name for module in pkgutil.iter_modules(package.__path__))
-    function = locate(f"{package.__name__}.{name}" if built_in else name, trusted)
+    function = locate(_full_name(kind, name), trusted)
     if not inspect.isfunction(function) or [*inspect.signature(function).parameters][:1] != ["results"]:
         raise SettingError(f"{name} in {kind} must be a function whose first argument is `results`")
+    other, product = ("figures", "Plate") if kind == "measures" else ("measures", "Measure")
+    if product in str(inspect.signature(function).return_annotation):
+        raise SettingError(f"{name} is listed in {kind}, but it belongs in {other}")
     with within(f"{kind}.{name}"):
         checked = validate(function, object.__new__(Results), **options or {})
     return functools.partial(function, **{key: checked[key] for key in options or {}})

@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.comparison import Comparison
-from dopatorch.analysis.figures import COLOURS, sweeps
+from dopatorch.analysis.figures import COLOURS
 from dopatorch.analysis.page import Drawing, Section, draw, write_page
 from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.experiments.differences import differences
 from dopatorch.experiments.evaluation import Evaluation
 from dopatorch.experiments.stored import Runs, StoredRun
+from dopatorch.studies import sweeps
 
 TABLE_ROWS = 24
 MODEL_KEYS = r"~?(env|agent|features|policy|metric|grid|conditions|max_steps)\b"
@@ -74,7 +75,7 @@ def write_report(evaluation: Evaluation, directory: Path) -> Section:
     results, analysis = evaluation.results, evaluation.analysis
     blueprint, count = analysis.blueprint, len(results.points)
     drawings: list[tuple[str, Drawing]] = [
-        (x.func.__name__, functools.partial(x, results)) for x in analysis.figures
+        (x.func.__name__.removeprefix("plot_"), functools.partial(x, results)) for x in analysis.figures
     ]
     swept = any("grid." in each for each in blueprint.overrides)
     tables = (

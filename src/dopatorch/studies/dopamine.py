@@ -19,8 +19,8 @@ from dopatorch.analysis.figures.selection import (
     provenance,
     shown_points,
 )
-from dopatorch.analysis.trials import Probe, has_trials, pairing, probe, series, trials_run
 from dopatorch.core import Count, Fraction, NonNegative, Positive
+from dopatorch.studies.trials import Probe, has_trials, pairing, probe, series, trials_run
 from dopatorch.training.grid import point_label
 from dopatorch.training.results import Results
 

@@ -1,4 +1,4 @@
-"""Learners beside the exact solution of a finite task."""
+"""Learners beside the exact solution of a finite task. On any other task these give nothing."""
 
 import contextlib
 import textwrap
@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from dopatorch.analysis import exact
 from dopatorch.analysis.figures import WIDE, Plate, band, legend, panels, plate, spread
-from dopatorch.analysis.figures.bandits import arms
 from dopatorch.analysis.figures.grids import KEY, View, draw_grid, grid_shape
 from dopatorch.analysis.figures.selection import (
     Example,
@@ -21,9 +20,39 @@ from dopatorch.analysis.figures.selection import (
     provenance,
     shown_points,
 )
-from dopatorch.analysis.survey import MOST_AT_ONCE, Survey, per_learner, retrace
+from dopatorch.analysis.measures import Measure
+from dopatorch.analysis.survey import MOST_AT_ONCE, Survey, per_learner, retrace, surveys
 from dopatorch.envs.mdp import Model
+from dopatorch.studies.bandits import arms
 from dopatorch.training.results import Results
+
+
+def value_error(results: Results) -> dict[str, Measure]:
+    """A predictor's root-mean-square error at the end."""
+    errors = per_learner(results.run, Survey.errors)
+    return {} if np.isnan(errors).all() else {"value_error": Measure(errors, "RMS error")}
+
+
+def greedy_return(results: Results) -> dict[str, Measure]:
+    """The exact discounted return of each learner's preferred actions, and their expected steps to the end.
+
+    A loop takes inf steps, and with γ = 1 its costs sum to −inf. A task without an end has no steps.
+    """
+    returns, steps = np.full((2, results.run.size), np.nan)
+    acts = False
+    ends = False
+    with results.run.environment(), np.errstate(all="ignore"):
+        for numbers, survey in surveys(results.run):
+            returns[numbers], steps[numbers] = survey.greedy_outcomes()
+            acts |= not survey.predicts
+            ends |= bool(survey.model.terminal.any())
+    measures = {}
+    if acts:
+        measures["greedy_return"] = Measure(returns, "median greedy return", "median")
+    if acts and ends:
+        measures["greedy_steps"] = Measure(steps, "median greedy steps", "median")
+    return measures
+
 
 MOST_STATES = 250_000
 LEARNT, TRUE, OPTIMAL = "Learnt", "True, for its policy", "Optimal"
@@ -169,7 +198,7 @@ def _course(results: Results, measure: Callable[[Survey], np.ndarray], label: st
     return None
 
 
-def value_error(results: Results, see: str = "") -> Plate | None:
+def plot_value_error(results: Results, see: str = "") -> Plate | None:
     """How far a predictor's values are from the truth, as it learns."""
     what = "The root-mean-square distance of the learnt values from the true ones, over the states."
     return _course(results, Survey.errors, "RMS error", what, see)

@@ -4,8 +4,8 @@ import numpy as np
 
 from dopatorch.analysis.measures import Measure
 from dopatorch.analysis.statistics import final_window, mean_where
-from dopatorch.analysis.trials import has_trials, trials_run
 from dopatorch.core import Count
+from dopatorch.studies.trials import has_trials, trials_run
 from dopatorch.training.results import Results
 
 

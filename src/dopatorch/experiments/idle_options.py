@@ -3,15 +3,15 @@
 import functools
 from collections.abc import Iterator
 
-from dopatorch.analysis.figures import conditioning, curves, dopamine, navigation
-from dopatorch.analysis.measures.basic import performance
-from dopatorch.analysis.measures.navigation import convergence, latency
 from dopatorch.analysis.statistics import final_window
 from dopatorch.checks import Idle
 from dopatorch.errors import SettingError
 from dopatorch.experiments.assemble import at_origin
 from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.experiments.evaluation import Analysis
+from dopatorch.studies import conditioning, curves, dopamine, navigation
+from dopatorch.studies.basic import performance
+from dopatorch.studies.navigation import convergence, latency
 from dopatorch.training.run import Run
 
 

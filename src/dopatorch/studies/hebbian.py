@@ -5,13 +5,28 @@ import torch
 
 from dopatorch.agents.correlation import ICO, ISO, Correlator, Hebb
 from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, legend, panels, plate
-from dopatorch.analysis.figures.curves import draw_curves
 from dopatorch.analysis.figures.selection import example, examples, provenance, shown_points
-from dopatorch.analysis.trials import series
+from dopatorch.analysis.measures import Measure
 from dopatorch.envs.reflex import Pairing, ReflexLoop
 from dopatorch.nn.filters import BandPass
 from dopatorch.rules.hebbian import hebb_window, stdp_window
+from dopatorch.studies.curves import draw_curves
+from dopatorch.studies.trials import series
 from dopatorch.training.results import Results
+
+
+def drift(results: Results) -> dict[str, Measure]:
+    """The factor by which w₁ changes after the last pairing. It is 1 for a rule that is stable."""
+    w = results.table("w_1")
+    factor = np.full(len(w), np.nan)
+    for cohort in results.run.cohorts:
+        if isinstance(cohort.env, Pairing):
+            who, pairings = cohort.learner.cpu().numpy(), cohort.env.pairings.cpu().numpy()
+            stopped = (pairings > 0) & (pairings < w.shape[1])
+            factor[who[stopped]] = w[who[stopped], -1] / w[who[stopped], pairings[stopped] - 1]
+    factor[np.isinf(factor)] = np.nan  # a weight of 0 has no factor
+    return {"final_w_1": Measure(w[:, -1], "final w₁"), "drift": Measure(factor, "its growth after pairing")}
+
 
 WINDOWS = {Hebb: hebb_window, ISO: stdp_window, ICO: stdp_window}
 MOST_PANELS = 4

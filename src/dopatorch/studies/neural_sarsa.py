@@ -4,10 +4,10 @@ import numpy as np
 
 from dopatorch.agents.neural_sarsa import NeuralSarsa
 from dopatorch.analysis.figures import WIDE, Plate, legend, panels, plate
-from dopatorch.analysis.figures.curves import draw_curves
 from dopatorch.analysis.figures.grids import KEY, View, draw_grid, grid_shape
 from dopatorch.analysis.figures.selection import example, examples
 from dopatorch.analysis.survey import Survey
+from dopatorch.studies.curves import draw_curves
 from dopatorch.training.results import Results
 
 
