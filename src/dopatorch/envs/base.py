@@ -51,6 +51,17 @@ class Env(Part):
         """True for the learners that must not learn from the step just taken."""
         return None
 
+    def extra_steps(self, agent: Part, limit: int) -> int:
+        """The most steps by which an episode can outlast its record, where the run's `max_steps` is `limit`.
+
+        The agent learns from such steps, but they are neither counted nor recorded.
+        """
+        return 0
+
+    def needs_extra_step(self, agent: Part, outcome: Outcome, signals: Mapping[str, Tensor]) -> Tensor:
+        """True for the learners whose episode must go on. Only a task with `extra_steps` is asked."""
+        raise NotImplementedError
+
     def end_episode(self) -> dict[str, Tensor]:
         """Further columns for `episodes.parquet`."""
         return {}

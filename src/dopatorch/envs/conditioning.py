@@ -1,6 +1,7 @@
 """Classical conditioning: cues and rewards come as the design says, whatever the animal does."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import torch
@@ -161,6 +162,15 @@ class Conditioning(Env, Lasting):
         spare = min(limit, self.max_steps) - 1 - latest
         overhang = max(part.overhang(self.max_steps, spare) for part in (self, *lasting(agent)))
         return overhang + max(0, self.max_steps - limit)
+
+    def needs_extra_step(self, agent: Part, outcome: Outcome, signals: Mapping[str, Tensor]) -> Tensor:
+        """Whether a trial has more to teach. One that is cut before its reward is due has not."""
+        moment = Moment.of(outcome.observation.state)
+        value = signals.get("value", torch.ones_like(outcome.reward))
+        unfinished = self.lasts(moment, value)
+        for part in lasting(agent):
+            unfinished = unfinished | part.lasts(moment, value)
+        return unfinished & (moment.countdown <= 0)
 
     def overhang(self, steps: int, spare: int) -> int:
         return self.reach

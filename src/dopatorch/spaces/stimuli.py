@@ -1,6 +1,5 @@
 """What an animal senses in a conditioning trial."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -68,13 +67,6 @@ class Lasting(Part):
 def lasting(root: nn.Module) -> list[Lasting]:
     """The parts within `root` that can keep a trial going."""
     return [part for part in parts(root) if isinstance(part, Lasting)]
-
-
-def goes_on(root: nn.Module, moment: Moment, value: Tensor) -> Tensor:
-    """Whether a trial has more to teach, (learners,). One that is cut before its reward is due has not."""
-    needs = (part.lasts(moment, value) for part in lasting(root))
-    unfinished = functools.reduce(torch.logical_or, needs)
-    return unfinished & (moment.countdown <= 0)
 
 
 def stimuli_of(space: Space, user: object) -> Stimuli:

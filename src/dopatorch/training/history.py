@@ -10,6 +10,7 @@ import torch
 from dopatorch.engine.program import Rows
 from dopatorch.errors import SettingError
 from dopatorch.machine import available_memory
+from dopatorch.training.simulation import UNCOUNTED
 
 TRACE_SHARE = 0.25  # of the free memory; sorting and writing the trace take copies
 
@@ -59,7 +60,7 @@ class History:
             table.reshape(-1)[places] = columns.get(name, np.nan)
 
     def add_steps(self, rows: Rows) -> None:
-        counted = rows["step"] >= 0  # the others follow the end of a conditioning trial
+        counted = rows["step"] != UNCOUNTED
         rows = {name: column[counted] for name, column in scalar_columns(rows)}
         self.steps.append(rows)
         self.room -= sum(column.nbytes for column in rows.values())

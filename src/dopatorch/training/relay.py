@@ -16,7 +16,16 @@ from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.external import External
 from dopatorch.training.simulation import Simulation
 
-HOOKS = ("reset", "step", "on_episode", "end_episode", "recorded_action", "probing", "continuing")
+HOOKS = (
+    "reset",
+    "step",
+    "on_episode",
+    "end_episode",
+    "recorded_action",
+    "probing",
+    "extra_steps",
+    "continuing",
+)
 
 
 def _slot(space: Space) -> Tensor:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -13,8 +12,9 @@ from dopatorch.core.part import is_finite, parts
 from dopatorch.core.tensors import per_learner
 from dopatorch.engine.program import Phase, Program, Row
 from dopatorch.envs.base import Env
-from dopatorch.envs.conditioning import Conditioning
-from dopatorch.spaces.stimuli import Moment, goes_on
+
+UNCOUNTED = -1
+"""The number of a step that follows the end of an episode's record."""
 
 
 class Simulation(Program):
@@ -23,12 +23,14 @@ class Simulation(Program):
     def __init__(self, agent: Agent, env: Env, max_steps: Count | None = None) -> None:
         super().__init__()
         limit = max_steps or env.max_steps
-        extra = env.extra_steps(agent, limit) if isinstance(env, Conditioning) else 0
-        self.lingers = extra > 0
+        extra = env.extra_steps(agent, limit)
+        self.has_extra_steps = extra > 0
         task = Task(env.observations, env.actions, limit + extra, env.masks_actions)
         agent.build(task)
-        self.agent, self.env = agent, env
-        self.precision, self.frozen = torch.get_default_dtype(), False
+        self.agent = agent
+        self.env = env
+        self.precision = torch.get_default_dtype()
+        self.frozen = False
         self.max_steps = state(limit)
         self.learner = state(0)
         self.episodes = state(1)  # how many to run
@@ -79,29 +81,32 @@ class Simulation(Program):
         over = outcome.terminated | (self.t >= self.max_steps)
         if outcome.truncated is not None:
             over = over | outcome.truncated
-        if self.lingers:  # steps past the end of a trial are neither counted nor recorded
-            last = self.max_steps.clamp(max=self.env.max_steps)
-            row["step"] = torch.where(self.t > last, -1, row["step"])
-            self.t.copy_(self.t.minimum(last))
-            value = row.get("value", torch.ones_like(outcome.reward))
-            over = over & ~goes_on(self, Moment.of(outcome.observation.state), value)
+        if self.has_extra_steps:
+            row["step"] = torch.where(self.t > self._counted_steps(), UNCOUNTED, row["step"])
+            over = over & ~self.env.needs_extra_step(self.agent, outcome, row)
         self.phase.copy_(Phase.STEP + over)
         return row
 
+    def _counted_steps(self) -> Tensor:
+        """The steps of this episode, without the task's extra ones."""
+        if self.has_extra_steps:
+            return self.t.minimum(self.max_steps.clamp(max=self.env.max_steps))
+        return self.t
+
     def end_episode(self) -> Row:
+        steps = self._counted_steps()
         row = {
             "learner": self.learner,
             "episode": self.episode.clone(),
-            "steps": self.t,
+            "steps": steps,
             "return": self.total,
         }
-        lived = cast(Conditioning, self.env).t + 1 if self.lingers else self.t
         with self._learning():
-            learnt = self.agent.end_episode(Episode(lived, self.terminated))
+            learnt = self.agent.end_episode(Episode(self.t, self.terminated))
         row |= {"terminated": self.terminated} | learnt | self.env.end_episode()
         self.overflowed.copy_(~is_finite(self))
         self.episode += 1
-        self.lifetime += self.t
+        self.lifetime += steps
         self.phase.copy_(
             torch.where(self.overflowed | (self.episode >= self.episodes), Phase.STOPPED, Phase.BEGIN)
         )
