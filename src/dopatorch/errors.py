@@ -9,6 +9,10 @@ class SettingError(ValueError):
     """A setting, an input file or a combination of parts that cannot be run."""
 
 
+class Unavailable(SettingError):
+    """A run's learners can be neither restored nor trained again. What the run stored is still good."""
+
+
 class BadValue(SettingError):
     """A value that one setting cannot take."""
 

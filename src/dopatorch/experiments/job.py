@@ -144,13 +144,13 @@ class Job:
         evaluation = self.analysis.evaluate(Results(self.run))
         self._write_tables(evaluation.results)
         figures = write_report(evaluation, self.directory).figures
-        for name, (png, _) in figures.items():
-            board.image(name, png)
+        for name, picture in figures.items():
+            board.image(name, picture.png)
         given = {"experiment": self.blueprint.experiment} | self.blueprint.given()
         for point, grid in evaluation.results.points.to_dict("index").items() or [(0, {})]:
             board.results(point, given | grid, evaluation.headline.loc[point].to_dict())
         summary = evaluation.summary() | {
-            "figures": {name: caption for name, (_, caption) in figures.items()},
+            "figures": {name: picture.caption for name, picture in figures.items()},
             "changes": self.changes,
         }
         # Last, so that it marks a finished run.

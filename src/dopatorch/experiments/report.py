@@ -13,7 +13,7 @@ import pandas as pd
 
 from dopatorch.analysis.comparison import Comparison
 from dopatorch.analysis.figures import COLOURS
-from dopatorch.analysis.page import Drawing, Section, draw, write_page
+from dopatorch.analysis.page import Drawing, Picture, Section, draw, write_page
 from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.experiments.differences import differences
 from dopatorch.experiments.evaluation import Evaluation
@@ -100,10 +100,10 @@ def write_report(evaluation: Evaluation, directory: Path) -> Section:
     return section
 
 
-def _stored_figures(job: StoredRun) -> dict[str, tuple[bytes, str]]:
+def _stored_figures(job: StoredRun) -> dict[str, Picture]:
     folder = job.directory / "figures"
     return {
-        name: ((folder / f"{Path(name).name}.png").read_bytes(), text)
+        name: Picture((folder / f"{Path(name).name}.png").read_bytes(), text)
         for name, text in job.summary["figures"].items()
     }
 
