@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from inspect import Parameter
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -54,17 +55,23 @@ def _validators(function: Callable) -> tuple[inspect.Signature, dict[str, TypeAd
 def validate(function: Callable, *args: Any, **kwargs: Any) -> dict[str, Any]:
     """Every argument of the call `function(*args, **kwargs)` by name, defaults included, and checked."""
     signature, validators = _validators(function)
-    for name in kwargs.keys() - signature.parameters.keys():
-        raise Unknown("setting", name, signature.parameters.keys() - {"self"})
+    kinds = {parameter.kind: name for name, parameter in signature.parameters.items()}
+    unknown = kwargs.keys() - signature.parameters.keys()
+    if unknown and Parameter.VAR_KEYWORD not in kinds:
+        raise Unknown("setting", min(unknown), signature.parameters.keys() - {"self"})
     try:
         bound = signature.bind(*args, **kwargs)
     except TypeError as error:
         raise SettingError(f"{function.__qualname__.removesuffix('.__init__')}: {error}") from None
     bound.apply_defaults()
-    return {
-        name: _checked(name, value, validators[name]) if name in validators else value
-        for name, value in bound.arguments.items()
-    }
+    arguments = dict(bound.arguments)
+    if arguments.pop(kinds.get(Parameter.VAR_POSITIONAL, ""), ()):
+        raise SettingError(f"{function.__qualname__.removesuffix('.__init__')}: give each setting by name")
+    others = arguments.pop(kinds.get(Parameter.VAR_KEYWORD, ""), {})
+    for name, value in arguments.items():
+        if name in validators:
+            arguments[name] = _checked(name, value, validators[name])
+    return arguments | others
 
 
 def complaint(problem: Mapping[str, Any]) -> str:

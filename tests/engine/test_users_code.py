@@ -194,3 +194,19 @@ def test_dividing_by_the_number_of_learners_is_refused_while_there_is_nothing_to
 
     with pytest.raises(SettingError, match="mixes learners"):
         dopatorch.train(Averages(), Cliff(), seeds=2)
+
+
+def test_a_constructor_may_pass_settings_on_to_its_parent():
+    class Forwards(QLearning):
+        def __init__(self, gain: float = 1.0, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.gain = hyper(gain)
+
+    size = {"episodes": 3, "max_steps": 50, "grid": {"agent.alpha": [0.1, 0.9]}}
+    ours = dopatorch.train(Forwards(alpha=0.5, gamma=1.0), Cliff(), **size)
+    plain = dopatorch.train(QLearning(gamma=1.0), Cliff(), **size)
+    assert ours.learner(1).agent.value.table.equal(plain.learner(1).agent.value.table)
+    with pytest.raises(SettingError, match="alpah"):
+        Forwards(alpah=0.5)
+    with pytest.raises(SettingError, match="by name"):
+        Forwards(1.0, None)

@@ -88,7 +88,8 @@ def attributes(value: Any) -> dict[str, Any]:
     if isinstance(value, type):
         return dict(vars(value))
     if type(value).__dictoffset__ and not isinstance(value, types.MethodType):
-        found |= object.__getattribute__(value, "__dict__")
+        with contextlib.suppress(AttributeError):  # a few of Python's own types hide theirs
+            found |= object.__getattribute__(value, "__dict__")
     for name in fields(value):
         with contextlib.suppress(AttributeError, ValueError):  # an empty slot or cell
             found[name] = object.__getattribute__(value, name)

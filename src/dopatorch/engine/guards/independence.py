@@ -151,6 +151,8 @@ def _compare_alone(together: Program) -> None:
         with torch.no_grad():
             program.end_episode()
     for (name, all_three), alone in zip(learner_tensors(together).items(), learner_tensors(last).values()):
+        if alone.is_complex():
+            all_three, alone = torch.view_as_real(all_three), torch.view_as_real(alone)
         scale = alone.double().nan_to_num(0, 0, 0).abs().max() if alone.numel() else 0
         if not torch.allclose(
             all_three[2:].double(), alone.double(), 1e-3, 1e-3 * float(scale), equal_nan=True

@@ -76,17 +76,11 @@ class Inventory:
         self._bad_attributes: dict[str, str] = {}
         self._users_bad_attribute: str | None = None
         self._unnamed: list[tuple[type, str, Any]] = []
-        self.add(root, "")
+        self._visit(root, "")
+        self._visit_named_class_attributes()
 
     def is_users(self, module: str) -> bool:
         return not is_library(module) or package_of(module) in self.packages
-
-    def add(self, value: Any, label: str) -> None:
-        self._visit(value, label)
-        while named := [each for each in self._unnamed if self.uses(each[1])]:
-            self._unnamed = [each for each in self._unnamed if not self.uses(each[1])]
-            for kind, name, member in named:
-                self._visit_attribute(kind, name, member, kind.__name__)
 
     def uses(self, name: str) -> bool:
         """Whether the user's steps may read an attribute of this name."""
@@ -117,6 +111,12 @@ class Inventory:
         """Keep only the records of objects that `other` has too."""
         self.records = {key: records for key, records in self.records.items() if key in other.records}
         return self
+
+    def _visit_named_class_attributes(self) -> None:
+        while named := [each for each in self._unnamed if self.uses(each[1])]:
+            self._unnamed = [each for each in self._unnamed if not self.uses(each[1])]
+            for kind, name, member in named:
+                self._visit_attribute(kind, name, member, kind.__name__)
 
     def _visit(self, value: Any, label: str) -> bool:
         """Record `value` and all beyond it. True if merely to use it is to touch something unaccounted."""
