@@ -1,6 +1,5 @@
 """Maximum-likelihood fits, and the simulations that check them."""
 
-import dataclasses
 import math
 import time
 from dataclasses import dataclass
@@ -30,6 +29,8 @@ RESERVED = (
 
 @dataclass(frozen=True)
 class Fit:
+    """One model's estimates for every subject."""
+
     model: Model
     choices: Choices
     table: pd.DataFrame
@@ -40,12 +41,14 @@ class Fit:
 
     @property
     def estimates(self) -> np.ndarray:
-        """(subjects, free parameters)"""
+        """The free parameters, (subjects, free)."""
         return self.table[list(self.model.free)].to_numpy(float)
 
     def regressors(self) -> pd.DataFrame:
         """One row per trial, as in `trials.parquet`. Values are those before the trial's reward."""
-        trials, arms, signals = self.choices.trials, self.choices.arms, self.sessions.record(self.estimates)
+        trials = self.choices.trials
+        arms = self.choices.arms
+        signals = self.sessions.record(self.estimates)
         missed = trials.choice == MISSED
         table = trials.assign(choice=trials.choice.map(dict(enumerate(arms))), missed=missed)
         table.insert(1, "model", self.model.name)
@@ -78,10 +81,12 @@ def fit(
         raise SettingError(
             f"{model.name} has a parameter called {taken[0]}, which is a column of the results"
         )
-    subjects, free = choices.subjects, len(model.free)
+    subjects = choices.subjects
+    free = len(model.free)
     restarts = restarts or max(1, RESTARTS * free)
     copies = restarts * max(1, len(stencil(free)))
-    sessions, start = Sessions(model, choices, None, copies, engine, threads), time.perf_counter()
+    sessions = Sessions(model, choices, None, copies, engine, threads)
+    start = time.perf_counter()
 
     def objective(problems: np.ndarray, shares: np.ndarray) -> np.ndarray:
         values = model.scaled(shares)
@@ -95,11 +100,9 @@ def fit(
     values = model.scaled(best.point)
     nll = sessions.nll(np.arange(len(subjects)), values)
     answered = choices.answered.subject.value_counts()[subjects].to_numpy()
-    estimates: dict[str, Any] = {name: float(each.bounds[0]) for name, each in model.parameters.items()}
-    table = pd.DataFrame(
-        {"subject": subjects, "model": model.name} | estimates | dict(zip(model.free, values.T))
-    )
-    table = table.assign(
+    fixed = {name: float(each.bounds[0]) for name, each in model.parameters.items()}
+    estimates = fixed | dict(zip(model.free, values.T))
+    table = pd.DataFrame({"subject": subjects, "model": model.name, **estimates}).assign(
         nll=nll,
         aic=2 * nll + 2 * free,
         bic=2 * nll + free * np.log(answered),
@@ -121,7 +124,8 @@ def _candidates(model: Model, restarts: int, seed: int) -> np.ndarray:
     learns little peaks in corners, such as a tiny α with the largest β. So the ends get most of the points.
     A restart's candidates share some coordinates, or the best of each would all lie in one basin.
     """
-    random, free = np.random.default_rng(seed), len(model.free)
+    random = np.random.default_rng(seed)
+    free = len(model.free)
     strata = random.permuted(np.tile(np.arange(restarts)[:, None], free), axis=0)
     anchors = (strata + random.random(strata.shape)) / restarts
     drawn = random.random((restarts, 4 * free**2 + 1, free))
@@ -159,7 +163,8 @@ def likely_payoffs(choices: Choices, seed: int = 0) -> np.ndarray:
     that arm at about that time. An arm that was not tried in a session draws from all its outcomes in the
     table, and one that was never tried pays the least.
     """
-    random, trials = np.random.default_rng(seed), choices.answered
+    random = np.random.default_rng(seed)
+    trials = choices.answered
     if (odds := choices.schedule) is not None:
         return np.where(random.random(odds.shape) < odds, trials.reward.max(), trials.reward.min())
     session = choices.runs[trials.index].to_numpy()
@@ -182,15 +187,17 @@ class Check:
     refit: Fit
 
 
-def check(
-    fitted: Fit, simulations: int = 100, restarts: int | None = None, seed: int = 0, **running: Any
-) -> Check:
-    """Simulates at least this many subjects, as many for each real one, within a million trials."""
-    trials, subjects = fitted.choices.trials, fitted.choices.subjects
+def check(fitted: Fit, simulations: int, restarts: int | None = None, seed: int = 0, **running: Any) -> Check:
+    """Simulates at least this many subjects from the estimates, and fits them again.
+
+    Each real subject gets equally many, and they have at most a million trials in all.
+    """
+    trials = fitted.choices.trials
+    subjects = fitted.choices.subjects
     copies = max(1, min(math.ceil(simulations / len(subjects)), 10**6 // len(trials)))
     numbers = subjects.get_indexer(trials.subject)
     repeated = [trials.assign(subject=numbers + k * len(subjects)) for k in range(copies)]
-    design = dataclasses.replace(fitted.choices, trials=pd.concat(repeated, ignore_index=True))
+    design = Choices(pd.concat(repeated, ignore_index=True), fitted.choices.arms)
     truth = np.tile(fitted.estimates, (copies, 1))
     simulated = simulate(fitted.model, design, truth, likely_payoffs(design, seed), seed, **running)
     return Check(truth, fit(fitted.model, simulated, restarts, seed, **running))

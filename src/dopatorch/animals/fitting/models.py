@@ -34,9 +34,12 @@ SUPPORTS = {"normal": (-math.inf, math.inf), "beta": (0, 1), "gamma": (0, math.i
 
 @dataclass(frozen=True)
 class Parameter:
-    """A setting of the agent, by its dotted name. Equal bounds fix it.
+    """A setting of the agent that a fit estimates.
 
-    A prior is `("normal", mean, sd)`, `("beta", a, b)` or `("gamma", shape, scale)`.
+    Attributes:
+        setting: its dotted name, such as `policy.beta`.
+        bounds: the least and the greatest value. Equal bounds fix it.
+        prior: `("normal", mean, sd)`, `("beta", a, b)` or `("gamma", shape, scale)`.
     """
 
     setting: str
@@ -58,27 +61,36 @@ class Parameter:
                 raise BadValue("prior", f"={list(self.prior)} does not cover the bounds {list(self.bounds)}")
 
     def log_prior(self, x: np.ndarray) -> np.ndarray:
+        """The log density at each of `x`, or 0 without a prior."""
         return LOG_DENSITIES[self.prior[0]](x, *self.prior[1:]) if self.prior else np.zeros_like(x)
 
 
 @dataclass(frozen=True)
 class Model:
+    """An agent, and the settings of it that a fit estimates.
+
+    Attributes:
+        name: what the results call the model.
+        agent: it meets a bandit with one state, in which each trial is an episode.
+        parameters: by the names that the results give them.
+    """
+
     name: str
     agent: Agent
     parameters: Mapping[str, Parameter]
 
     @property
     def free(self) -> dict[str, Parameter]:
+        """The parameters that their bounds do not fix."""
         return {name: each for name, each in self.parameters.items() if each.bounds[0] < each.bounds[1]}
 
     def agent_at(self, values: Mapping[str, float]) -> Agent:
         """A new agent with these parameters. Those that are not given are midway between their bounds."""
-        return self.agent.replace(
-            **{
-                each.setting: float(values.get(name, sum(each.bounds) / 2))
-                for name, each in self.parameters.items()
-            }
-        )
+        settings = {
+            each.setting: float(values.get(name, sum(each.bounds) / 2))
+            for name, each in self.parameters.items()
+        }
+        return self.agent.replace(**settings)
 
     def scaled(self, shares: np.ndarray) -> np.ndarray:
         """The free parameters, (rows, free), that lie these shares of the way between their bounds."""
@@ -86,6 +98,6 @@ class Model:
         return low * (1 - shares) + high * shares
 
     def log_prior(self, values: np.ndarray) -> np.ndarray:
-        return sum(
-            (each.log_prior(x) for each, x in zip(self.free.values(), values.T)), np.zeros(len(values))
-        )
+        """The log density of each row of free parameters, (rows, free)."""
+        densities = (each.log_prior(x) for each, x in zip(self.free.values(), values.T))
+        return sum(densities, np.zeros(len(values)))

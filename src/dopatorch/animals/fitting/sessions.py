@@ -32,8 +32,9 @@ class ListedTrials(Env):
 
     def __init__(self, payoffs: np.ndarray, choices: np.ndarray | None = None) -> None:
         super().__init__()
-        self.actions, self.last = Discrete(payoffs.shape[1]), len(payoffs) - 1
-        self.payoffs, self.choices = shared(payoffs), None if choices is None else shared(choices)
+        self.actions = Discrete(payoffs.shape[1])
+        self.payoffs = shared(payoffs)
+        self.choices = None if choices is None else shared(choices)
         self.row = state(0)
 
     def reset(self) -> Observation:
@@ -44,7 +45,7 @@ class ListedTrials(Env):
 
     def step(self, action: Tensor) -> Outcome:
         reward = self.payoffs[self.row, action]
-        self.row.copy_((self.row + 1).clamp(max=self.last))
+        self.row.copy_((self.row + 1).clamp(max=len(self.payoffs) - 1))
         return Outcome(self.reset(), reward, torch.ones_like(action, dtype=torch.bool))
 
 
@@ -108,15 +109,15 @@ class Sessions:
         engine: EngineName = "auto",
         threads: int = 1,
     ) -> None:
-        trials, answered = choices.trials, choices.answered
+        trials = choices.trials
         self.session = choices.runs.to_numpy()
         self.answered = (trials.choice != MISSED).to_numpy()
         self.lengths = np.bincount(self.session, self.answered).astype(int)
         self.first_rows = self.lengths.cumsum() - self.lengths
         self.owner = choices.subjects.get_indexer(trials.subject.groupby(self.session).first())
         if payoffs is None:
-            paid = answered.reward.to_numpy(float)[:, None].repeat(len(choices.arms), 1)
-            env = ListedTrials(paid, answered.choice.to_numpy(np.int64, copy=True))
+            paid = choices.answered.reward.to_numpy(float)[:, None].repeat(len(choices.arms), 1)
+            env = ListedTrials(paid, choices.answered.choice.to_numpy(np.int64, copy=True))
         else:
             env = ListedTrials(payoffs)
         template = Scored(model.agent_at({}), env)
@@ -130,9 +131,8 @@ class Sessions:
         """−ln likelihood for each row of `subjects` and `values`; infinite where the agent overflows."""
         counts = np.bincount(self.owner)[subjects]
         rows = np.repeat(np.arange(len(subjects)), counts)
-        sessions = (
-            np.arange(len(rows)) + (np.searchsorted(self.owner, subjects) - counts.cumsum() + counts)[rows]
-        )
+        within_subject = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+        sessions = np.searchsorted(self.owner, subjects)[rows] + within_subject
         logs = self._run(sessions, values[rows], self.lengths[sessions])
         return np.bincount(rows, np.where(np.isnan(logs), np.inf, -logs), len(subjects))
 
@@ -141,10 +141,11 @@ class Sessions:
 
         A missed trial has those of the next choice, which the agent awaits in the same state.
         """
-        steps, count = Steps(), len(self.lengths)
-        self._run(np.arange(count), values[self.owner], self.lengths + 1, steps, seed)
+        steps = Steps()
+        sessions = np.arange(len(self.lengths))
+        self._run(sessions, values[self.owner], self.lengths + 1, steps, seed)
         rows = {name: np.concatenate([each[name] for each in steps.chunks]) for name in steps.chunks[0]}
-        places = (self.first_rows + np.arange(count))[rows["learner"]] + rows["episode"]
+        places = (self.first_rows + sessions)[rows["learner"]] + rows["episode"]
         if len(places) < (self.lengths + 1).sum():
             raise SettingError("the agent overflows at the fitted parameters; narrow their bounds")
         wanted = np.argsort(places)[self.answered.cumsum() - self.answered + self.session]
@@ -160,10 +161,12 @@ class Sessions:
         seed: int = 0,
     ) -> np.ndarray:
         """The log likelihood of each of `sessions`."""
-        population, logs = self.population, np.empty(len(sessions))
+        population = self.population
+        free_to_choose = population.env.recorded_action() is None
+        logs = np.empty(len(sessions))
         for start in range(0, len(sessions), len(population.phase)):
             turn = slice(start, start + len(population.phase))
-            count, free_to_choose = len(sessions[turn]), population.env.recorded_action() is None
+            count = len(sessions[turn])
             own = {name: x[:count] for name, x in learner_tensors(population).items()}
             for name, x in own.items():
                 x.copy_(self.blank[name])
@@ -177,31 +180,33 @@ class Sessions:
             own["phase"].masked_fill_(own["episodes"] == 0, Phase.STOPPED)
             population.phase[count:] = Phase.STOPPED
             # A likelihood must be a function of the parameters alone, so all its learners draw alike.
-            _initialise(population, (population.learner + (seed << 32)) * free_to_choose)
+            seeds = population.learner + (seed << 32)
+            reseed(population, seeds if free_to_choose else torch.zeros_like(seeds))
+            for part in parts(population):
+                part.initialise()
             self.engine.restart()
             self.engine.advance(int(lengths[turn].max()), steps)
             logs[turn] = own["log_likelihood"].masked_fill(own["overflowed"], torch.nan).numpy()
         return logs
 
 
-def _initialise(population: Scored, seeds: Tensor) -> None:
-    reseed(population, seeds)
-    for part in parts(population):
-        part.initialise()
-
-
 def _holders(model: Model, name: str, template: Scored) -> list[str]:
     """The tensors that hold a parameter. A fit would miss any other way in which it reached the agent."""
-    parameter, usual = model.parameters[name], learner_tensors(template)
-    middle, holders = sum(parameter.bounds) / 2, set[str]()
+    parameter = model.parameters[name]
+    middle = sum(parameter.bounds) / 2
+    usual = learner_tensors(template)
+    holders: set[str] = set()
     for value in parameter.bounds:
         changed = Scored(model.agent_at({name: value}), template.env)
-        plain = structure(changed.agent) == structure(template.agent)
-        for key, x in learner_tensors(changed).items() if plain else ():
-            if not torch.equal(x.nan_to_num(), usual[key].nan_to_num()):
-                plain &= bool((x == value).all() and (usual[key] == middle).all())
-                holders.add(key)
-        if not plain or not holders:
+        same_shape = structure(changed.agent) == structure(template.agent)
+        tensors = learner_tensors(changed) if same_shape else {}
+        moved = [
+            key for key, x in tensors.items() if not torch.equal(x.nan_to_num(), usual[key].nan_to_num())
+        ]
+        holders.update(moved)
+        if not moved or not all(
+            (tensors[key] == value).all() and (usual[key] == middle).all() for key in moved
+        ):
             raise SettingError(
                 f"{model.name} cannot fit {name}: between its bounds, the agent must keep "
                 f"{parameter.setting} as it is in a hyper(), and derive nothing from it when it is built"

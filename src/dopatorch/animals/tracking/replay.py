@@ -28,7 +28,8 @@ class Tape:
 
     def __init__(self, subjects: Sequence[Sequence[Track]], escape: Escape, box: Box) -> None:
         pieces = [self._steps(track, escape) for tracks in subjects for track in tracks]
-        self.box, self.rows = box, pd.concat(pieces, ignore_index=True)
+        self.box = box
+        self.rows = pd.concat(pieces, ignore_index=True)
         self.beginnings = np.cumsum([0, *map(len, pieces)])[:-1]
         self.first_tracks = np.cumsum([0, *map(len, subjects)])
         self.longest = max(map(len, pieces))
@@ -37,7 +38,8 @@ class Tape:
     def _steps(track: Track, escape: Escape) -> pd.DataFrame:
         arrival = escape.arrival(track)
         count = len(track.time) if arrival is None else max(arrival, 1) + 1
-        position, number = track.position[:count], np.arange(count)
+        position = track.position[:count]
+        number = np.arange(count)
         dx, dy = np.diff(position, axis=0, append=position[-1:]).T
         terminal = (number == count - 2) & (arrival is not None)
         return pd.DataFrame(
@@ -45,7 +47,9 @@ class Tape:
                 "x": position[:, 0],
                 "y": position[:, 1],
                 "action": np.rint(np.arctan2(dy, dx) / SECTOR).astype(np.int64) % len(COMPASS),
-                "reward": terminal * 1.0 if track.reward is None else np.append(track.reward[1:count], 0),
+                "reward": terminal.astype(float)
+                if track.reward is None
+                else np.append(track.reward[1:count], 0),
                 "terminal": terminal,
                 "last": number >= count - 2,
             }
@@ -60,14 +64,16 @@ class Replay(Env):
 
     def __init__(self, tape: Tape, subject: Index = 0) -> None:
         super().__init__()
-        self.observations, self.actions = tape.box, Discrete(len(COMPASS), torch.tensor(COMPASS))
-        self.max_steps, rows, real = tape.longest, tape.rows, torch.get_default_dtype()
-        self.positions = shared(torch.tensor(rows[["x", "y"]].to_numpy(), dtype=real))
-        self.rewards = shared(torch.tensor(rows.reward.to_numpy(), dtype=real))
-        self.moves, self.terminal, self.last = (
-            shared(rows[column].to_numpy(copy=True)) for column in ("action", "terminal", "last")
-        )
-        self.beginnings = shared(np.append(tape.beginnings, len(rows) - 2))
+        self.observations = tape.box
+        self.actions = Discrete(len(COMPASS), torch.tensor(COMPASS))
+        self.max_steps = tape.longest
+        real = torch.get_default_dtype()
+        self.positions = shared(torch.tensor(tape.rows[["x", "y"]].to_numpy(), dtype=real))
+        self.rewards = shared(torch.tensor(tape.rows.reward.to_numpy(), dtype=real))
+        self.moves = shared(tape.rows["action"].to_numpy(copy=True))
+        self.terminal = shared(tape.rows["terminal"].to_numpy(copy=True))
+        self.last = shared(tape.rows["last"].to_numpy(copy=True))
+        self.beginnings = shared(np.append(tape.beginnings, len(tape.rows) - 2))
         self.first_track, self.end_track = map(state, tape.first_tracks[subject : subject + 2].tolist())
         self.row = state(0)
 
@@ -82,9 +88,9 @@ class Replay(Env):
         return self.moves[self.row]
 
     def step(self, action: Tensor) -> Outcome:
-        reward, terminated, over = self.rewards[self.row], self.terminal[self.row], self.last[self.row]
+        row = self.row.clone()
         self.row += 1
-        return Outcome(Observation(self.positions[self.row]), reward, terminated, over)
+        return Outcome(self.reset(), self.rewards[row], self.terminal[row], self.last[row])
 
 
 class _MeanWeight(Linear):
@@ -122,16 +128,20 @@ def replay(
     An escape ends the episode and pays 1, unless the track has rewards of its own. δ is given at the time
     stamp at which it becomes known: δ_t = r_t + γ·V(s_t) − V(s_t−1). `settings` are those of `train`.
     """
-    low, high = (f([f(track.position, 0) for track in tracks], 0).tolist() for f in (np.min, np.max))
-    subjects, frames, escape = by_subject(tracks), {}, escape or Escape()
+    positions = np.concatenate([track.position for track in tracks])
+    box = Box(tuple(positions.min(0).tolist()), tuple(positions.max(0).tolist()))
+    subjects = by_subject(tracks)
+    escape = escape or Escape()
+    frames = {}
     gamma = agent.settings["gamma"]
     settings = {"dtype": "float64", **settings, "record": {"seeds": "all"}, "seeds": 1}
     for first in range(0, len(subjects), SUBJECTS_AT_ONCE):
         some = subjects[first : first + SUBJECTS_AT_ONCE]
-        tape = Tape([[tracks[k] for k in own] for own in some], escape, Box(tuple(low), tuple(high)))
+        tape = Tape([[tracks[k] for k in own] for own in some], escape, box)
         grid = {"env.subject": range(len(some))}
         results = dopatorch.train(agent, Replay(tape), episodes=max(map(len, some)), grid=grid, **settings)
-        for learner in np.flatnonzero(results.overflowed):
+        if results.overflowed.any():
+            learner = results.overflowed.argmax()
             name = tracks[some[learner][results.completed[learner] - 1]].name
             raise SettingError(f"the learner overflowed in the replay of {name}; lower its learning rate")
         for (learner, episode), steps in results.trace.groupby(["learner", "episode"]):
@@ -142,13 +152,15 @@ def replay(
 
 
 def _stamped(number: int, track: Track, steps: pd.DataFrame, escape: Escape, gamma: float) -> pd.DataFrame:
-    """From an escape on, the episode is over, and the value is 0."""
+    """The rows of one track. From an escape on, the episode is over, and the value is 0."""
 
     def column(name: str, delay: int) -> np.ndarray:
         return np.pad(steps[name].to_numpy(float), (delay, len(track.time)))[: len(track.time)]
 
-    value, escaped, last = column("value", 0), escape.arrival(track) is not None, steps.iloc[-1]
+    value = column("value", 0)
+    escaped = escape.arrival(track) is not None
     if not escaped:  # no step leaves the last position, but its value is part of the last δ
+        last = steps.iloc[-1]
         value[-1] = (last.delta - last.reward + last.value) / gamma if gamma else np.nan
     return pd.DataFrame(
         {
