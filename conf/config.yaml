@@ -5,19 +5,13 @@ defaults:
   - agent: sarsa # brings its own features and policy
   - experiment: rat
 
-seed: 0 # the first
+_defaults_: dopatorch.training.settings.Settings # seed, max_steps, dtype, device, engine, threads, …
 seeds: 20 # how many, counting up; each grid point uses the same ones
 episodes: null # null lets the task decide
-max_steps: null # per episode; null takes the task's own limit
 grid: {}
 record: # whose steps go into trace.parquet
   seeds: 1 # of each grid point, or all
-  learners: []
   episodes: doubling # or all, or a list in which -1 is the last
-dtype: float32
-device: cpu
-engine: auto
-threads: null # one per core
 resume: null # a run's directory, or auto to continue the same run if the output directory holds it
 trust: false # whether resume may import the user's own classes that a stored run names
 # On the command line only, allow_changes=true resumes although the user's code or files have changed.

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from dopatorch.envs import Arena
 from dopatorch.experiments import CONF
+from dopatorch.experiments.defaults import completed
 
 STAR = [
     (60 + r * math.cos(k * math.pi / 5), 60 + r * math.sin(k * math.pi / 5))
@@ -21,7 +22,7 @@ BLOCK = [(40, 40), (90, 40), (90, 90), (40, 90), (40, 40)]
 
 
 def shipped(name):
-    config = yaml.safe_load((CONF / "env" / f"{name}.yaml").read_bytes())
+    config = completed(yaml.safe_load((CONF / "env" / f"{name}.yaml").read_bytes()))
     return {key: value for key, value in config.items() if key not in ("defaults", "_target_")}
 
 

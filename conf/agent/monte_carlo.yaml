@@ -1,7 +1,6 @@
 defaults:
-  - /parts/prediction@_here_
+  - /features@_global_.features: table
+  - /policy@_global_.policy: gibbs
   - _self_
 
 _target_: dopatorch.agents.MonteCarlo
-alpha: 0.01
-visits: every # or first

@@ -1,5 +1,6 @@
 defaults:
-  - /parts/action_value@_here_
+  - /features@_global_.features: table
+  - /policy@_global_.policy: epsilon_greedy
   - _self_
 
 _target_: dopatorch.agents.Sarsa

@@ -1,9 +1,6 @@
 defaults:
-  - /parts/prediction@_here_
+  - /features@_global_.features: table
+  - /policy@_global_.policy: gibbs
   - _self_
 
 _target_: dopatorch.agents.TD
-alpha: 0.1
-lam: 0.0
-trace: accumulating # or replacing
-target: null # the odds of another policy, to evaluate off-policy

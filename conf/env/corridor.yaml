@@ -1,2 +1,1 @@
 _target_: dopatorch.envs.Corridor
-aliased: true # all states look the same

@@ -1,6 +1,4 @@
 # The goal lies just behind a wall, so that the way to it first leads aside.
-defaults: [arena, _self_]
-
 _target_: dopatorch.envs.Arena
 size: [100.0, 100.0]
 walls:

@@ -1,2 +1,1 @@
 _target_: dopatorch.envs.MountainCar
-start: [-0.6, -0.4] # the range of first positions

@@ -1,2 +1,1 @@
 _target_: dopatorch.envs.Parity
-bits: 2

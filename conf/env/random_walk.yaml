@@ -1,4 +1,1 @@
 _target_: dopatorch.envs.RandomWalk
-states: 5
-left: 0.0 # what that exit pays
-right: 1.0

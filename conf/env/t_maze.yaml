@@ -1,6 +1,4 @@
 # Either arm ends the trial, and only the left one pays.
-defaults: [arena, _self_]
-
 _target_: dopatorch.envs.Arena
 outline: [[60, 0], [90, 0], [90, 90], [150, 90], [150, 120], [0, 120], [0, 90], [60, 90]]
 start: [75.0, 10.0]

@@ -1,6 +1,4 @@
 _target_: dopatorch.envs.LightBox
-choices: 4
-reliability: 1.0
 partner: # the animal whose actions give the light
   _target_: dopatorch.agents.Agency
   policy: ${policy}

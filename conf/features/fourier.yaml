@@ -1,3 +1,1 @@
 _target_: dopatorch.nn.Fourier
-order: 3
-scaled: false # true slows the learning of high frequencies

@@ -1,2 +1,1 @@
 _target_: dopatorch.nn.Lookup
-rows: ??? # the features of each state

@@ -1,2 +1,1 @@
 _target_: dopatorch.nn.Presence
-salience: 0.2

@@ -1,2 +1,1 @@
 _target_: dopatorch.nn.FixedMetric
-rows: ??? # a symmetric, positive definite matrix

@@ -1,3 +1,1 @@
 _target_: dopatorch.nn.Linear
-initial: 0.0
-normalise: false

@@ -1,5 +1,1 @@
 _target_: dopatorch.nn.MLP
-hidden: [32]
-activation: tanh # or relu, sigmoid
-zero_output: false
-optimiser: sgd # or adam

@@ -1,3 +1,1 @@
 _target_: dopatorch.nn.Recorder
-threshold: 0.25 # of the conditioned response
-decay: 0.9

@@ -1,6 +1,1 @@
-defaults:
-  - /parts/schedule@schedule
-  - _self_
-
 _target_: dopatorch.nn.Gibbs
-beta: 1.0 # inverse temperature

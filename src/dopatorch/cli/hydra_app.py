@@ -16,9 +16,8 @@ from omegaconf import DictConfig
 from dopatorch.cli.main import complain
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF
-from dopatorch.experiments.compose import composer, explained
+from dopatorch.experiments.compose import composer, explained, prepared
 from dopatorch.experiments.config_files import search_path
-from dopatorch.experiments.paths import quoted
 
 VALUE_FLAGS = (("--config-dir", "-cd"), ("--config-name", "-cn"), ("--cfg", "-c"), ("--package", "-p"))
 
@@ -34,7 +33,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         parser.add_argument(*names)
     parser.add_argument("--multirun", "-m", action="store_true")
     flags, rest = parser.parse_known_args(arguments)
-    flags.overrides = [quoted(each) for each in rest if _is_override(each)]
+    flags.overrides = prepared([each for each in rest if _is_override(each)])
     flags.others = [each for each in rest if not _is_override(each)]
     flags.directories = [os.path.abspath(os.path.expanduser(flags.config_dir))] if flags.config_dir else []
     return flags

@@ -19,10 +19,10 @@ from dopatorch.cli.slurm import was_requeued
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF
 from dopatorch.experiments.blueprint import CONFIG, Blueprint
-from dopatorch.experiments.compose import composer, own_directories, running_composer
+from dopatorch.experiments.compose import composer, key_of, own_directories, running_composer
 from dopatorch.experiments.directory import claim, fresh_run
 from dopatorch.experiments.paths import quoted, unquoted
-from dopatorch.experiments.resolve import Request, key_of, resolve, tuned_config
+from dopatorch.experiments.resolve import Request, resolve, tuned_config
 from dopatorch.files import for_shell, write_text
 from dopatorch.machine import available_cores
 

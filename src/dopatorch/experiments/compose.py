@@ -17,6 +17,7 @@ from yaml import YAMLError
 from dopatorch.errors import SettingError, Unknown
 from dopatorch.experiments import CONF
 from dopatorch.experiments.config_files import USER, search_path
+from dopatorch.experiments.defaults import TARGET
 from dopatorch.experiments.paths import quoted
 
 Composer = Callable[[Sequence[str]], DictConfig]
@@ -28,9 +29,21 @@ def composer(name: str, directories: Sequence[str] = ()) -> Composer:
 
     def compose(overrides: Sequence[str]) -> DictConfig:
         with explained(compose, overrides):
-            return ConfigLoaderImpl(path).load_configuration(name, list(map(quoted, overrides)), RunMode.RUN)
+            return ConfigLoaderImpl(path).load_configuration(name, prepared(overrides), RunMode.RUN)
 
     return compose
+
+
+def prepared(overrides: Sequence[str]) -> list[str]:
+    """The overrides with paths quoted, and with `++` before the settings of a class that they name."""
+    named = tuple(key.removesuffix(TARGET) for key in map(key_of, overrides) if key.endswith(f".{TARGET}"))
+    forced = [f"++{x.lstrip('+')}" if x.lstrip("+").startswith(named) else x for x in overrides]
+    return [quoted(each) for each in forced]
+
+
+def key_of(override: str) -> str:
+    """The key of an override, without its `+` or `~`."""
+    return override.partition("=")[0].lstrip("+~").strip()
 
 
 def running_composer(running: Any) -> Composer:

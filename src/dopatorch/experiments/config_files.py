@@ -1,10 +1,11 @@
-"""Where config files are looked for, and how the user's own are read."""
+"""Where config files are looked for, and how they are read."""
 
 import io
 import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.sources_registry import SourcesRegistry
@@ -15,21 +16,19 @@ from omegaconf import OmegaConf
 
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF
+from dopatorch.experiments.defaults import DEFAULTS, TARGET, completed, with_lent_defaults
 
+SHIPPED = "shipped"
 USER = "user"
 PACKAGE = re.compile(r"#\s*@package\s+\S+")
 
 
-def _stripped_lines(text: str) -> list[str]:
-    return [line.removeprefix("---").strip() for line in text.splitlines()]
-
-
-class UserFiles(FileConfigSource):
-    """Hydra's own reader misses a `# @package` line that follows a comment, `---` or a byte-order mark."""
+class ShippedFiles(FileConfigSource):
+    """dopatorch's config files. An option is given all the settings of its class."""
 
     @staticmethod
     def scheme() -> str:
-        return USER
+        return SHIPPED
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
@@ -39,14 +38,39 @@ class UserFiles(FileConfigSource):
             raise SettingError(f"{path} is not UTF-8 text; save it as that") from None
         stream = io.StringIO(text)
         stream.name = str(path)  # for YAML's errors
-        comments = itertools.takewhile(lambda line: line[:1] in ("", "#"), _stripped_lines(text))
-        header = self._get_header_dict("\n".join(filter(PACKAGE.fullmatch, comments)))
-        return ConfigResult(self.provider, self.full_path(), OmegaConf.load(stream), header)
+        config: Any = OmegaConf.load(stream)
+        if DEFAULTS in config:
+            config = OmegaConf.create(with_lent_defaults(OmegaConf.to_container(config)))
+        if TARGET in config:
+            config = self._option(config)
+        return ConfigResult(self.provider, self.full_path(), config, self._header(text))
+
+    def _option(self, config: Any) -> Any:
+        return OmegaConf.create(completed(OmegaConf.to_container(config), required=True))
+
+    def _header(self, text: str) -> dict[str, str | None]:
+        """Hydra's own reader misses a `# @package` line that follows a comment or `---`."""
+        lines = (line.removeprefix("---").strip() for line in text.splitlines())
+        comments = itertools.takewhile(lambda line: not line or line.startswith("#"), lines)
+        return self._get_header_dict("\n".join(filter(PACKAGE.fullmatch, comments)))
+
+
+class UserFiles(ShippedFiles):
+    """The user's config files. An option takes any key without a `+`, and its class judges that key."""
+
+    @staticmethod
+    def scheme() -> str:
+        return USER
+
+    def _option(self, config: Any) -> Any:
+        OmegaConf.set_struct(config, False)
+        return config
 
 
 def search_path(main: str, directories: Sequence[str]) -> ConfigSearchPath:
     """The search path around `main`. The user's directories come first, where Hydra would put them last."""
-    path = create_config_search_path(main)
+    path = create_config_search_path(f"{SHIPPED}://{main}")
+    SourcesRegistry.instance().register(ShippedFiles)
     SourcesRegistry.instance().register(UserFiles)
     for directory in map(Path, directories):
         if not directory.is_dir():

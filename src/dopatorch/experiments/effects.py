@@ -11,9 +11,9 @@ from hydra.errors import HydraException
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF, GROUPS
 from dopatorch.experiments.assemble import assemble
-from dopatorch.experiments.compose import Composer
+from dopatorch.experiments.compose import Composer, key_of
 from dopatorch.experiments.idle_options import check_options
-from dopatorch.experiments.resolve import Request, key_of, resolve
+from dopatorch.experiments.resolve import Request, resolve
 from dopatorch.training.effects import Setting, Verdict
 from dopatorch.training.grid import lies_in
 from dopatorch.training.run import Run

@@ -17,7 +17,8 @@ from omegaconf.errors import OmegaConfBaseException
 from dopatorch.errors import SettingError, Unknown
 from dopatorch.experiments import GROUPS
 from dopatorch.experiments.blueprint import Blueprint, Variant
-from dopatorch.experiments.compose import Composer
+from dopatorch.experiments.compose import Composer, key_of
+from dopatorch.experiments.defaults import completed
 from dopatorch.experiments.paths import quoted
 from dopatorch.experiments.tuning import Tuning, leaves
 from dopatorch.training.grid import axes, points, short_key
@@ -27,10 +28,6 @@ log = logging.getLogger(__name__)
 SETTINGS = [each.name for each in dataclasses.fields(Settings)]
 ANALYSIS = ("description", "measures", "figures", "objective")
 TOP_LEVEL = (*SETTINGS, *GROUPS, *ANALYSIS, "conditions", "tuned", "resume", "trust")
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~").strip()
 
 
 def _set_keys(overrides: Iterable[str]) -> set[str]:
@@ -77,6 +74,7 @@ def _tuned(compose: Composer, overrides: Sequence[str]) -> Tuned:
         raise SettingError(str(error).splitlines()[0]) from None
     if unknown := plain.keys() - set(TOP_LEVEL):
         raise Unknown("setting", min(unknown), TOP_LEVEL)
+    plain |= {group: completed(plain[group]) for group in GROUPS if group in plain}
     return Tuned(plain, choices, sources)
 
 
