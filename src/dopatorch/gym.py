@@ -5,15 +5,14 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
+import yaml
 from gymnasium import spaces
-from omegaconf import OmegaConf
 
 from dopatorch.core import Discrete, Observation, Space, populate
 from dopatorch.core.part import parts
 from dopatorch.envs import Env
 from dopatorch.experiments import CONF
 from dopatorch.experiments.assemble import instantiate
-from dopatorch.experiments.compose import composer
 
 
 def _their_space(space: Space) -> spaces.Space:
@@ -32,7 +31,8 @@ class AsGymnasium(gymnasium.Env):
     def __init__(self, task: Env) -> None:
         self.template = task
         self.task: Env | None = None
-        self.observation_space, self.action_space = map(_their_space, (task.observations, task.actions))
+        self.observation_space = _their_space(task.observations)
+        self.action_space = _their_space(task.actions)
 
     def _shown(self, observation: Observation, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         state, legal = observation
@@ -42,10 +42,12 @@ class AsGymnasium(gymnasium.Env):
 
     @torch.no_grad()
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode, and return its first observation and `info`."""
         super().reset(seed=seed)
         if seed is not None or self.task is None:
             seed = int(self.np_random.integers(2**62)) if seed is None else seed % 2**62
-            self.task, self.episode = populate(self.template, [seed]), 0
+            self.task = populate(self.template, [seed])
+            self.episode = 0
         else:
             self.task.end_episode()
             self.episode += 1
@@ -58,6 +60,7 @@ class AsGymnasium(gymnasium.Env):
 
     @torch.no_grad()
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take an action, and return the observation, the reward, terminated, truncated and `info`."""
         if self.task is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         if isinstance(self.action_space, spaces.Box):
@@ -70,16 +73,15 @@ class AsGymnasium(gymnasium.Env):
             raise gymnasium.error.InvalidAction(f"{action!r} is not in {self.action_space}")
         self.observation, reward, terminated, truncated, signals = self.task.step(chosen[None])
         self.t += 1
-        state, info = self._shown(
-            self.observation, {name: x[0].numpy().copy() for name, x in signals.items()}
-        )
+        info = {name: signal[0].numpy().copy() for name, signal in signals.items()}
+        state, info = self._shown(self.observation, info)
         cut = (bool(truncated) or self.t >= self.task.max_steps) and not terminated
         return state, float(reward), bool(terminated), cut, info
 
 
 def make(option: str, **settings: Any) -> AsGymnasium:
-    """The task that `env=option` names, with some of its settings changed."""
-    config: Any = OmegaConf.to_container(composer("config")([f"env={option}"]).env, resolve=True)
+    """Returns the task that `env=option` names, with some of its settings changed."""
+    config = yaml.safe_load((CONF / "env" / f"{option}.yaml").read_bytes())
     return AsGymnasium(instantiate(config | settings))
 
 

@@ -44,7 +44,7 @@ class Arena(Env):
         outline: a polygon's corners, or a circle's `centre` and `radius`.
         walls: inner walls, each a list of points that are joined in turn.
         start: a point, or several from which each trial draws one.
-        goals: where they overlap, the first one counts.
+        goals: each with the fields of a `Goal`. Where they overlap, the first one counts.
         step_length: the range from which each step's length is drawn.
         reward: of the goals that name none.
     """
@@ -70,10 +70,13 @@ class Arena(Env):
         starts: list = [start] if isinstance(start[0], float) else list(start)
         rectangle = [(0.0, 0.0), (size[0], 0.0), size, (0.0, size[1])]
         self.geometry = lay_out(outline or rectangle, walls, starts, goals)
-        self.observations, self.actions = self.geometry.floor, Discrete(8, torch.tensor(COMPASS))
-        self.starts, self.compass = shared(starts), shared(torch.tensor(COMPASS).T)
-        self.shortest, self.longest = hyper(step_length[0]), hyper(step_length[1])
-        self.position, self.random = state(starts[0]), Stream()
+        self.observations = self.geometry.floor
+        self.actions = Discrete(8, torch.tensor(COMPASS))
+        self.starts = shared(starts)
+        self.compass = shared(torch.tensor(COMPASS).T)
+        self.shortest, self.longest = map(hyper, step_length)
+        self.position = state(starts[0])
+        self.random = Stream()
         for point in starts:
             if not self._free_directions(torch.tensor([point])).any():
                 raise BadValue(
@@ -82,10 +85,9 @@ class Arena(Env):
         self.goals = Goals(goals, reward) if goals else None
 
     def idle_settings(self, scope: Scope) -> Idle:
-        goals = self.settings.get("goals", ())
         if self.settings.get("outline"):
             yield "size", "outline=null"
-        if all(goal.reward is not None for goal in goals):
+        if all(goal.reward is not None for goal in self.settings.get("goals", ())):
             yield "reward", "a goal that names no reward of its own"
         if self.goals:
             yield from scope.misses("moves goals", int(self.goals.stages[-1]))
@@ -95,15 +97,15 @@ class Arena(Env):
         return self.geometry.allows(here, here + self.longest[:, None, None] * self.compass)
 
     def observe(self) -> Observation:
+        """Returns the positions (learners, 2) and the legal directions (learners, 8)."""
         if not self.masks_actions:
             return Observation(self.position.clone())
         free = self._free_directions(self.position)
         return Observation(self.position.clone(), free | ~free.any(1, keepdim=True))
 
     def reset(self) -> Observation:
-        self.position.copy_(
-            self.starts[self.random.integers(len(self.starts)) if len(self.starts) > 1 else 0]
-        )
+        drawn = self.random.integers(len(self.starts)) if len(self.starts) > 1 else 0
+        self.position.copy_(self.starts[drawn])
         return self.observe()
 
     def advance(self, direction: Tensor) -> Tensor:
@@ -115,12 +117,12 @@ class Arena(Env):
         return moves
 
     def step(self, action: Tensor) -> Outcome:
-        here = self.position.clone()
+        x, y = self.position.clone().unbind(1)
         self.advance(self.compass.T[action])
         nothing = torch.zeros_like(self.shortest)
         reward, arrived = self.goals(self.position) if self.goals else (nothing, nothing.bool())
-        signals = dict(zip(("x", "y", "next_x", "next_y"), (*here.unbind(1), *self.position.unbind(1))))
-        return Outcome(self.observe(), reward, arrived, None, signals)
+        signals = {"x": x, "y": y, "next_x": self.position[:, 0], "next_y": self.position[:, 1]}
+        return Outcome(self.observe(), reward, arrived, signals=signals)
 
 
 class Goals(Part):
@@ -129,14 +131,16 @@ class Goals(Part):
     def __init__(self, goals: Sequence[Goal], reward: Real) -> None:
         super().__init__()
         stages = sorted({0, *(move.episode for goal in goals for move in goal.moves)})
-        self.stages, self.places = shared(stages), shared([[goal.at(k) for goal in goals] for k in stages])
+        self.stages = shared(stages)  # the episodes in which any goal moves
+        self.places = shared([[goal.at(episode) for goal in goals] for episode in stages])
         self.centres = state(self.places[0], finite=False)
         self.halves = shared(torch.tensor([goal.size or (0.0, 0.0) for goal in goals]) / 2)
         self.radii = shared([goal.radius or 0.0 for goal in goals])
         self.rewards = state([reward if goal.reward is None else goal.reward for goal in goals], finite=False)
 
     def on_episode(self, episode: Tensor) -> None:
-        self.centres.copy_(self.places[(episode[:, None] >= self.stages).sum(1) - 1])
+        stage = (episode[:, None] >= self.stages).sum(1) - 1
+        self.centres.copy_(self.places[stage])
 
     def holding(self, position: Tensor) -> Tensor:
         """Which goals each learner is in, (learners, goals)."""
@@ -158,8 +162,11 @@ class WaterMaze(Arena):
     leave the pool, it turns about instead. `episodes.parquet` gets its `latency` in seconds.
 
     Args:
-        moves: of the platform.
+        centre: of the pool, in cm, like `radius`.
+        platform: its centre, in cm, like `platform_radius`.
+        moves: of the platform, each with its `episode` and the point that it goes `to`.
         speed: in cm/s.
+        momentum: the old heading's share in the new one.
         time_step: in seconds, like `time_limit`.
     """
 
@@ -187,8 +194,10 @@ class WaterMaze(Arena):
             step_length=(speed * time_step, speed * time_step),
         )
         self.max_steps = max(1, round(time_limit / time_step))
-        self.momentum, self.time_step = hyper(momentum), hyper(time_step)
-        self.heading, self.steps = state((1.0, 0.0)), state(0)
+        self.momentum = hyper(momentum)
+        self.time_step = hyper(time_step)
+        self.heading = state((1.0, 0.0))
+        self.steps = state(0)
 
     def idle_settings(self, scope: Scope) -> Idle:
         yield from super().idle_settings(scope)
@@ -196,7 +205,7 @@ class WaterMaze(Arena):
             yield "time_limit", "max_steps=null"
 
     def _face(self, direction: Tensor) -> None:
-        """Directions that cancel leave the heading as it is."""
+        """Turn to a direction of any length. One of length 0 leaves the heading as it is."""
         length = (direction**2).sum(1, keepdim=True).sqrt()
         self.heading.copy_(torch.where(length > 1e-6, direction / length, self.heading))
 

@@ -14,6 +14,7 @@ NAMES = ("transitions", "rewards", "terminal", "start", "legal", "coordinates")
 
 
 def _numbers(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+    """Returns the setting `name` as floats. If any `shapes` are given, it must have one of them."""
     try:
         array = np.asarray(value).astype(float, casting="same_kind")
     except (TypeError, ValueError):
@@ -24,7 +25,7 @@ def _numbers(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
 
 
 def _states(name: str, value: Any, states: int) -> np.ndarray:
-    """A mask, from a mask or from states' numbers."""
+    """Returns a mask (states,), from a mask or from states' numbers."""
     numbers = _numbers(name, value).ravel()
     if np.asarray(value).dtype == bool:
         return _numbers(name, value, (states,)) > 0
@@ -52,7 +53,7 @@ def array_model(
     legal: Any = None,
     coordinates: Any = None,
 ) -> Model:
-    """The `Model` of dense arrays, which `ArrayMDP` describes."""
+    """Returns the `Model` of dense arrays. `ArrayMDP` describes the arguments."""
     odds = _numbers("transitions", transitions)
     if odds.ndim != 3 or odds.shape[0] != odds.shape[2] or not odds.size:
         raise BadValue("transitions", f" has shape {odds.shape}, and must be (states, actions, states)")
@@ -63,13 +64,14 @@ def array_model(
         coordinates = _numbers("coordinates", coordinates)
         if coordinates.ndim != 2 or len(coordinates) != states or not np.isfinite(coordinates).all():
             raise BadValue("coordinates", f" must be finite, with a row for each of the {states} states")
-    successors = np.argsort(odds == 0, axis=2, kind="stable")[..., : max(1, (odds != 0).sum(2).max())]
+    outcomes = max(1, (odds != 0).sum(2).max())
+    successors = np.argsort(odds == 0, axis=2, kind="stable")[..., :outcomes]  # the possible ones come first
     return Model(
         successors=successors,
         probabilities=np.take_along_axis(odds, successors, 2),
         rewards=np.take_along_axis(np.broadcast_to(paid, odds.shape), successors, 2),
         terminal=_states("terminal", terminal, states),
-        start=first * 1.0,
+        start=first.astype(float),
         legal=None if legal is None else _legal(legal, (states, actions)),
         coordinates=coordinates,
     )
@@ -119,8 +121,9 @@ class ArrayMDP(FiniteMDP):
         continuing: bool = False,
     ) -> None:
         given = zip(NAMES, (transitions, rewards, terminal, start, legal, coordinates))
-        arrays = ({} if file is None else _read(file)) | {name: x for name, x in given if x is not None}
-        if missing := [name for name in NAMES[:2] if name not in arrays]:
+        arrays = {} if file is None else _read(file)
+        arrays |= {name: array for name, array in given if array is not None}
+        if missing := [name for name in ("transitions", "rewards") if name not in arrays]:
             raise BadValue(missing[0], " is missing; give it directly, or in an .npz archive as `file`")
         super().__init__(array_model(**arrays))
         if continuing and self.model.terminal.any():

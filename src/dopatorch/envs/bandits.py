@@ -24,6 +24,8 @@ class Bandit(Env):
 
     Args:
         arms: how many, if neither list is given. Each learner then draws its means from N(0, 1).
+        probabilities: with which each arm pays 1.
+        means: of Gaussian arms.
         noise: the standard deviation of a Gaussian arm.
         drift: that of a random walk which each mean takes after every pull. Probabilities stay in [0, 1].
         reverse_every: the arms' order is reversed after each block of this many pulls.
@@ -48,12 +50,18 @@ class Bandit(Env):
         given = probabilities or means
         if given and arms not in (ARMS, len(given)):
             raise BadValue("arms", f"={arms} does not agree with the {len(given)} arms that are listed")
-        self.bernoulli, self.drawn = probabilities is not None, given is None
+        self.bernoulli = probabilities is not None
+        self.drawn = given is None
         self.means = state([float(x) for x in given] if given else torch.zeros(arms))
-        self.observations, self.actions = Discrete(1), Discrete(self.means.shape[1])
-        self.noise, self.drift = hyper(noise), hyper(drift) if drift else None
-        self.block, self.reversed = state(reverse_every or 2**62), state(False)
-        self.action, self.regret, self.random = state(0), state(0.0), Stream()
+        self.observations = Discrete(1)
+        self.actions = Discrete(self.means.shape[1])
+        self.noise = hyper(noise)
+        self.drift = hyper(drift) if drift else None
+        self.block = state(reverse_every or 2**62)
+        self.reversed = state(False)
+        self.action = state(0)
+        self.regret = state(0.0)
+        self.random = Stream()
 
     def idle_settings(self, scope: Scope) -> Idle:
         if self.bernoulli:
@@ -73,7 +81,7 @@ class Bandit(Env):
         return Observation(torch.zeros_like(self.action))
 
     def current_means(self) -> Tensor:
-        """(learners, arms)"""
+        """Returns each arm's expected reward in this episode, (learners, arms)."""
         return torch.where(self.reversed[:, None], self.means.flip(1), self.means)
 
     def step(self, action: Tensor) -> Outcome:
@@ -88,7 +96,7 @@ class Bandit(Env):
         if self.drift is not None:
             moved = self.means + self.drift[:, None] * self.random.normal(arms)
             self.means.copy_(moved.clamp(0, 1) if self.bernoulli else moved)
-        return Outcome(self.reset(), reward, torch.ones_like(self.reversed))
+        return Outcome(self.reset(), reward, terminated=torch.ones_like(self.reversed))
 
     def end_episode(self) -> dict[str, Tensor]:
         return {"action": self.action, "optimal": self.regret == 0, "regret": self.regret}

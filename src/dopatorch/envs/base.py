@@ -15,6 +15,7 @@ class Outcome(NamedTuple):
     observation: Observation
     reward: Tensor
     terminated: Tensor
+    """Whether the new state is terminal, so that its value is 0."""
     truncated: Tensor | None = None
     """Ends the episode without making the state terminal. `max_steps` does that by itself."""
     signals: Mapping[str, Tensor] = MappingProxyType({})
@@ -38,9 +39,15 @@ class Env(Part):
     """A continuing task is reset only once. Its episodes merely cut the record into pieces."""
 
     def reset(self) -> Observation:
+        """Begin an episode for every learner, and return its first observation."""
         raise NotImplementedError
 
     def step(self, action: Tensor) -> Outcome:
+        """Take each learner's action, and return what follows.
+
+        Args:
+            action: (learners,) for `Discrete` actions, and (learners, dimensions) for a `Box`.
+        """
         raise NotImplementedError
 
     def recorded_action(self) -> Tensor | None:
@@ -63,5 +70,5 @@ class Env(Part):
         raise NotImplementedError
 
     def end_episode(self) -> dict[str, Tensor]:
-        """Further columns for `episodes.parquet`."""
+        """Returns further columns for `episodes.parquet`, each (learners,)."""
         return {}

@@ -9,7 +9,7 @@ from dopatorch.core import Count, NonNegative, Real, state
 from dopatorch.envs.arrays import array_model
 from dopatorch.envs.base import Outcome
 from dopatorch.envs.maps import MOST_CELLS
-from dopatorch.envs.mdp import FiniteMDP, Model
+from dopatorch.envs.mdp import FiniteMDP, Model, deterministic_model
 from dopatorch.errors import SettingError
 
 
@@ -17,15 +17,16 @@ def _lattice(shape: Sequence[int], start: int, ends: dict[int, float], step_rewa
     """Action 2k moves down axis k and action 2k + 1 moves up. `ends` has the terminal states' rewards."""
     cells = np.argwhere(np.ones(shape))
     moves = np.kron(np.eye(len(shape), dtype=int), [[-1], [1]])
-    successors = np.ravel_multi_index(tuple(np.moveaxis(cells[:, None] + moves, 2, 0)), shape, mode="clip")
-    states, rewards = np.arange(len(cells)), np.full(len(cells), step_reward)
+    aimed = np.moveaxis(cells[:, None] + moves, 2, 0)  # (dimensions, states, actions)
+    successors = np.ravel_multi_index(tuple(aimed), shape, mode="clip")
+    states = np.arange(len(cells))
+    rewards = np.full(len(cells), step_reward)
     rewards[list(ends)] = list(ends.values())
-    return Model(
-        successors=successors[..., None],
-        probabilities=np.ones((*successors.shape, 1)),
-        rewards=rewards[successors][..., None],
+    return deterministic_model(
+        successors,
+        rewards[successors],
         terminal=np.isin(states, list(ends)),
-        start=(states == start) * 1.0,
+        start=(states == start).astype(float),
         coordinates=cells,
         directions=moves,
     )
@@ -43,11 +44,13 @@ class RandomWalk(FiniteMDP):
 
     Args:
         left: what the left exit pays.
+        right: what the right one pays.
     """
 
     def __init__(self, states: Count = 5, left: Real = 0.0, right: Real = 1.0) -> None:
         _require_small(2 * states)
-        super().__init__(_lattice([states + 2], (states + 1) // 2, {0: left, states + 1: right}, 0.0))
+        exits = {0: left, states + 1: right}
+        super().__init__(_lattice([states + 2], start=(states + 1) // 2, ends=exits, step_reward=0.0))
         self.max_steps = max(self.max_steps, 10 * states**2)
 
 
@@ -55,11 +58,16 @@ class RandomWalk19(RandomWalk):
     """The walk with 19 states, whose exits pay −1 and 1 (example 7.1)."""
 
     def __init__(self) -> None:
-        super().__init__(19, -1.0)
+        super().__init__(states=19, left=-1.0)
 
 
 class Lattice(FiniteMDP):
-    """From one corner of a corridor, a square, a cube or a hypercube to the opposite one."""
+    """From one corner of a corridor, a square, a cube or a hypercube to the opposite one.
+
+    Args:
+        side: the number of states along each of the `dimensions`.
+        goal_reward: what the last step pays, in place of `step_reward`.
+    """
 
     max_steps = 10_000
 
@@ -69,26 +77,29 @@ class Lattice(FiniteMDP):
         if side < 2:
             raise SettingError("a lattice needs a side of 2 or more, for its start and its goal")
         _require_small(2 * dimensions * side ** min(dimensions, 64))
-        super().__init__(_lattice([side] * dimensions, 0, {side**dimensions - 1: goal_reward}, step_reward))
+        goal = {side**dimensions - 1: goal_reward}
+        super().__init__(_lattice([side] * dimensions, start=0, ends=goal, step_reward=step_reward))
 
 
 class MaximisationBias(FiniteMDP):
     """In A, right (1) ends the episode and left (0) leads to B, where many noisy arms end it (example 6.7).
 
-    Each episode's row says whether the agent went `left`.
+    Each episode's row says whether the agent went `left`. The states are A = 0, B = 1 and the end.
+
+    Args:
+        arms: the number of actions in B.
+        mean: of their Gaussian rewards, whose standard deviation is `noise`.
     """
 
     episodes = 300
 
     def __init__(self, arms: Count = 10, mean: Real = -0.1, noise: NonNegative = 1.0) -> None:
-        shape, actions = (3, max(arms, 2), 1), np.arange(max(arms, 2))
-        successors, in_b = np.full(shape, 2), np.broadcast_to(np.arange(3)[:, None] == 1, shape[:2])
-        successors[0, 0] = 1
+        states, actions = np.indices((3, max(arms, 2)))
+        in_b = states == 1
         super().__init__(
-            Model(
-                successors=successors,
-                probabilities=np.ones(shape),
-                rewards=mean * in_b[..., None],
+            deterministic_model(
+                successors=np.where((states == 0) & (actions == 0), 1, 2),
+                rewards=mean * in_b,
                 terminal=np.arange(3) == 2,
                 start=np.eye(3)[0],
                 legal=actions < np.array([[2], [arms], [1]]),
@@ -116,4 +127,5 @@ class Baird(FiniteMDP):
 
     def __init__(self) -> None:
         ends = np.array([[1 / 6] * 6 + [0], [0] * 6 + [1]])
-        super().__init__(array_model(np.tile(ends, (7, 1, 1)), np.zeros((7, 2)), start=np.full(7, 1 / 7)))
+        transitions = np.tile(ends, (7, 1, 1))  # the same from every state
+        super().__init__(array_model(transitions, rewards=np.zeros((7, 2)), start=np.full(7, 1 / 7)))

@@ -38,7 +38,7 @@ Event = tuple[int, int, int]
 
 
 def _column(values: Any) -> Tensor:
-    """A row per trial type. It is padded, and each learner's own, so that similar designs share a program."""
+    """Returns a state with a row per trial type, padded so that similar designs share a program."""
     table = torch.as_tensor(values)
     return state(torch.cat([table, table.new_zeros(-len(table) % 4, *table.shape[1:])]))
 
@@ -48,16 +48,21 @@ class RunningOrder(Part):
 
     def __init__(self, phases: tuple[Phase, ...]) -> None:
         super().__init__()
-        rows, block = [], 0
+        rows = []
+        block = 0  # the trials of one block are mixed
         for phase in phases:
             for k, trial in enumerate(phase.trials):
-                block += k == 0 or phase.order == "blocked"
+                if k == 0 or phase.order == "blocked":
+                    block += 1
                 rows.append((trial.count, block, phase.order == "shuffled", phase.repeat))
         self.counts, self.blocks, self.shuffled, self.repeats = (_column(list(x)) for x in zip(*rows))
-        self.done, self.random = state(torch.zeros_like(self.counts[0])), Stream()
+        self.done = state(torch.zeros_like(self.counts[0]))
+        self.random = Stream()
 
     def forward(self) -> Tensor:
-        self.done.masked_fill_((self.done == self.counts).all(1, keepdim=True) & self.repeats, 0)
+        """Returns each learner's next type of trial, (learners,), and counts it as done."""
+        all_done = (self.done == self.counts).all(1, keepdim=True)
+        self.done.masked_fill_(all_done & self.repeats, 0)
         waiting = torch.where(self.done < self.counts, self.blocks, NEVER)
         now = waiting == waiting.amin(1, keepdim=True)
         drawn = self.random.choice(((self.counts - self.done) * now).double())
@@ -99,21 +104,23 @@ class Conditioning(Env, Lasting):
         if not plan.cues:
             refuse("its start", "it has no cue")
         self.observations = Stimuli.named(plan.cues, steps)
-        self.max_steps, self.trials = steps, state(sum(trial.count for trial in plan.trials))
+        self.max_steps = steps
+        self.trials = state(sum(trial.count for trial in plan.trials))
         self.has_probes = any(trial.probe for trial in plan.trials)
         phases = plan.phases if plan.phases[-1].repeat else (*plan.phases, REST)
-        self.order, self.random = RunningOrder(phases), Stream()
+        self.order = RunningOrder(phases)
+        self.random = Stream()
 
         times, odds, sizes = [], [], []
-        labels: list[tuple[int, ...]] = []
+        labels: list[tuple[int, ...]] = []  # phase, trial type, probe, length
         for number, phase in enumerate(phases):
             for trial in phase.trials:
-                reward, place = trial.reward, f"phase {number + 1}, trial {trial}"
+                reward = trial.reward
                 events = {f"cue {name}": self._cue(trial.cues.get(name)) for name in plan.cues}
                 due = cue_at + interval if reward.at is None else reward.at
                 events["the reward"] = (due, jitter if reward.jitter is None else reward.jitter, 0)
                 if phase is not REST:
-                    _require_within(events, steps, place)
+                    _require_within(events, steps, f"phase {number + 1}, trial {trial}")
                 times.append(list(events.values()))
                 odds.append(float(probability if reward.p is None else reward.p))
                 sizes.append([float(x) for x in reward.size or [size]])
@@ -122,11 +129,18 @@ class Conditioning(Env, Lasting):
         self.times, self.odds, self.choices, self.labels = map(_column, (times, odds, choices, labels))
         self.sizes = _column([each + [0.0] * (max(choices) - len(each)) for each in sizes])
         self.spread = hyper(spread) if spread else None
-        self.wait, self.reach = _overrun(times[: len(plan.trials)], spread, steps)
+        self.wait, self.most_extra_steps = _overrun(times[: len(plan.trials)], spread, steps)
 
-        self.t, self.due, self.reward = state(0), state(0), state(0.0)
-        self.phase, self.trial_type, self.probe, self.length = state(0), state(0), state(False), state(0)
-        self.onsets, self.offsets = state([0] * (len(plan.cues) + 1)), state([0] * len(plan.cues))
+        # The present trial
+        self.t = state(0)
+        self.due = state(0)
+        self.reward = state(0.0)
+        self.phase = state(0)
+        self.trial_type = state(0)
+        self.probe = state(False)
+        self.length = state(0)
+        self.onsets = state([0] * (len(plan.cues) + 1))  # of the cues and, last, the reward
+        self.offsets = state([0] * len(plan.cues))
 
     def idle_settings(self, scope: Scope) -> Idle:
         trials = read_design(self.settings["design"]).trials
@@ -147,10 +161,11 @@ class Conditioning(Env, Lasting):
 
     @property
     def episodes(self) -> int:  # type: ignore[override]
+        """The number of trials in the design."""
         return int(self.trials.max())
 
     def _cue(self, cue: Cue | None) -> Event:
-        """Its onset, its jitter and its duration, where 0 is until the reward is due."""
+        """Returns a cue's event. A duration of 0 lasts until the reward is due."""
         if cue is None:
             return NEVER, 0, 0
         return self.settings["cue_at"] if cue.at is None else cue.at, cue.jitter, cue.duration or 0
@@ -164,7 +179,7 @@ class Conditioning(Env, Lasting):
         return overhang + max(0, self.max_steps - limit)
 
     def needs_extra_step(self, agent: Part, outcome: Outcome, signals: Mapping[str, Tensor]) -> Tensor:
-        """Whether a trial has more to teach. One that is cut before its reward is due has not."""
+        """True where a stimulus still lasts, unless `max_steps` has cut the trial before its reward."""
         moment = Moment.of(outcome.observation.state)
         value = signals.get("value", torch.ones_like(outcome.reward))
         unfinished = self.lasts(moment, value)
@@ -173,7 +188,7 @@ class Conditioning(Env, Lasting):
         return unfinished & (moment.countdown <= 0)
 
     def overhang(self, steps: int, spare: int) -> int:
-        return self.reach
+        return self.most_extra_steps
 
     def lasts(self, moment: Moment, value: Tensor) -> Tensor:
         waiting = (moment.cue_ages >= 0) & (moment.cue_ages < self.wait)
@@ -185,7 +200,8 @@ class Conditioning(Env, Lasting):
     def reset(self) -> Observation:
         kind = self.order()
         at, jitter, duration = pick_row(self.times, kind).unbind(2)
-        onsets = at - jitter + (self.random.uniform(at.shape[1]).double() * (2 * jitter + 1)).long()
+        delays = (self.random.uniform(at.shape[1]).double() * (2 * jitter + 1)).long()
+        onsets = at - jitter + delays
         chance, choice = self.random.uniform(2).unbind(1)
         size = pick(pick_row(self.sizes, kind), (choice.double() * pick(self.choices, kind)).long())
         self.reward.copy_(torch.where(chance < pick(self.odds, kind), size, 0))
@@ -193,12 +209,11 @@ class Conditioning(Env, Lasting):
         self.offsets.copy_(torch.where(duration > 0, onsets + duration, self.due[:, None])[:, :-1])
         self.onsets.copy_(onsets)
         self.onsets[:, -1] = torch.where(self.reward != 0, self.due, NEVER)
-        for held, label in zip(
-            (self.phase, self.trial_type, self.probe, self.length), pick_row(self.labels, kind).unbind(1)
-        ):
+        labels = pick_row(self.labels, kind).unbind(1)
+        for held, label in zip((self.phase, self.trial_type, self.probe, self.length), labels):
             held.copy_(label)
         if self.spread is not None:  # so that the whole of it is paid, although none comes before the trial
-            lags = torch.arange(-self.reach, self.reach, device=kind.device)[None]
+            lags = torch.arange(-self.most_extra_steps, self.most_extra_steps, device=kind.device)[None]
             self.reward /= (self._bell(lags) * (lags >= -self.due[:, None])).sum(1)
         self.t.fill_(-1)
         return self.observe()
@@ -208,6 +223,7 @@ class Conditioning(Env, Lasting):
         return torch.where(z.abs() < BELL, torch.exp(-(z**2) / 2), 0)
 
     def observe(self) -> Observation:
+        """Returns the present `Moment`, packed into one tensor."""
         t = self.t[:, None]
         ages = (t - self.onsets).clamp(min=-1)
         present = (ages[:, :-1] >= 0) & (t < self.offsets)
@@ -218,7 +234,7 @@ class Conditioning(Env, Lasting):
         lag = self.t - self.due
         reward = self.reward * (lag == 0 if self.spread is None else self._bell(lag[:, None])[:, 0])
         over = self.t + 1 >= self.length
-        return Outcome(self.observe(), reward, torch.zeros_like(over), over, self._labels())
+        return Outcome(self.observe(), reward, torch.zeros_like(over), truncated=over, signals=self._labels())
 
     def probing(self) -> Tensor | None:
         return self.probe if self.has_probes else None

@@ -21,15 +21,21 @@ class Entry(BaseModel):
             return given
         folded = {str(key).lower(): value for key, value in given.items()}
         keys = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in (key for key in folded if key not in keys):
-            raise ValueError(f"'{key}' is not one of {', '.join(keys)}")
+        if unknown := [key for key in folded if key not in keys]:
+            raise ValueError(f"'{unknown[0]}' is not one of {', '.join(keys)}")
         if len(folded) < len(given):
             raise ValueError("a key is given twice")
         return folded
 
 
 class Cue(Entry):
-    """What is None is left to the task. A cue lasts until the reward is due, unless it has a duration."""
+    """A cue's timing, in steps.
+
+    Attributes:
+        at: its onset, by default the task's `cue_at`.
+        duration: written `for`. By default it lasts until the reward is due.
+        jitter: it comes up to this many steps early or late.
+    """
 
     at: Index | None = None
     duration: Count | None = Field(None, alias="for")
@@ -37,7 +43,14 @@ class Cue(Entry):
 
 
 class Reward(Entry):
-    """What is None is left to the task. Several sizes are equally likely."""
+    """A trial's reward. The task's settings hold for whatever is None.
+
+    Attributes:
+        at: the step at which it is due.
+        p: the probability that it is paid.
+        size: one, or several that are equally likely.
+        jitter: it comes up to this many steps early or late.
+    """
 
     at: Index | None = None
     p: Fraction | None = None
@@ -72,11 +85,13 @@ class Trial(Entry):
 
     def __str__(self) -> str:
         cues = "".join(name if len(name) == 1 else f"[{name}]" for name in self.cues)
-        return cues + ("+" if self.reward.p != 0 else "" if self.probe else "-") + "?" * self.probe
+        if self.reward.p == 0:
+            return f"{cues}?" if self.probe else f"{cues}-"
+        return f"{cues}+?" if self.probe else f"{cues}+"
 
 
 class Phase(Entry):
-    """With `repeat`, the last phase starts again whenever a run outlasts it."""
+    """Types of trial that are run in some `order`. A last phase with `repeat` starts again when it ends."""
 
     name: str = ""
     order: Literal["shuffled", "alternating", "blocked"] = "shuffled"
@@ -90,6 +105,8 @@ class Phase(Entry):
 
 
 class Design(Entry):
+    """The phases of an experiment, in turn."""
+
     phases: tuple[Phase, ...]
     cues: tuple[str, ...]
     """Every cue's name, in the order in which the agent sees them."""
@@ -100,6 +117,6 @@ class Design(Entry):
         return [trial for phase in self.phases for trial in phase.trials]
 
     def probe(self, trial: Trial) -> "Design":
-        """One probe, for an agent that was trained on this design."""
+        """Returns the design that is this trial alone, as a probe, with the cues of this design."""
         once = trial.model_copy(update={"count": 1, "probe": True})
         return Design(phases=(Phase(trials=(once,)),), cues=self.cues)

@@ -11,8 +11,8 @@ from dopatorch.core import Observation, state
 from dopatorch.envs.base import Env, Outcome
 
 
-class Moves(NamedTuple):
-    """What followed some learners' actions, with a row for each."""
+class ArrayOutcome(NamedTuple):
+    """An `Outcome` in NumPy's arrays, with a row for each of some learners."""
 
     states: np.ndarray
     rewards: np.ndarray
@@ -21,7 +21,7 @@ class Moves(NamedTuple):
 
 
 class External(Env):
-    """Defines `start` and `move` in plain Python, in place of `reset` and `step`."""
+    """A task that defines `start` and `move` in plain Python, in place of `reset` and `step`."""
 
     eager_only = "the environments are Python objects"
 
@@ -34,7 +34,8 @@ class External(Env):
         """Begin an episode for the learners at these places in the population, and return their states."""
         raise NotImplementedError
 
-    def move(self, learners: Sequence[int], actions: np.ndarray) -> Moves:
+    def move(self, learners: Sequence[int], actions: np.ndarray) -> ArrayOutcome:
+        """Take an action for each of the learners at these places, and return what follows."""
         raise NotImplementedError
 
     def _tensor(self, values: np.ndarray) -> Tensor:
@@ -45,6 +46,6 @@ class External(Env):
         return Observation(self._tensor(self.start(range(len(self.slot)))))
 
     def step(self, action: Tensor) -> Outcome:
-        moves = self.move(range(len(action)), action.cpu().numpy())
-        states, rewards, terminated, truncated = map(self._tensor, moves)
+        outcome = self.move(range(len(action)), action.cpu().numpy())
+        states, rewards, terminated, truncated = map(self._tensor, outcome)
         return Outcome(Observation(states), rewards, terminated, truncated)

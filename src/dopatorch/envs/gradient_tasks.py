@@ -11,12 +11,7 @@ from torch import Tensor
 from dopatorch.core import Box, Count, NonNegative, Observation, Positive, Stream, hyper, state
 from dopatorch.core.tensors import one_hot
 from dopatorch.envs.base import Env, Outcome
-from dopatorch.envs.mdp import FiniteMDP, Model
-
-
-def _deterministic(successors: np.ndarray, rewards: np.ndarray, **rest: np.ndarray | None) -> Model:
-    successors = successors[..., None]
-    return Model(successors, np.ones(successors.shape), rewards[..., None], **rest)  # type: ignore[arg-type]
+from dopatorch.envs.mdp import FiniteMDP, deterministic_model
 
 
 class Corridor(FiniteMDP):
@@ -31,13 +26,13 @@ class Corridor(FiniteMDP):
     episodes = 1000
 
     def __init__(self, aliased: bool = True) -> None:
-        states, successors = np.arange(4), np.array([[0, 1], [2, 0], [1, 3], [3, 3]])
+        states = np.arange(4)
         super().__init__(
-            _deterministic(
-                successors,
-                np.full((4, 2), -1.0),
+            deterministic_model(
+                successors=np.array([[0, 1], [2, 0], [1, 3], [3, 3]]),
+                rewards=np.full((4, 2), -1.0),
                 terminal=states == 3,
-                start=(states == 0) * 1.0,
+                start=(states == 0).astype(float),
                 percepts=np.zeros(4, int) if aliased else None,
             )
         )
@@ -56,14 +51,15 @@ class TwoState(FiniteMDP):
 
     def __init__(self, continuing: bool = True) -> None:
         super().__init__(
-            _deterministic(
-                np.array([[1, 0], [0, 1]]),
-                np.array([[0.0, 1.0], [0.0, 2.0]]),
+            deterministic_model(
+                successors=np.array([[1, 0], [0, 1]]),
+                rewards=np.array([[0.0, 1.0], [0.0, 2.0]]),
                 terminal=np.zeros(2, bool),
                 start=np.array([1.0, 0.0]),
             )
         )
-        self.continuing, self.counts = continuing, state([0, 0, 0, 0])
+        self.continuing = continuing
+        self.counts = state([0, 0, 0, 0])
 
     def on_episode(self, episode: Tensor) -> None:
         self.counts.zero_()
@@ -89,11 +85,11 @@ class Parity(FiniteMDP):
     def __init__(self, bits: Annotated[Count, Field(le=16)] = 2) -> None:
         end = 2**bits
         states = np.arange(end + 1)
-        pattern = states[:, None] >> np.arange(bits) & 1
+        pattern = (states[:, None] >> np.arange(bits)) & 1
         super().__init__(
-            _deterministic(
-                np.full((end + 1, 2), end),
-                (pattern.sum(1, keepdims=True) % 2 == np.arange(2)) * 1.0,
+            deterministic_model(
+                successors=np.full((end + 1, 2), end),
+                rewards=np.eye(2)[pattern.sum(1) % 2],
                 terminal=states == end,
                 start=(states < end) / end,
                 coordinates=np.column_stack([2 * pattern - 1, np.ones(end + 1)]),
@@ -107,16 +103,20 @@ class Reach(Env):
     A step pays −x′² − effort·a². The hand starts anywhere from −1 to 1, and cannot pass ±`limit`.
     """
 
-    max_steps, episodes = 10, 1000
+    max_steps = 10
+    episodes = 1000
 
     def __init__(self, effort: NonNegative = 1.0, limit: Annotated[Positive, Field(ge=1)] = 2.0) -> None:
         super().__init__()
-        self.observations, self.actions = Box((-limit,), (limit,)), Box((-2.0,), (2.0,))
-        self.effort, self.limit = hyper(effort), hyper(limit)
-        self.position, self.random = state(0.0), Stream()
+        self.observations = Box((-limit,), (limit,))
+        self.actions = Box((-2.0,), (2.0,))
+        self.effort = hyper(effort)
+        self.limit = hyper(limit)
+        self.position = state(0.0)
+        self.random = Stream()
 
     def best_gain(self, gamma: float) -> float:
-        """k in the first learner's optimal policy a = −k·x, were the episodes endless and the line too."""
+        """Returns k of the first learner's optimal policy a = −k·x, on an endless line and without end."""
         effort = float(self.effort[0])
         # With V = −P·x² and m = 1 + γP, the Riccati equation is m = 1 + γ·effort·m / (effort + m).
         half = (1 - (1 - gamma) * effort) / 2
@@ -128,8 +128,9 @@ class Reach(Env):
         return Observation(self.position[:, None].clone())
 
     def step(self, action: Tensor) -> Outcome:
-        move, signals = action[:, 0].clamp(-2, 2), {"position": self.position.clone()}
+        signals = {"position": self.position.clone()}
+        move = action[:, 0].clamp(-2, 2)
         self.position.copy_((self.position + move).minimum(self.limit).maximum(-self.limit))
         reward = -self.position.square() - self.effort * move.square()
-        never = torch.zeros_like(reward, dtype=torch.bool)
-        return Outcome(Observation(self.position[:, None].clone()), reward, never, None, signals)
+        terminated = torch.zeros_like(reward, dtype=torch.bool)
+        return Outcome(Observation(self.position[:, None].clone()), reward, terminated, signals=signals)

@@ -1,6 +1,5 @@
 """Gridworlds. States are numbered row by row from the top left; actions are up, right, down and left."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -29,7 +28,7 @@ LEGEND = {"#": Cell(wall=True), ".": Cell(), "S": Cell(start=True), "G": Cell(te
 
 
 def _plane(cells: np.ndarray) -> np.ndarray:
-    """(row, column) as (x, y), with y upward."""
+    """Returns (x, y), with y upward, for each (row, column)."""
     return np.stack([cells[:, 1], -cells[:, 0]], 1)
 
 
@@ -41,20 +40,21 @@ def grid_model(
     stall: float = 0.0,
     wind: Sequence[int] | None = None,
 ) -> Model:
-    """The MDP of a map. Walls and edges block a move. A wall is a terminal state, never entered.
+    """Returns the MDP of a map. Walls and edges block a move. A wall is a terminal state, never entered.
 
     Args:
         veer: the probability that a move goes 90° astray, half of it to each side.
         stall: the probability that it goes nowhere.
         wind: for each column, the rows by which a move from there is blown upward.
     """
-    shape, kinds = (len(rows), len(rows[0])), list(legend.values())
-    kind = np.array(list(map({symbol: k for k, symbol in enumerate(legend)}.get, "".join(rows))))
-    wall, terminal, start, restart = (
-        np.array([getattr(each, name) for each in kinds])[kind]
-        for name in ("wall", "terminal", "start", "restart")
-    )
-    reward = np.array([step_reward if each.reward is None else each.reward for each in kinds], float)[kind]
+    shape = (len(rows), len(rows[0]))
+    numbers = {symbol: number for number, symbol in enumerate(legend)}
+    kind = np.array([numbers[symbol] for symbol in "".join(rows)])
+    flags = [(cell.wall, cell.terminal, cell.start, cell.restart) for cell in legend.values()]
+    wall, terminal, start, restart = np.array(flags)[kind].T
+    rewards = [step_reward if cell.reward is None else cell.reward for cell in legend.values()]
+
+    # A move has four outcomes: as meant, astray to either side, and nowhere.
     odds = np.array([max(0.0, 1 - veer - stall), veer / 2, veer / 2, stall])
     shifts = np.stack([MOVES, np.roll(MOVES, 1, 0), np.roll(MOVES, -1, 0), 0 * MOVES], 1)[:, odds > 0]
     cells = np.argwhere(np.ones(shape))
@@ -66,7 +66,7 @@ def grid_model(
     return Model(
         successors=np.where(restart[entered], start.argmax(), entered),
         probabilities=np.tile(odds[odds > 0], (*entered.shape[:2], 1)),
-        rewards=reward[entered],
+        rewards=np.array(rewards, float)[kind[entered]],
         terminal=terminal | wall,
         start=start / start.sum(),
         coordinates=_plane(cells) + (0, shape[0] - 1),
@@ -108,10 +108,12 @@ class Gridworld5x5(FiniteMDP):
 
     def __init__(self) -> None:
         model = grid_model(["SSSSS"] * 5)
-        successors, rewards = model.successors, -1.0 * (model.successors == np.arange(25)[:, None, None])
+        bumps = model.successors == np.arange(25)[:, None, None]
+        model.rewards[:] = -1.0 * bumps
         for origin, end, reward in ((1, 21, 10), (3, 13, 5)):
-            successors[origin], rewards[origin] = end, reward
-        super().__init__(dataclasses.replace(model, successors=successors, rewards=rewards))
+            model.successors[origin] = end
+            model.rewards[origin] = reward
+        super().__init__(model)
 
 
 class Gridworld687(FiniteMDP):

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from dopatorch.core import Box, Discrete, Space, Stream
-from dopatorch.envs.external import External, Moves
+from dopatorch.envs.external import ArrayOutcome, External
 from dopatorch.errors import SettingError
 
 UNBOUNDED = 1e30  # some environments write the largest float for infinity
@@ -29,7 +29,7 @@ class _Pool(dict[int, gymnasium.Env]):
 
 
 def _factors(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
-    """The first values and the sizes of a finite space's axes."""
+    """Returns the first values and the sizes of a space's axes, or None if it is not finite."""
     if isinstance(space, spaces.Discrete):
         return np.array([space.start]), np.array([space.n])
     if isinstance(space, spaces.MultiDiscrete):
@@ -43,9 +43,10 @@ class _Coding:
     """Translates the values of one of Gymnasium's spaces."""
 
     def __init__(self, space: Any) -> None:
-        self.space, self.factors = space, _factors(space)
+        self.space = space
+        self.factors = _factors(space)
 
-    def ours(self, role: str) -> Space:
+    def our_space(self, role: str) -> Space:
         if self.factors is not None:
             return Discrete(math.prod(self.factors[1].tolist()))
         if not isinstance(self.space, spaces.Box):
@@ -57,13 +58,13 @@ class _Coding:
         low, high = (np.where(abs(x) < UNBOUNDED, x, np.copysign(np.inf, x)).tolist() for x in corners)
         return Box(tuple(low), tuple(high))
 
-    def read(self, values: Sequence[Any]) -> np.ndarray:
+    def to_ours(self, values: Sequence[Any]) -> np.ndarray:
         rows = np.reshape(values, (len(values), -1))
         if self.factors is None:
             return rows.astype(float)
         return np.ravel_multi_index(tuple((rows - self.factors[0]).T), self.factors[1])
 
-    def written(self, actions: np.ndarray) -> Any:
+    def to_theirs(self, actions: np.ndarray) -> Any:
         space = self.space
         if self.factors is None:
             return actions.reshape(-1, *space.shape).clip(space.low, space.high).astype(space.dtype)
@@ -87,16 +88,20 @@ class Gymnasium(External):
         self, id: str | Callable[..., gymnasium.Env] = "CartPole-v1", options: Mapping[str, Any] | None = None
     ) -> None:
         super().__init__()
-        self.id, self.options = id, dict(options or {})
+        self.id = id
+        self.options = dict(options or {})
         with self._make() as example:
-            self.seen, self.done = _Coding(example.observation_space), _Coding(example.action_space)
-            self.observations, self.actions = self.seen.ours("observations"), self.done.ours("actions")
+            self.observation_coding = _Coding(example.observation_space)
+            self.action_coding = _Coding(example.action_space)
+            self.observations = self.observation_coding.our_space("observations")
+            self.actions = self.action_coding.our_space("actions")
             self.max_steps = getattr(example.spec, "max_episode_steps", None) or self.max_steps
-        self.pool, self.random = _Pool(), Stream()
+        self.pool = _Pool()
+        self.random = Stream()
 
     @staticmethod
     def imports(id: Any = "", *_: Any, **__: Any) -> str | None:
-        """The module that making this environment would import."""
+        """Returns the `id`, if making this environment would import a module."""
         return str(id) if ":" in str(id) else None
 
     def _make(self, **registry_options: Any) -> gymnasium.Env:
@@ -110,17 +115,23 @@ class Gymnasium(External):
     def start(self, learners: Sequence[int]) -> np.ndarray:
         states = []
         for k in learners:
-            slot, seed = int(self.slot[k]), None
+            slot = int(self.slot[k])
+            seed = None  # only the first episode is seeded
             if slot not in self.pool:
                 self.slot[k] = slot = next(_slots)
                 self.pool[slot] = self._make(max_episode_steps=-1)  # the run keeps the time limit
                 seed = int(self.random.counter[k]) % 2**32
             states.append(self.pool[slot].reset(seed=seed)[0])
-        return self.seen.read(states)
+        return self.observation_coding.to_ours(states)
 
-    def move(self, learners: Sequence[int], actions: np.ndarray) -> Moves:
+    def move(self, learners: Sequence[int], actions: np.ndarray) -> ArrayOutcome:
         slots = self.slot.tolist()
-        rows = [self.pool[slots[k]].step(action) for k, action in zip(learners, self.done.written(actions))]
+        theirs = self.action_coding.to_theirs(actions)
+        rows = [self.pool[slots[k]].step(action) for k, action in zip(learners, theirs)]
         states, rewards, terminated, truncated, _ = zip(*rows)
-        ends = (np.array(each, bool) for each in (terminated, truncated))
-        return Moves(self.seen.read(states), np.array([float(each) for each in rewards]), *ends)
+        return ArrayOutcome(
+            self.observation_coding.to_ours(states),
+            np.array([float(each) for each in rewards]),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+        )

@@ -31,6 +31,8 @@ class _Description(BaseModel):
 
 
 class Circle(_Description):
+    """A round outline."""
+
     centre: Point
     radius: Positive
 
@@ -60,7 +62,9 @@ class Goal(_Description):
         return self
 
     def at(self, episode: int) -> Point:
-        return [self.centre, *(move.to for move in self.moves if move.episode <= episode)][-1]
+        """Returns the goal's centre in this episode."""
+        made = [move for move in self.moves if move.episode <= episode]
+        return made[-1].to if made else self.centre
 
     def spots(self) -> np.ndarray:
         """Offsets from the centre that are spread over the goal, (points, 2)."""
@@ -74,7 +78,8 @@ def _segments(points: Sequence[Point]) -> list[Segment]:
 
 def _side(a: np.ndarray, b: np.ndarray, point: np.ndarray) -> np.ndarray:
     """Positive where the point is to the left of the line from a to b."""
-    along, to = b - a, point - a
+    along = b - a
+    to = point - a
     return along[..., 0] * to[..., 1] - along[..., 1] * to[..., 0]
 
 
@@ -88,29 +93,35 @@ def _anticlockwise(outline: Sequence[Point]) -> tuple[Point, ...]:
         raise BadValue("outline", f" crosses itself, at its edges {edges[i]} and {edges[j]}")
     if (area := _side(a, b, np.array(outline[0])).sum()) == 0:
         raise BadValue("outline", " encloses no area")
-    return tuple(corner for corner, _ in edges)[:: 1 if area > 0 else -1]
+    corners = tuple(corner for corner, _ in edges)
+    return corners if area > 0 else corners[::-1]
 
 
 def _encloses(floor: Floor, point: Point) -> bool:
     """Whether a polygon winds around the point, or has it on an edge."""
     a, b = np.array(floor.edges).transpose(1, 0, 2) - point
-    side, facing = _side(a, b, np.zeros(2)), (a * b).sum(1)
-    return ((side == 0) & (facing <= 0)).any() or abs(np.arctan2(side, facing).sum()) > np.pi
+    cross = _side(a, b, np.zeros(2))
+    dot = (a * b).sum(1)
+    on_edge = ((cross == 0) & (dot <= 0)).any()
+    return on_edge or abs(np.arctan2(cross, dot).sum()) > np.pi
 
 
 def lay_out(
     outline: Circle | Sequence[Point], walls: Sequence[Wall], starts: Sequence[Point], goals: Sequence[Goal]
 ) -> Geometry:
-    """The geometry of an arena in which every start leads to every goal."""
+    """Returns the geometry of an arena. Refuses one in which some start does not lead to some goal."""
     segments = tuple(segment for wall in walls for segment in _segments(wall))
     if (count := len(segments) + (0 if isinstance(outline, Circle) else len(outline))) > MAX_SEGMENTS:
         raise BadValue("walls", f" and the outline have {count:,} segments, and the limit is {MAX_SEGMENTS}")
     if isinstance(outline, Circle):
-        corners, extremes = None, np.add.outer([-outline.radius, outline.radius], outline.centre)
+        corners = None
+        extremes = np.add.outer([-outline.radius, outline.radius], outline.centre)
     else:
-        corners, extremes = _anticlockwise(outline), np.array(outline)
-    low, high = tuple(extremes.min(0).tolist()), tuple(extremes.max(0).tolist())
-    floor = Floor(low, high, corners, segments, starts[0])
+        corners = _anticlockwise(outline)
+        extremes = np.array(outline)
+    floor = Floor(
+        tuple(extremes.min(0).tolist()), tuple(extremes.max(0).tolist()), corners, segments, starts[0]
+    )
     geometry = Geometry(floor)
     for start in starts:
         column = torch.tensor(start)[None, :, None]

@@ -37,9 +37,13 @@ class LightBox(Env):
 
     def __init__(self, choices: Count = 4, reliability: Fraction = 1.0, partner: Agent | None = None) -> None:
         super().__init__()
-        self.actions, self.reliability, self.random = Discrete(choices), hyper(reliability), Stream()
-        self.steps, self.presses, self.lights = state(0), state(0), state(0)
-        self.partner = partner and partner.replace()
+        self.actions = Discrete(choices)
+        self.reliability = hyper(reliability)
+        self.random = Stream()
+        self.steps = state(0)
+        self.presses = state(0)
+        self.lights = state(0)
+        self.partner = partner.replace() if partner else None
         if self.partner:
             self.partner.build(Task(self.observations, self.actions, self.max_steps))
 
@@ -56,13 +60,14 @@ class LightBox(Env):
     def step(self, action: Tensor) -> Outcome:
         cause = self.partner.act() if self.partner else action
         light = ((cause == 0) & (self.random.uniform() < self.reliability)).long()
-        nothing, never = torch.zeros_like(self.reliability), torch.zeros_like(light, dtype=torch.bool)
+        reward = torch.zeros_like(self.reliability)
+        terminated = torch.zeros_like(light, dtype=torch.bool)
         if self.partner:
-            self.partner.learn(Transition(cause, nothing, Observation(light), never))
+            self.partner.learn(Transition(cause, reward, Observation(light), terminated))
         self.steps += 1
         self.presses += action == 0
         self.lights += light
-        return Outcome(Observation(light), nothing, never, None, {"light": light})
+        return Outcome(Observation(light), reward, terminated, signals={"light": light})
 
     def end_episode(self) -> dict[str, Tensor]:
         if self.partner:

@@ -11,6 +11,7 @@ MOST_CELLS = 4_000_000
 
 
 def read_map(file: str | Path, symbols: Collection[str]) -> list[str]:
+    """Returns the rows of the map in a file, as `parse_map` gives them."""
     try:
         with open(file, encoding="utf-8-sig") as stream:
             text = stream.read(4 * MOST_CELLS + 1)
@@ -28,7 +29,7 @@ def _is_spaced(line: str, separators: str) -> bool:
 
 
 def parse_map(text: str | Sequence[str], symbols: Collection[str], source: str = "the map") -> list[str]:
-    """The rows of a map, which are equally long and hold only `symbols`.
+    """Returns the rows of a map, which are equally long and hold only `symbols`.
 
     Empty lines, blanks around the map and a separator between the cells are passed over. A letter that is no
     symbol stands for its other case.
@@ -41,7 +42,7 @@ def parse_map(text: str | Sequence[str], symbols: Collection[str], source: str =
     if len(text) > 4 * MOST_CELLS or len(re.findall(pattern, "".join(written))) > MOST_CELLS:
         raise SettingError(f"{source} is too large: the limit is {MOST_CELLS:,} cells")
     known = {each.swapcase(): each for each in symbols} | {each: each for each in symbols}
-    rows: dict[int, str] = {}
+    rows: dict[int, str] = {}  # by line number
     for number, line in enumerate(textwrap.dedent("\n".join(written)).split("\n"), 1):
         cells = re.findall(pattern, line)
         if unknown := set(cells) - known.keys():
@@ -51,15 +52,14 @@ def parse_map(text: str | Sequence[str], symbols: Collection[str], source: str =
                 f"use one of {' '.join(symbols)} or add it to the legend"
             )
         if cells:
-            rows[number] = "".join(map(known.__getitem__, cells))
+            rows[number] = "".join(known[cell] for cell in cells)
     if not rows:
         raise SettingError(f"{source} is empty")
     first = min(rows)
     width = len(rows[first])
     if uneven := [number for number, row in rows.items() if len(row) != width]:
-        number = uneven[0]
         raise SettingError(
-            f"{source}, line {number}: it has {len(rows[number])} cells, and line {first} has {width}"
+            f"{source}, line {uneven[0]}: it has {len(rows[uneven[0]])} cells, and line {first} has {width}"
         )
     blank = [k for k, line in enumerate(text.splitlines(), 1) if line.isspace() and first < k < max(rows)]
     if blank and " " in symbols:

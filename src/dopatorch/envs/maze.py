@@ -18,6 +18,19 @@ from dopatorch.errors import BadValue, SettingError
 Symbol = Annotated[str, Field(min_length=1, max_length=1, coerce_numbers_to_str=True)]
 Text = str | Sequence[str]
 EXAMPLE = ("S..#.....", ".#.#.###.", ".#...#...", ".####..#.", "......##G")
+FOUR_ROOMS = """
+S....#.....
+.....#.....
+...........
+.....#.....
+.....#.....
+#.####.....
+.....###.##
+.....#.....
+.....#.....
+...........
+.....#....G
+"""
 
 
 class Maze(FiniteMDP):
@@ -78,22 +91,22 @@ class Maze(FiniteMDP):
             )
 
         rows = later = load(file, text)
-        models = {-1: model(rows, str(file or "the map"))}
+        first = model(rows, str(file or "the map"))
+        changes = {}
         if change_at is not None:
             later = load(new_file, rows if new_text is None else new_text)
             if (len(later), len(later[0])) != (len(rows), len(rows[0])):
                 raise SettingError(f"the new map must have the first one's size, {len(rows)}×{len(rows[0])}")
             later = later if new_goal is None else _with_goal(later, new_goal)
-            models[change_at] = model(later, str(new_file or "the new map"))
-        if continuing:
-            if change_at is not None:
-                raise BadValue("change_at", " needs episodes that start afresh, so not continuing=true")
-            models[-1] = _looped(models[-1])
-        super().__init__(models.pop(-1), models)
+            changes[change_at] = model(later, str(new_file or "the new map"))
+        if continuing and changes:
+            raise BadValue("change_at", " needs episodes that start afresh, so not continuing=true")
+        super().__init__(_looped(first) if continuing else first, changes)
         self.continuing = continuing
         self.symbols = "".join(sorted(set("".join([*rows, *later]))))
         self.max_steps = max(self.max_steps, 10 * len(self.model.start))
-        self.episodes = max(self.episodes, min(4 * int((~self.model.terminal).sum()), 50_000))
+        floor_cells = int((~self.model.terminal).sum())
+        self.episodes = max(self.episodes, min(4 * floor_cells, 50_000))
 
     def idle_settings(self, scope: Scope) -> Idle:
         given = self.settings.get
@@ -127,19 +140,22 @@ def _blocked(rows: Sequence[str], legend: Mapping[str, Cell]) -> np.ndarray:
 
 def _pruned(model: Model, rows: Sequence[str], legend: Mapping[str, Cell], source: str) -> Model:
     """Refuses a goal or a start that is cut off. Other cells that no episode visits count as terminal."""
-    reachable, ends = model.reachable, model.terminal & ~_walls(rows, legend).ravel()
+    reachable = model.reachable
+    ends = model.terminal & ~_walls(rows, legend).ravel()
     stranded = (model.start > 0) & ends.any() & ~reached(model.chain(model.used).T, ends)
     problems = {
         "no start leads to the goal": _marks(rows, ["G"]).ravel() & ~reachable,
         "no goal can be reached from the start": stranded,
     }
     for problem, places in problems.items():
-        for row, column in np.argwhere(places.reshape(len(rows), -1)) + 1:
+        if places.any():
+            row, column = np.argwhere(places.reshape(len(rows), -1))[0] + 1
             raise SettingError(f"{source}: {problem} in row {row}, column {column} (counted from 1)")
     return dataclasses.replace(model, terminal=model.terminal | ~reachable)
 
 
 def _scented(model: Model, rows: Sequence[str], scent: float, reach: float) -> Model:
+    """Returns the model in which each step also pays the rise in an odour from the goals."""
     if scent == 0:
         return model
     from scipy.ndimage import distance_transform_edt
@@ -151,7 +167,9 @@ def _scented(model: Model, rows: Sequence[str], scent: float, reach: float) -> M
 
 
 def _with_goal(rows: Sequence[str], goal: tuple[int, int]) -> list[str]:
-    cells, (row, column) = [list(each.replace("G", ".")) for each in rows], goal
+    """Returns the map with its goals replaced by one at (row, column)."""
+    cells = [list(each.replace("G", ".")) for each in rows]
+    row, column = goal
     if row >= len(cells) or column >= len(cells[0]) or cells[row][column] != ".":
         raise BadValue("new_goal", f"={list(goal)} is not on the floor; it is [row, column], counted from 0")
     cells[row][column] = "G"
@@ -159,14 +177,17 @@ def _with_goal(rows: Sequence[str], goal: tuple[int, int]) -> list[str]:
 
 
 def _looped(model: Model) -> Model:
+    """Returns the model in which a step into a terminal state leads to the first start instead."""
     successors = np.where(model.terminal[model.successors], model.start.argmax(), model.successors)
     return dataclasses.replace(model, successors=successors)
 
 
 class FourRooms(Maze):
-    """Four rooms joined by doorways, from the top left corner to the bottom right one, at −1 a step."""
+    """Four rooms joined by doorways, from the top left corner to the bottom right one, at −1 a step.
+
+    Args:
+        veer: the probability that a move goes 90° astray, half of it to each side.
+    """
 
     def __init__(self, veer: Fraction = 0.0) -> None:
-        rooms, doorway = ".....#.....", "..........."
-        upper = ["S....#.....", rooms, doorway, rooms, rooms, "#.####....."]
-        super().__init__(text=[*upper, ".....###.##", rooms, rooms, doorway, ".....#....G"], veer=veer)
+        super().__init__(text=FOUR_ROOMS, veer=veer)

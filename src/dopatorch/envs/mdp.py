@@ -38,33 +38,27 @@ class Model:
 
     def __post_init__(self) -> None:
         states = len(self.successors)
-        if (
-            self.successors.ndim != 3
-            or not self.successors.shape == self.probabilities.shape == self.rewards.shape
-        ):
+        shapes = {self.successors.shape, self.probabilities.shape, self.rewards.shape}
+        if self.successors.ndim != 3 or len(shapes) > 1:
             raise SettingError(
                 "successors, probabilities and rewards must all be (states, actions, outcomes)"
             )
         if not self.terminal.shape == self.start.shape == (states,):
             raise SettingError(f"terminal and start must each have one entry for each of the {states} states")
         used = self.used
+        totals = self.probabilities.sum(2)
         problems = {
             "has a successor that is no state": ((self.successors < 0) | (self.successors >= states)).any(2),
             "has a reward that is not finite": ~np.isfinite(self.rewards).all(2),
             "has a negative probability": (self.probabilities < 0).any(2),
-            "has probabilities that sum to {total:.7g}, not to 1": used
-            & ~np.isclose(self.probabilities.sum(2), 1, 0, 1e-6),
+            "has probabilities that sum to {total:.7g}, not to 1": used & ~_is_one(totals),
             "is not legal, nor is any other there": (~self.terminal & ~used.any(1))[:, None],
         }
         for problem, places in problems.items():
-            for s, a in np.argwhere(places):
-                total = self.probabilities[s, a].sum()
-                raise SettingError(f"state {s}, action {a} {problem.format(total=total)}")
-        if (
-            (self.start < 0).any()
-            or not np.isclose(self.start.sum(), 1, 0, 1e-6)
-            or self.start[self.terminal].any()
-        ):
+            if places.any():
+                s, a = np.argwhere(places)[0]
+                raise SettingError(f"state {s}, action {a} {problem.format(total=totals[s, a])}")
+        if (self.start < 0).any() or not _is_one(self.start.sum()) or self.start[self.terminal].any():
             raise SettingError("the start probabilities must sum to 1 over the states that are not terminal")
 
     @property
@@ -76,10 +70,9 @@ class Model:
     def chain(self, policy: np.ndarray) -> Any:
         """Pr(s′ | s) under a policy (states, actions), as a sparse matrix. Terminal states lead nowhere."""
         odds = (policy * self.used)[..., None] * self.probabilities
-        origins, states = np.nonzero(odds)[0], len(odds)
-        return scipy.sparse.csr_array(
-            (odds[odds != 0], (origins, self.successors[odds != 0])), (states, states)
-        )
+        possible = np.nonzero(odds)
+        pairs = (possible[0], self.successors[possible])
+        return scipy.sparse.csr_array((odds[possible], pairs), shape=(len(odds), len(odds)))
 
     @property
     def reachable(self) -> np.ndarray:
@@ -87,8 +80,17 @@ class Model:
         return reached(self.chain(self.used), self.start > 0)
 
 
+def _is_one(total: np.ndarray) -> np.ndarray:
+    return np.isclose(total, 1, rtol=0, atol=1e-6)
+
+
+def deterministic_model(successors: np.ndarray, rewards: np.ndarray, **rest: Any) -> Model:
+    """Returns the `Model` in which each action has one outcome. Both arrays are (states, actions)."""
+    return Model(successors[..., None], np.ones((*successors.shape, 1)), rewards[..., None], **rest)
+
+
 def reached(graph: Any, sources: np.ndarray) -> np.ndarray:
-    """A mask of the nodes to which a sparse graph has a path from a mask of sources."""
+    """Returns a mask of the nodes to which a sparse graph has a path from a mask of sources."""
     graph = scipy.sparse.csr_matrix(graph)  # which narrows the indices to the width that csgraph takes
     return np.isfinite(scipy.sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(sources), min_only=True))
 
@@ -106,42 +108,45 @@ class FiniteMDP(Env):
 
     def __init__(self, model: Model, changes: Mapping[Index, Model] | None = None) -> None:
         super().__init__()
-        episodes = sorted(changes or {})
-        self.model, self.models = model, [model, *((changes or {})[k] for k in episodes)]
+        changes = dict(sorted((changes or {}).items()))
+        self.model = model
+        self.models = [model, *changes.values()]
         states, actions, self.outcomes = model.successors.shape
         if any(each.successors.shape != model.successors.shape for each in self.models):
             raise SettingError("a changed model must have as many states, actions and outcomes as the first")
 
         def table(name: str, convert: Any = np.asarray) -> Any:
-            """The models' arrays, one below the other."""
+            """Returns the models' arrays of this name, one below the other, or None if they have none."""
             arrays = [getattr(each, name) for each in self.models]
             if len({array is None for array in arrays}) > 1:
                 raise SettingError(f"either all the models of a task have `{name}`, or none has")
             return None if arrays[0] is None else shared(convert(np.concatenate(arrays)))
 
-        self.successors, self.terminal = table("successors", np.int64), table("terminal")
-        self.probabilities, self.rewards = table("probabilities", _floats), table("rewards", _floats)
-        self.noise, self.percepts = table("noise", _floats), table("percepts", np.int64)
+        self.successors = table("successors", np.int64)
+        self.terminal = table("terminal")
+        self.probabilities = table("probabilities", _floats)
+        self.rewards = table("rewards", _floats)
+        self.noise = table("noise", _floats)
+        self.percepts = table("percepts", np.int64)
         self.legal = table("legal", lambda legal: legal | self.terminal.numpy()[:, None])
         odds = np.stack([each.start for each in self.models])
         self.starts = shared(np.flatnonzero(odds.any(0)))
         self.start_odds = shared(_floats(odds[:, odds.any(0)]))
-        self.masks_actions, self.actions = (
-            self.legal is not None,
-            Discrete(actions, _floats(model.directions)),
-        )
+        self.masks_actions = self.legal is not None
+        self.actions = Discrete(actions, _floats(model.directions))
         self.observations = (
             Discrete(states, _floats(model.coordinates))
             if self.percepts is None
             else Discrete(int(self.percepts.max()) + 1)
         )
-        self.change_episodes = state(episodes) if episodes else None
-        self.stage = state(0) if episodes else None
-        self.state, self.random = state(0), Stream()
+        self.change_episodes = state(list(changes)) if changes else None
+        self.stage = state(0) if changes else None  # which of the models holds
+        self.state = state(0)
+        self.random = Stream()
 
     @property
     def current_model(self) -> Model:
-        """The one that held in the first learner's latest episode."""
+        """The model that held in the first learner's latest episode."""
         return self.models[0 if self.stage is None else int(self.stage[0])]
 
     def on_episode(self, episode: Tensor) -> None:
@@ -153,22 +158,23 @@ class FiniteMDP(Env):
         return self.state.clone() if self.stage is None else self.state + self.stage * len(self.model.start)
 
     def observe(self) -> Observation:
+        """Returns each learner's state, or its percept, and its legal actions."""
         seen = self.state.clone() if self.percepts is None else self.percepts[self._row()]
         return Observation(seen, None if self.legal is None else self.legal[self._row()])
 
     def reset(self) -> Observation:
-        odds = (
-            self.start_odds.expand(len(self.state), -1) if self.stage is None else self.start_odds[self.stage]
-        )
+        learners = len(self.state)
+        odds = self.start_odds.expand(learners, -1) if self.stage is None else self.start_odds[self.stage]
         self.state.copy_(self.starts[self.random.choice(odds)])
         return self.observe()
 
     def step(self, action: Tensor) -> Outcome:
-        here, row = self.state.clone(), self._row()
+        here = self.state.clone()
+        row = self._row()
         outcome = self.random.choice(self.probabilities[row, action]) if self.outcomes > 1 else 0
         self.state.copy_(self.successors[row, action, outcome])
         reward = self.rewards[row, action, outcome]
         if self.noise is not None:
             reward = reward + self.noise[row, action] * self.random.normal()
         signals = {"state": here, "next_state": self.state}
-        return Outcome(self.observe(), reward, self.terminal[self._row()], None, signals)
+        return Outcome(self.observe(), reward, self.terminal[self._row()], signals=signals)

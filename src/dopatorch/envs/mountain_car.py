@@ -7,7 +7,9 @@ from dopatorch.core import Box, Discrete, Observation, Real, Stream, hyper, stat
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import BadValue
 
-LEFT, GOAL, TOP_SPEED = -1.2, 0.5, 0.07
+LEFT = -1.2
+GOAL = 0.5
+TOP_SPEED = 0.07
 
 
 class MountainCar(Env):
@@ -25,11 +27,15 @@ class MountainCar(Env):
         super().__init__()
         if not LEFT <= start[0] <= start[1] < GOAL:
             raise BadValue("start", f"={list(start)} must be in rising order, from {LEFT} to below {GOAL}")
-        self.observations, self.actions = Box((LEFT, -TOP_SPEED), (GOAL, TOP_SPEED)), Discrete(3)
-        self.leftmost, self.rightmost = hyper(start[0]), hyper(start[1])
-        self.position, self.velocity, self.random = state(0.0), state(0.0), Stream()
+        self.observations = Box((LEFT, -TOP_SPEED), (GOAL, TOP_SPEED))
+        self.actions = Discrete(3)
+        self.leftmost, self.rightmost = map(hyper, start)
+        self.position = state(0.0)
+        self.velocity = state(0.0)
+        self.random = Stream()
 
     def observe(self) -> Observation:
+        """Returns the position and the velocity, (learners, 2)."""
         return Observation(torch.stack([self.position, self.velocity], 1))
 
     def reset(self) -> Observation:
@@ -43,4 +49,4 @@ class MountainCar(Env):
         velocity = (self.velocity + push).clamp(-TOP_SPEED, TOP_SPEED)
         self.position.copy_((self.position + velocity).clamp(LEFT, GOAL))
         self.velocity.copy_(torch.where(self.position <= LEFT, 0, velocity))
-        return Outcome(self.observe(), torch.full_like(velocity, -1), self.position >= GOAL, None, signals)
+        return Outcome(self.observe(), torch.full_like(velocity, -1), self.position >= GOAL, signals=signals)

@@ -24,6 +24,7 @@ CONTEXT = 24  # characters to each side of a mistake
 
 
 def refuse(place: str, reason: str) -> NoReturn:
+    """Raise the error for a mistake at this place in a design."""
     raise BadValue("design", f" is not valid at {place}: {reason}") from None
 
 
@@ -34,18 +35,24 @@ def _first_problem(error: ValidationError) -> str:
 
 
 class _Reader:
+    """A parser with a method for each rule of the grammar. `within` says where its text lies in a list."""
+
     def __init__(self, text: str, within: str = "") -> None:
-        self.text, self.within, self.position = text, within, 0
+        self.text = text
+        self.within = within
+        self.position = 0
 
     def take(self, pattern: str) -> str:
-        """What comes next, if it matches. Spaces are passed over."""
-        self.position = re.compile(r"\s*").match(self.text, self.position).end()  # type: ignore[union-attr]
-        found = re.compile(pattern).match(self.text, self.position)
-        self.position += len(found[0]) if found else 0
-        return found[0] if found else ""
+        """Passes over what comes next and returns it, if it matches. Otherwise returns an empty string."""
+        found = re.compile(pattern).match(self.text, self.here())
+        taken = found[0] if found else ""
+        self.position += len(taken)
+        return taken
 
     def here(self) -> int:
-        self.take("")
+        """Passes over any spaces, and returns the position after them."""
+        while self.text[self.position : self.position + 1].isspace():
+            self.position += 1
         return self.position
 
     def fail(self, reason: str, at: int | None = None) -> NoReturn:
@@ -74,18 +81,20 @@ class _Reader:
 
     def options(self, kind: type[E], **fixed: Any) -> E:
         values = dict(fixed)
-        more = self.take(r"\(")
+        more = bool(self.take(r"\("))
         while more:
-            start, key = self.here(), self.need(rf"{LETTER}+", "an option, such as at=10").lower()
+            start = self.here()
+            key = self.need(rf"{LETTER}+", "an option, such as at=10").lower()
             if key in values:
-                self.fail(f"'{key}' is already set" + ", by the '-'" * (key in fixed), start)
+                cause = ", by the '-'" if key in fixed else ""
+                self.fail(f"'{key}' is already set{cause}", start)
             self.need("=", "'='")
             numbers = [self.number()]
             while self.take(r"\|"):
                 numbers.append(self.number())
             values[key] = numbers if len(numbers) > 1 else numbers[0]
-            self.entry(kind, values, start)
-            more = self.need("[,)]", "',' or ')'").strip(")")
+            self.entry(kind, values, start)  # so that a mistake is shown at its option
+            more = self.need("[,)]", "',' or ')'") == ","
         return kind.model_validate(values)
 
     def cues(self) -> dict[str, Cue]:
@@ -104,9 +113,11 @@ class _Reader:
 
     def trial(self) -> Trial:
         start = self.here()
-        count, cues = int(self.take(r"\d{1,18}") or 1), self.cues()
+        count = int(self.take(r"\d{1,18}") or 1)
+        cues = self.cues()
         sign = self.take("[-+−–]")
-        reward = self.options(Reward) if sign == "+" else self.options(Reward, p=0) if sign else False
+        fixed = {} if sign == "+" else {"p": 0}
+        reward = self.options(Reward, **fixed) if sign else False
         probe = bool(self.take(r"\?"))
         if not (sign or probe):
             self.fail("expected a cue, '+' for a reward, '-' for none, or '?' for a probe")
@@ -114,7 +125,8 @@ class _Reader:
 
     def phase(self) -> Phase:
         name = self.take(rf"{LETTER}(?:[\w\s]|-(?={LETTER}))*:").removesuffix(":")
-        trials, joint = [self.trial()], ""
+        trials = [self.trial()]
+        joint = ""
         while mark := self.take("[,/]"):
             if joint not in ("", mark):
                 self.fail("a phase is shuffled with ',' or alternates with '/', not both", self.position - 1)
@@ -157,7 +169,7 @@ def _phases(given: Any, place: str) -> list[Phase]:
 
 
 def read_design(given: Any) -> Design:
-    """From one string, or from a list in which each phase, and each trial, is a string or a mapping."""
+    """Returns the design in a string, or in a list whose phases and trials are strings or mappings."""
     if isinstance(given, Design):
         return given
     if isinstance(given, str):
@@ -166,7 +178,7 @@ def read_design(given: Any) -> Design:
         phases = [phase for k, each in enumerate(given, 1) for phase in _phases(each, f"phase {k}")]
     else:
         refuse("its start", "it should be a string such as '200 A+; 1 A?', or a list of phases")
-    for number in (number for number, phase in enumerate(phases[:-1], 1) if phase.repeat):
-        refuse(f"phase {number}", "only the last phase can repeat")
+    if repeating := [number for number, phase in enumerate(phases[:-1], 1) if phase.repeat]:
+        refuse(f"phase {repeating[0]}", "only the last phase can repeat")
     cues = {name for phase in phases for trial in phase.trials for name in trial.cues}
     return Design(phases=tuple(phases), cues=tuple(sorted(cues)))

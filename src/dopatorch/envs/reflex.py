@@ -25,11 +25,17 @@ class _Trials(Env):
         super().__init__()
         if length <= last_event:
             raise BadValue("length", f"={length} ends the trial before its event at step {last_event}")
-        self.max_steps, self.t = length, state(0)
+        self.max_steps = length
+        self.t = state(0)
 
     def idle_settings(self, scope: Scope) -> Idle:
         if scope.max_steps != self.max_steps:
             yield "length", "max_steps=null"
+
+    def _outcome(self, observation: Observation, reward: Tensor, before: Tensor) -> Outcome:
+        """No step is terminal. Each records x₀ and x₁ as they were `before` it."""
+        terminated = torch.zeros_like(reward, dtype=torch.bool)
+        return Outcome(observation, reward, terminated, signals={"x": before[:, :2]})
 
 
 class Pairing(_Trials):
@@ -53,7 +59,8 @@ class Pairing(_Trials):
         delays = [interval, 0, interval if relevance is None else relevance]
         onsets = [1 + delay - min(delays) for delay in delays]  # a trial starts in silence
         super().__init__(length, max(onsets))
-        self.onsets, self.heights = state(onsets), state([1.0, 1.0, 1.0])
+        self.onsets = state(onsets)
+        self.heights = state([1.0, 1.0, 1.0])
         self.pairings = state(2**62 if pairings is None else pairings)
 
     def idle_settings(self, scope: Scope) -> Idle:
@@ -64,6 +71,7 @@ class Pairing(_Trials):
         self.heights[:, 0] = episode < self.pairings
 
     def observe(self) -> Observation:
+        """Returns x₀, x₁ and the relevance signal, (learners, 3)."""
         return Observation(self.heights * (self.t[:, None] == self.onsets))
 
     def reset(self) -> Observation:
@@ -73,7 +81,7 @@ class Pairing(_Trials):
     def step(self, action: Tensor) -> Outcome:
         x = self.observe().state
         self.t += 1
-        return Outcome(self.observe(), torch.zeros_like(x[:, 0]), self.t < 0, None, {"x": x[:, :2]})
+        return self._outcome(self.observe(), torch.zeros_like(x[:, 0]), before=x)
 
 
 class ReflexLoop(_Trials):
@@ -85,8 +93,9 @@ class ReflexLoop(_Trials):
     Args:
         warning: T, the steps from seeing to feeling.
         delay: D, the steps that an action takes to work.
-        onset, duration: when x₁ is 1.
-        rate: F's.
+        onset: the step at which x₁ becomes 1.
+        duration: the steps for which it stays so.
+        rate: that of F's filters.
         length: the steps in a trial.
     """
 
@@ -102,15 +111,14 @@ class ReflexLoop(_Trials):
         length: Count = 400,
     ) -> None:
         super().__init__(length, onset + warning)
-        self.onsets, self.duration, self.delay = (
-            state([onset + warning, onset]),
-            state(duration),
-            state(delay),
-        )
+        self.onsets = state([onset + warning, onset])
+        self.duration = state(duration)
+        self.delay = state(delay)
         self.body = Cascade(rate)
         self.body.build(1)
         self.under_way = state(torch.zeros(32 * math.ceil(delay / 32)))  # nearby delays share a program
-        self.x, self.energy = state([0.0, 0.0, 0.0]), state(0.0)
+        self.x = state([0.0, 0.0, 0.0])
+        self.energy = state(0.0)
 
     def reset(self) -> Observation:
         self.body.clear()
@@ -127,7 +135,7 @@ class ReflexLoop(_Trials):
         felt = self.body(pulses[:, :1])[:, 0] - pick(self.under_way, self.t % self.delay)
         self.x.copy_(torch.stack([felt, pulses[:, 1], felt], 1))
         self.energy += felt**2
-        return Outcome(Observation(self.x.clone()), -(felt**2), self.t < 0, None, {"x": before[:, :2]})
+        return self._outcome(Observation(self.x.clone()), -(felt**2), before)
 
     def end_episode(self) -> dict[str, Tensor]:
         return {"energy": self.energy}

@@ -33,10 +33,12 @@ class Floor(Box):
 
     @property
     def edges(self) -> list[Segment]:
+        """The outline's sides. A circle has none."""
         return list(itertools.pairwise((*self.corners, self.corners[0]))) if self.corners else []
 
     @property
     def margin(self) -> float:
+        """Half a wall's thickness."""
         return MARGIN * max(max(-a, b, b - a) for a, b in zip(self.low, self.high))
 
     def lattice(self, across: int) -> np.ndarray:
@@ -62,7 +64,8 @@ def misses(walls: Tensor, a: Tensor, b: Tensor) -> Tensor:
     def beyond(p: Tensor, q: Tensor, half: Tensor) -> Tensor:
         return ((p > half) & (q > half)) | ((p < -half) & (q < -half))
 
-    (u, v), (end_u, end_v) = along_and_across(a), along_and_across(b)
+    u, v = along_and_across(a)
+    end_u, end_v = along_and_across(b)
     du, dv = end_u - u, end_v - v
     passes = (u * dv - v * du).abs() > length * dv.abs() + width * du.abs()
     ends_outside = (end_u.abs() > length) | (end_v.abs() > width)
@@ -82,7 +85,9 @@ class Geometry(Part):
 
     def __init__(self, floor: Floor) -> None:
         super().__init__()
-        self.floor, planes, segments = floor, [], list(floor.walls)
+        self.floor = floor
+        planes = []
+        segments = list(floor.walls)
         for edge in floor.edges:
             outward = _direction(edge)[::-1] * (1, -1)
             if (np.array(floor.corners) @ outward).max() <= edge[0] @ outward + floor.margin / 100:
@@ -100,7 +105,8 @@ class Geometry(Part):
             corners = _corners(self.walls)
             corners = corners[:, self.allows(corners[None], corners[None])[0]]
             bends, routes = _routes(_rows(self.walls), (floor.entrance, *_rows(corners.T)), corners.dtype)
-            self.bends, self.routes = shared(bends), shared(routes)
+            self.bends = shared(bends)
+            self.routes = shared(routes)
 
     def allows(self, here: Tensor, there: Tensor) -> Tensor:
         """Whether one can go straight from a point of the floor to another point, (learners, points)."""
@@ -161,7 +167,8 @@ def _routes(walls: tuple, places: tuple, dtype: torch.dtype) -> tuple[list, list
     """The places that can be reached from the first, as columns, and the distances between them."""
     from scipy.sparse import coo_array, csgraph  # an arena without walls starts sooner without them
 
-    points, pairs = torch.tensor(places, dtype=dtype).T, torch.triu_indices(len(places), len(places), 1)
+    points = torch.tensor(places, dtype=dtype).T
+    pairs = torch.triu_indices(len(places), len(places), 1)
     for wall in torch.tensor(walls, dtype=dtype).split(1, 1):
         pairs = pairs[:, misses(wall, points[None, :, pairs[0]], points[None, :, pairs[1]])[0]]
     lengths = (points[:, pairs[0]] - points[:, pairs[1]]).double().norm(dim=0)

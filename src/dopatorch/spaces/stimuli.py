@@ -24,14 +24,17 @@ class Moment(NamedTuple):
 
     @classmethod
     def of(cls, state: Tensor) -> Self:
+        """Returns the moment that an observation's state holds."""
         stimuli = state.shape[1] // 2
         return cls(state[:, :stimuli], state[:, stimuli:-1], state[:, -1])
 
     def state(self) -> Tensor:
+        """Returns the moment as one tensor, (learners, 2 × stimuli)."""
         return torch.cat([self.ages, self.present, self.countdown[:, None]], 1)
 
     @property
     def cue_ages(self) -> Tensor:
+        """(learners, cues): the ages without the reward's."""
         return self.ages[:, :-1]
 
 
@@ -44,6 +47,7 @@ class Stimuli(Box):
 
     @classmethod
     def named(cls, cues: tuple[str, ...], steps: int) -> Self:
+        """Returns the space of trials with these cues."""
         dimensions = 2 * (len(cues) + 1)
         return cls((-math.inf,) * dimensions, (math.inf,) * dimensions, cues, steps)
 
@@ -70,6 +74,7 @@ def lasting(root: nn.Module) -> list[Lasting]:
 
 
 def stimuli_of(space: Space, user: object) -> Stimuli:
+    """Returns the space, which must be `Stimuli`. If it is not, the error names `user`'s class."""
     if not isinstance(space, Stimuli):
         raise SettingError(f"{type(user).__name__} needs cues and trials, as in env=conditioning")
     return space
