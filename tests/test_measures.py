@@ -19,7 +19,7 @@ from dopatorch.analysis.figures import band, panels
 from dopatorch.analysis.figures.selection import example
 from dopatorch.analysis.routes import shortest_routes
 from dopatorch.analysis.statistics import mean_interval
-from dopatorch.analysis.survey import Survey, per_learner
+from dopatorch.analysis.survey import Survey, surveyed
 from dopatorch.envs import Arena, Cliff, Maze
 from dopatorch.errors import SettingError
 from dopatorch.studies import basic, finite, navigation
@@ -115,7 +115,7 @@ def test_an_untrained_agent_is_told_from_a_trained_one_where_steps_are_free():
     assert measures["greedy_return"].values == approx([np.nan, 1], nan_ok=True)
     # A walk that moves each way a quarter of the time takes 2·n·(n + 1) steps to get n cells from a wall.
     assert measures["greedy_steps"].values == approx([40, 4])
-    assert per_learner(results.run, Survey.is_optimal).tolist() == [0, 1]
+    assert surveyed(results, Survey.is_optimal).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(("episodes", "window"), [(300, 30), (401, 40), (500, 400)])
@@ -222,7 +222,7 @@ def test_a_merged_comparison_shows_what_its_jobs_names_do_not(command):
 
 def test_the_maps_of_a_rat_equal_what_its_copies_see():
     results = rats("episodes=50")
-    lattice = navigation._lattice(example(results), 12)
+    lattice = navigation._spots(example(results), 12)
     copies = results.learner(0, len(lattice.states)).agent
     code = copies.features.expected(lattice.states)
     rates = copies.features.dense(code).numpy()

@@ -8,7 +8,7 @@ import dopatorch
 from dopatorch.agents import Sarsa
 from dopatorch.agents.policy_gradient import GradientActorCritic
 from dopatorch.agents.prediction import TD
-from dopatorch.analysis.survey import Survey, per_learner, retrace
+from dopatorch.analysis.survey import Survey, surveyed
 from dopatorch.core import populate
 from dopatorch.envs.chains import Lattice, RandomWalk19
 from dopatorch.envs.maze import Maze
@@ -54,9 +54,9 @@ def test_td_and_monte_carlo_on_the_five_state_walk():
 
 def test_one_step_td_on_the_19_state_walk():
     results = dopatorch.train(TD(alpha=0.8, gamma=1), RandomWalk19(), seeds=500, episodes=10, engine="fused")
-    errors = [per_learner(run, Survey.errors) for run in retrace(results, 0, range(1, 11), 500)]
+    errors = [surveyed(stage, Survey.errors) for stage in results.retrace(0, range(1, 11), 500)]
     assert np.mean(errors) == pytest.approx(0.345, abs=0.015)
-    assert (errors[-1] == per_learner(results.run, Survey.errors)).all()
+    assert (errors[-1] == surveyed(results, Survey.errors)).all()
 
 
 def test_sarsa_earns_more_on_the_cliff_and_q_learning_finds_the_shortest_path():

@@ -1,1 +1,1 @@
-"""From results to numbers and figures."""
+"""Exact solvers, statistics and plotting helpers. The measures and figures themselves are in `studies`."""

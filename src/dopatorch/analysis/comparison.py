@@ -25,11 +25,14 @@ class Objective:
 
     @property
     def sign(self) -> int:
+        """1 if more is better, and −1 if less is."""
         return 1 if self.direction == "maximize" else -1
 
 
 @dataclass
 class Comparison:
+    """The settings of a grid or a multirun, ranked by an objective."""
+
     learners: pd.DataFrame
     """Like `learners.parquet`."""
     keys: list[str]
@@ -82,13 +85,16 @@ class Comparison:
         return table.loc[order.sort_values(list(order.columns), kind="stable").index]
 
     def held_out(self, setting: int) -> np.ndarray:
+        """The scores of a setting's held-out seeds."""
         return self.rows.score[(self.rows.setting == setting) & ~self.rows.picks].to_numpy()
 
     def label(self, setting: int) -> str:
-        return point_label(self.ranking.loc[[setting], self.keys].dropna(axis=1).to_dict("index")[setting])
+        """A setting's name, made of the keys that it has."""
+        row = self.ranking.loc[[setting], self.keys].dropna(axis=1)
+        return point_label(row.to_dict("index")[setting])
 
     def table(self, most: int) -> tuple[str, pd.DataFrame]:
-        """The top of the ranking as text, and its caption."""
+        """A caption, and the top of the ranking as text."""
         top = self.ranking.head(most)
         name = self.objective.measure
         if self.meaning:

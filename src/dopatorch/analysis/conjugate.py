@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from dopatorch.agents.coagents import Coagents, Layer
-from dopatorch.analysis.gradients import seen_states
+from dopatorch.analysis.gradients import legal_actions, seen_states
 from dopatorch.core import select
 from dopatorch.envs.mdp import Model
 from dopatorch.errors import SettingError
@@ -27,6 +27,8 @@ class TooManyPatterns(SettingError):
 
 
 class Conjugate(NamedTuple):
+    """One coagent's own task, and its policy in that task."""
+
     model: Model
     """State s·inputs + x is the task's state s, with the pattern x in the layer before the coagent.
 
@@ -37,6 +39,7 @@ class Conjugate(NamedTuple):
 
 
 def _patterns(units: int) -> np.ndarray:
+    """Every pattern of this many bits, (patterns, units)."""
     return np.arange(2**units)[:, None] >> np.arange(units) & 1
 
 
@@ -61,8 +64,9 @@ def _answers(part: Any, inputs: Tensor, question: Callable[[Any, Tensor], Tensor
 
 
 def _codes(layer: Any) -> Tensor:
-    """(learners, patterns, features)"""
-    return layer(torch.as_tensor(_patterns(layer.units), dtype=torch.float64)).expand(len(layer.bits), -1, -1)
+    """What the next layer is shown of each pattern of this one, (learners, patterns, features)."""
+    patterns = torch.as_tensor(_patterns(layer.units), dtype=torch.float64)
+    return layer(patterns).expand(len(layer.bits), -1, -1)
 
 
 def _entries(agent: Coagents, model: Model) -> int:
@@ -73,9 +77,10 @@ def _entries(agent: Coagents, model: Model) -> int:
 
 
 def _firing(agent: Coagents, model: Model) -> list[np.ndarray]:
-    """For each layer, (learners, inputs, units)."""
+    """Pr(bit = 1) in each layer, as (learners, inputs, units)."""
     _limit(_entries(agent, model))
-    (first, *others), states = agent.layers, seen_states(model).expand(len(agent.gamma), -1)
+    first, *others = agent.layers
+    states = seen_states(model).expand(len(agent.gamma), -1)
     senses = nn.ModuleList([agent.features, first])
     firing = [_answers(senses, states, lambda both, x: both[1].probabilities(both[0].expected(x)))]
     for before, layer in zip(agent.layers, others):
@@ -90,10 +95,11 @@ def firing_probabilities(agent: Coagents, model: Model) -> list[np.ndarray]:
 
 def _choices(agent: Coagents, model: Model) -> np.ndarray:
     """Pr(a | s, the last layer's pattern), (learners, states, patterns, actions)."""
-    legal = torch.as_tensor(model.used | model.terminal[:, None])
+    legal = legal_actions(model)
 
     def in_each_state(both: Any, codes: Tensor) -> Tensor:
-        preferences, policy = both[0](codes), both[1]
+        actor, policy = both
+        preferences = actor(codes)
         return torch.stack([policy.probabilities(preferences, x.expand(len(codes), -1)) for x in legal], 1)
 
     choices = _answers(nn.ModuleList([agent.actor, agent.policy]), _codes(agent.layers[-1]), in_each_state)
@@ -117,21 +123,25 @@ def network_policy(agent: Coagents, model: Model) -> np.ndarray:
 
 
 def conjugate_mdp(agent: Coagents, model: Model, layer: int, unit: int = 0) -> Conjugate:
-    """That of one hidden unit, whose actions are its bits. With `layer` = the number of layers, the actor's.
+    """The conjugate MDP of one hidden unit, whose actions are its bits.
 
+    With `layer` = the number of layers, it is the actor's.
     Its value at the start, under the coagent's own policy, is that of the whole network.
     """
-    firing, choices = firing_probabilities(agent, model), _choices(agent, model)[0]
+    firing = firing_probabilities(agent, model)
+    choices = _choices(agent, model)[0]
     units = [*(each.shape[1] for each in firing), 1]
     if not (0 <= layer < len(units) and 0 <= unit < units[layer]):
         raise SettingError(
             f"there is no unit {unit} in layer {layer}; with the actor, the layers have {units}"
         )
-    links, (states, actions) = [_bit_odds(each).prod(2) for each in firing], model.used.shape
+    states, actions = model.used.shape
+    links = [_bit_odds(each).prod(2) for each in firing]
     inputs = [np.ones((states, 1)), *itertools.accumulate(links, np.matmul)][layer]  # Pr(x | s)
     count = inputs.shape[1]
     if layer == len(firing):
-        policy, effects = choices, np.broadcast_to(np.eye(actions), (states, count, actions, actions))
+        policy = choices
+        effects = np.broadcast_to(np.eye(actions), (states, count, actions, actions))
     else:
         for link in reversed(links[layer + 1 :]):
             choices = link @ choices

@@ -20,6 +20,8 @@ class Unbounded(SettingError):
 
 
 class Solution(NamedTuple):
+    """The optimal values and policy of a model."""
+
     values: np.ndarray
     """V*, (states,)"""
     action_values: np.ndarray
@@ -29,10 +31,12 @@ class Solution(NamedTuple):
 
 
 def _shares(chosen: np.ndarray) -> np.ndarray:
+    """Equal probabilities for each state's chosen actions."""
     return chosen / np.maximum(chosen.sum(-1, keepdims=True), 1)
 
 
 def uniform_policy(model: Model) -> np.ndarray:
+    """The policy that takes every legal action equally often."""
     return _shares(model.used)
 
 
@@ -55,18 +59,22 @@ def action_values(model: Model, values: np.ndarray, gamma: float) -> np.ndarray:
     return np.where(model.used, (model.probabilities * returns).sum(2), unused)
 
 
-def _rewards(model: Model) -> np.ndarray:
-    return np.where(model.used, (model.probabilities * model.rewards).sum(2), 0)
+def expected_rewards(model: Model, policy: np.ndarray) -> np.ndarray:
+    """The mean reward of a step from each state under a policy, (states,)."""
+    by_action = np.where(model.used, (model.probabilities * model.rewards).sum(2), 0)
+    return (policy * by_action).sum(1)
 
 
 def _checked_chain(model: Model, policy: np.ndarray) -> Any:
+    """Pr(s′ | s) under a policy, as a sparse matrix. Refuses what is no policy of this model."""
     if np.shape(policy) != model.used.shape:
         raise SettingError(
             f"the policy has shape {np.shape(policy)}, not (states, actions) {model.used.shape}"
         )
     totals = (policy * model.used).sum(1)
-    for s in np.flatnonzero(~model.terminal & (~np.isclose(totals, 1, 0, 1e-5) | (policy < 0).any(1))):
-        raise SettingError(f"in state {s} the policy is no distribution over the legal actions")
+    wrong = ~model.terminal & (~np.isclose(totals, 1, 0, 1e-5) | (policy < 0).any(1))
+    if wrong.any():
+        raise SettingError(f"in state {wrong.argmax()} the policy is no distribution over the legal actions")
     return model.chain(policy / np.where(model.terminal, 1, totals)[:, None])
 
 
@@ -96,9 +104,10 @@ def _solve(matrix: Any, vector: np.ndarray, unknown: np.ndarray) -> np.ndarray:
 def undiscounted(model: Model, policy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """V^π with γ = 1, and the expected steps to the end, which are inf where it may never come."""
     chain = _checked_chain(model, policy)
-    rewards = (policy * _rewards(model)).sum(1)
+    rewards = expected_rewards(model, policy)
     endless = _endless(model, chain)
-    gains, losses = (reached(chain.T, endless & (sign * rewards > 0)) for sign in (1, -1))
+    gains = reached(chain.T, endless & (rewards > 0))
+    losses = reached(chain.T, endless & (rewards < 0))
     passing = ~(model.terminal | endless | gains | losses)
     solved = _solve(chain, np.stack([rewards, passing], 1), passing)
     finite, steps = solved.T
@@ -116,7 +125,7 @@ def evaluate_policy(model: Model, policy: np.ndarray, gamma: float) -> np.ndarra
     if gamma == 1:
         return undiscounted(model, policy)[0]
     chain = _checked_chain(model, policy)
-    return _solve(gamma * chain, (policy * _rewards(model)).sum(1), ~model.terminal)
+    return _solve(gamma * chain, expected_rewards(model, policy), ~model.terminal)
 
 
 def occupancy(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
@@ -164,6 +173,7 @@ def _policy_iteration(model: Model, gamma: float, actions: np.ndarray) -> tuple[
 
 
 def _optimal_values(model: Model, gamma: float, tolerance: float) -> np.ndarray:
+    """V*, by sweeps for as long as they make headway, and then by policy iteration."""
     states, actions = model.used.shape
     chains = gamma * scipy.sparse.vstack(
         [model.chain(np.arange(actions) == a) for a in range(actions)], "csr"
@@ -210,9 +220,11 @@ def td_sweeps(
 
     `features` is (states, weights). A state's rate is α times the share of the steps that are taken from it.
     """
-    chain, rewards = _checked_chain(model, policy), (policy * _rewards(model)).sum(1)
+    chain = _checked_chain(model, policy)
+    rewards = expected_rewards(model, policy)
     features = features * ~model.terminal[:, None]
     while True:
         values = features @ weights
-        weights = weights + rates * (rewards + gamma * (chain @ values) - values) @ features
+        delta = rewards + gamma * (chain @ values) - values
+        weights = weights + (rates * delta) @ features
         yield weights

@@ -11,7 +11,14 @@ from torch import Tensor
 from dopatorch.agents import Situation
 from dopatorch.agents.coagents import Coagents
 from dopatorch.agents.policy_gradient import weight_score
-from dopatorch.analysis.exact import Unbounded, action_values, evaluate_policy, occupancy, stationary
+from dopatorch.analysis.exact import (
+    Unbounded,
+    action_values,
+    evaluate_policy,
+    expected_rewards,
+    occupancy,
+    stationary,
+)
 from dopatorch.core import select
 from dopatorch.envs.mdp import Model
 from dopatorch.errors import SettingError
@@ -45,18 +52,19 @@ def _differential_values(model: Model, policy: np.ndarray, shares: np.ndarray) -
     """The reward per step J, and V from V = r − J + P·V."""
     if model.terminal.any():
         raise SettingError("the average reward is for a task with no terminal state; give a gamma")
-    rewards = (policy * np.where(model.used, action_values(model, np.zeros(len(policy)), 0), 0)).sum(1)
+    rewards = expected_rewards(model, policy)
     system = np.eye(len(policy)) - model.chain(policy).toarray() + shares
     return shares @ rewards, np.linalg.lstsq(system, rewards - shares @ rewards, rcond=None)[0]
 
 
 def geometry(model: Model, policy: np.ndarray, scores: np.ndarray, gamma: float | None) -> Geometry:
-    """From π, (states, actions), and the scores ψ, (states, actions, n), by the policy gradient theorem."""
+    """The geometry at a policy π, (states, actions), whose scores ψ = ∇log π are (states, actions, n)."""
     if gamma is None:
         visits = stationary(model, policy)
         objective, values = _differential_values(model, policy, visits)
     else:
-        visits, values = occupancy(model, policy, gamma), evaluate_policy(model, policy, gamma)
+        visits = occupancy(model, policy, gamma)
+        values = evaluate_policy(model, policy, gamma)
         objective = model.start[model.start > 0] @ values[model.start > 0]
     if not np.isfinite(visits).all():
         raise Unbounded("under this policy an episode may never end, so with gamma=1 there is no gradient")
@@ -68,16 +76,17 @@ def geometry(model: Model, policy: np.ndarray, scores: np.ndarray, gamma: float 
 
 
 def geometry_at(model: Model, policy: PolicyFunction, theta: Any, gamma: float | None) -> Geometry:
-    """For any differentiable policy, at the weights θ."""
+    """The geometry of any differentiable policy, at the weights θ."""
     theta = torch.as_tensor(theta, dtype=torch.float64)
-    odds, slopes = policy(theta).detach(), torch.autograd.functional.jacobian(policy, theta)
-    return geometry(model, odds.numpy(), (slopes / odds[..., None]).numpy(), gamma)
+    odds = policy(theta).detach()
+    scores = torch.autograd.functional.jacobian(policy, theta) / odds[..., None]
+    return geometry(model, odds.numpy(), scores.numpy(), gamma)
 
 
 def geometry_of(agent: Any, model: Model, gamma: float | None) -> Geometry:
-    """For one learner's agent, such as `results.learner(k).agent`. θ is `actor.weight`, flattened.
+    """The geometry of one learner's agent, such as `results.learner(k).agent`.
 
-    Noisy features count as their expected values.
+    θ is the actor's weights, flattened. Noisy features count as their expected values.
     """
     if not hasattr(agent, "actor"):
         raise SettingError(
@@ -90,9 +99,7 @@ def geometry_of(agent: Any, model: Model, gamma: float | None) -> Geometry:
         raise SettingError(f"an exact Fisher matrix takes up to {MOST_HELD:,} weights, and not {size:,}")
     agent = select(agent, [0] * len(model.start)).double()
     code = agent.features.expected(seen_states(model))
-    here = Situation(
-        code, None if model.legal is None else torch.as_tensor(model.used | model.terminal[:, None])
-    )
+    here = Situation(code, None if model.legal is None else legal_actions(model))
     scores = [
         weight_score(agent.policy, agent.actor, here, action).add_to(torch.zeros_like(agent.actor.weight))
         for action in torch.arange(model.used.shape[1])[:, None].expand(-1, len(model.start))
@@ -104,6 +111,11 @@ def geometry_of(agent: Any, model: Model, gamma: float | None) -> Geometry:
 def seen_states(model: Model) -> Tensor:
     """What the agent observes in each state."""
     return torch.as_tensor(np.arange(len(model.start)) if model.percepts is None else model.percepts)
+
+
+def legal_actions(model: Model) -> Tensor:
+    """The mask that the agent is given in each state, (states, actions). A terminal state allows all."""
+    return torch.as_tensor(model.used | model.terminal[:, None])
 
 
 def flow(

@@ -1,4 +1,4 @@
-"""Measures: functions of the results that give a number per learner, for `learners.parquet`."""
+"""What a measure returns: a number per learner, for a column of `learners.parquet`."""
 
 from typing import Literal, NamedTuple
 
@@ -6,9 +6,12 @@ import numpy as np
 
 
 class Measure(NamedTuple):
+    """A number for each learner, and how a report sums them up over the seeds."""
+
     values: np.ndarray
     """(learners,). NaN is missing, for a count too."""
     label: str
+    """The heading of its column in a report."""
     over_seeds: Literal["mean", "median", "count"] = "mean"
     """How the headline figure is formed. For a median, inf can stand for "never"."""
     beyond: str = "never"

@@ -13,6 +13,8 @@ from dopatorch.envs.mdp import FiniteMDP, Model
 
 
 class Routes(NamedTuple):
+    """The shortest routes through one learner's task."""
+
     steps: np.ndarray
     """(episodes,): the steps to the best goal, averaged over the starts. NaN if they cannot be known."""
     reward: float = -math.inf
@@ -44,6 +46,7 @@ def _in_arena(env: Arena, episodes: int) -> Routes:
 
 
 def _in_model(model: Model) -> float:
+    """The fewest steps to a terminal state, averaged over the starts."""
     if not model.terminal.any():
         return math.nan
     backwards = scipy.sparse.csr_matrix(model.chain(model.used).T)

@@ -10,6 +10,8 @@ TAIL = 0.025  # to each side of an interval
 
 
 class Interval(NamedTuple):
+    """A mean, and the ends of its 95% confidence interval."""
+
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
@@ -58,10 +60,13 @@ def final_window(length: int, wanted: int | None) -> int:
 def block_means(series: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The middles and the means of at most this many blocks along the last axis."""
     length = series.shape[-1]
-    starts = np.arange(0, length, -(-length // most))
+    starts = np.arange(0, length, math.ceil(length / most))
     sizes = np.diff(starts, append=length)
     return starts + (sizes - 1) / 2, np.add.reduceat(series, starts, -1, float) / sizes
 
 
 def number(x: float | np.ndarray) -> str:
-    return "–" if math.isnan(x) else "never" if x == math.inf else f"{x:.4g}"
+    """A figure as text, to four digits. NaN is a dash, and inf is "never"."""
+    if math.isnan(x):
+        return "–"
+    return "never" if x == math.inf else f"{x:.4g}"

@@ -1,7 +1,7 @@
 """Asks learners about every state of a finite task, so that their answers can be set beside the truth."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,13 @@ from dopatorch.agents.coagents import Coagents
 from dopatorch.agents.prediction import Predictor
 from dopatorch.analysis import exact
 from dopatorch.analysis.conjugate import TooManyPatterns, network_policies
-from dopatorch.analysis.gradients import seen_states
+from dopatorch.analysis.gradients import legal_actions, seen_states
 from dopatorch.core import Discrete, select
 from dopatorch.core.part import parts
 from dopatorch.envs.mdp import FiniteMDP, Model, reached
 from dopatorch.nn import Approximator, Linear
 from dopatorch.nn.distributions import Logistic
-from dopatorch.training.results import Results, repetition
-from dopatorch.training.run import Run
+from dopatorch.training.results import Results
 
 MOST_AT_ONCE = 100_000  # pairs of learner and state
 CHUNK = 2**19  # features that are worked out together
@@ -61,13 +60,17 @@ class Survey:
     """Learners of one grid point, at one episode. Noisy features are replaced by their means."""
 
     def __init__(self, learners: Any) -> None:
-        self.agent, self.model, self.count = learners.agent, learners.env.current_model, len(learners.learner)
+        self.agent = learners.agent
+        self.model = learners.env.current_model
+        self.count = len(learners.learner)
         self.gamma = float(f"{self.agent.gamma[0]:.7g}")  # as it was given, before float32 rounded it
         self.predicts = isinstance(self.agent, Predictor)
 
     @staticmethod
     def applies(learners: Any) -> bool:
-        agent, env = learners.agent, learners.env
+        """Whether the task is finite, and the agent can be asked what it would do in each state."""
+        agent = learners.agent
+        env = learners.env
         return (
             isinstance(env, FiniteMDP)
             and isinstance(env.actions, Discrete)
@@ -79,11 +82,10 @@ class Survey:
 
     def ask(self, question: Question) -> np.ndarray:
         """The answers (learners, states, …) to a question about each state."""
-        legal = torch.as_tensor(self.model.used | self.model.terminal[:, None])
-        return answers(self.agent, self.count, seen_states(self.model), legal, question)
+        return answers(self.agent, self.count, seen_states(self.model), legal_actions(self.model), question)
 
     def values(self) -> np.ndarray | None:
-        """None for an agent that has no values."""
+        """The learnt values, (learners, states), or None for an agent that has none."""
         try:
             return self.ask(lambda _, situation: self.agent.state_value(situation))
         except NotImplementedError:
@@ -99,7 +101,10 @@ class Survey:
         return exact.greedy_policy(self.model, np.nan_to_num(preferences))
 
     def policies(self) -> np.ndarray | None:
-        """Those that are followed or, by a predictor, evaluated. None if the policy has a memory."""
+        """The policies that are followed or, by a predictor, evaluated, (learners, states, actions).
+
+        None if they cannot be listed, as for a policy with a memory.
+        """
         agent = self.agent
         if agent.policy.remembers:
             return None
@@ -115,11 +120,11 @@ class Survey:
     def evaluate(self, policies: np.ndarray) -> np.ndarray:
         """The true values of each learner's policy, (learners, states), from one linear system."""
         together = _copies(self.model, len(policies))
-        return exact.evaluate_policy(together, np.concatenate(policies), self.gamma).reshape(
-            len(policies), -1
-        )
+        values = exact.evaluate_policy(together, np.concatenate(policies), self.gamma)
+        return values.reshape(len(policies), -1)
 
     def from_start(self, values: np.ndarray) -> np.ndarray:
+        """The mean of values (…, states) over the starts."""
         starts = self.model.start > 0
         return values[..., starts] @ self.model.start[starts]
 
@@ -128,7 +133,8 @@ class Survey:
         if not self.predicts or (policies := self.policies()) is None:
             return np.full(self.count, np.nan)
         inner = self.model.reachable & ~self.model.terminal
-        return np.sqrt(((self.values() - self.evaluate(policies[:1]))[:, inner] ** 2).mean(1))
+        misses = self.values() - self.evaluate(policies[:1])
+        return np.sqrt((misses[:, inner] ** 2).mean(1))
 
     def greedy_outcomes(self) -> tuple[np.ndarray, np.ndarray]:
         """The true return of each learner's preferred actions from the start, and their steps to the end.
@@ -138,10 +144,9 @@ class Survey:
         """
         if self.predicts:
             return np.full(self.count, np.nan), np.full(self.count, np.nan)
-        model = self.model
         greedy = self.greedy()
         policy = np.concatenate(greedy)
-        together = _copies(model, self.count)
+        together = _copies(self.model, self.count)
         unvisited = ~reached(together.chain(policy), together.start > 0)
         together = dataclasses.replace(together, terminal=together.terminal | unvisited)
         values, times = exact.undiscounted(together, policy)
@@ -181,34 +186,23 @@ def _copies(model: Model, count: int) -> Model:
     return Model(successors + offsets, probabilities, rewards, terminal, start / count, legal)
 
 
-def surveys(run: Run) -> Iterator[tuple[np.ndarray, Survey]]:
+def surveys(results: Results) -> Iterator[tuple[np.ndarray, Survey]]:
     """Surveys of the learners that can have one and have not overflowed, each with the learners' numbers."""
-    cohorts: list[Any] = run.cohorts
-    for cohort in filter(Survey.applies, cohorts):
-        numbers = cohort.learner.cpu().numpy()
-        sound = ~cohort.overflowed.cpu().numpy()
-        own_points = numbers // run.settings.seeds
-        most = max(1, MOST_AT_ONCE // len(cohort.env.model.start))
+    for population in filter(Survey.applies, results.populations()):
+        numbers = population.learner.cpu().numpy()
+        sound = ~results.overflowed[numbers]
+        own_points = numbers // results.settings.seeds
+        most = max(1, MOST_AT_ONCE // len(population.env.model.start))
         for point in np.unique(own_points[sound]):
             places = np.flatnonzero((own_points == point) & sound)
             for some in np.split(places, range(most, len(places), most)):
-                yield numbers[some], Survey(select(cohort, torch.from_numpy(some)).cpu())
+                yield numbers[some], Survey(select(population, torch.from_numpy(some)).cpu())
 
 
-def per_learner(run: Run, measure: Callable[[Survey], np.ndarray]) -> np.ndarray:
-    """A measure of each learner's survey. NaN where there is none, or the learner has overflowed."""
-    values = np.full(run.size, np.nan)
-    with run.environment(), np.errstate(all="ignore"):
-        for numbers, survey in surveys(run):
-            values[numbers] = measure(survey)
+def surveyed(results: Results, question: Callable[[Survey], np.ndarray]) -> np.ndarray:
+    """A number for each learner, from its survey. NaN where there is none, or the learner has overflowed."""
+    values = np.full(results.size, np.nan)
+    with results.environment(), np.errstate(all="ignore"):
+        for numbers, survey in surveys(results):
+            values[numbers] = question(survey)
     return values
-
-
-def retrace(results: Results, point: int, episodes: Sequence[int], seeds: int) -> Iterator[Run]:
-    """Repeats the training of a grid point's first seeds, and pauses after each of these episodes."""
-    run = repetition(results.run, point, seeds=seeds)
-    run.stages = sorted({*episodes, run.settings.episodes})
-    for episode in episodes:
-        while run.reached < episode:
-            run.advance()
-        yield run

@@ -11,13 +11,15 @@ from dopatorch.training.results import Results
 
 
 def arms(results: Results, see: str = "") -> Plate | None:
+    """Each arm's true mean beside a learner's value for it, and the learner's chance of pulling it."""
     if not (shown := examples(results, 4, PolicyAgent, Bandit)):
         return None
     figure, axes = panels(len(shown), 2, size=(3.0, 2.2), sharex="col", sharey="row")
     for panel, choices, each in zip(axes, axes[len(shown) :], shown):
-        agent, env = each.learner.agent, each.learner.env
+        agent = each.learner.agent
+        env = each.learner.env
         means = env.current_means()[0].numpy()
-        with results.run.environment():
+        with results.environment():
             learnt = agent.preferences(agent.features.expected(env.reset().state))
             choices.bar(np.arange(len(means)), agent.policy.probabilities(learnt)[0].numpy())
         choices.set(xlabel="Arm", ylim=(0, 1))

@@ -21,7 +21,7 @@ def performance(results: Results, column: str = "return", last: Count | None = N
     numbers = np.arange(table.shape[1])
     run = numbers < lengths[:, None]
     final = run & (numbers >= (lengths - windows)[:, None])
-    sizes = np.unique(windows[~results.overflowed] if not results.overflowed.all() else windows)
+    sizes = np.unique(windows if results.overflowed.all() else windows[~results.overflowed])
     size = f"{sizes[0]}" if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
     return {
         f"mean_{column}": Measure(mean_where(table, run), f"mean {column}"),

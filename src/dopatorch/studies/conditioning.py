@@ -18,6 +18,7 @@ from dopatorch.analysis.figures import (
     band,
     legend,
     panels,
+    paragraph,
     plate,
     spread,
     wrapped,
@@ -39,6 +40,11 @@ from dopatorch.studies.trials import (
 )
 from dopatorch.training.results import Results
 
+DESIGN = "env.design"
+MOST_PANELS = 9
+MOST_TRIALS = 400  # points on a curve
+DASHES = ("-", "--", ":", "-.")
+
 
 def _rising(steps: tuple[int, int]) -> tuple[int, int]:
     if steps[0] >= steps[1]:
@@ -50,6 +56,7 @@ Span = Annotated[tuple[Index, Index], AfterValidator(_rising)]
 
 
 def _last(results: Results, labels: dict[str, str]) -> dict[str, Measure]:
+    """The number of trials, and these columns on the last of them."""
     require_trials(results)
     readings = {name: Measure(on_last_trial(results, name), label) for name, label in labels.items()}
     return {"trials": Measure(trials_run(results), "trials")} | readings
@@ -68,7 +75,11 @@ def expectation(results: Results) -> dict[str, Measure]:
 
 
 def shift(results: Results) -> dict[str, Measure]:
-    """The overlap is the largest min(δ at the cue, δ at the reward) on any one trial."""
+    """Whether δ travels from the reward to the cue, or jumps there. It includes `errors`.
+
+    `overlap` is the largest min(δ at the cue, δ at the reward) on any one trial, and `between` the largest δ
+    between the two.
+    """
     last = errors(results)
     both = np.minimum(results.table("delta_cue"), results.table("delta_reward"))
     return last | {
@@ -94,7 +105,7 @@ def steady(results: Results) -> dict[str, Measure]:
 def reversal_points(results: Results) -> dict[str, Measure]:
     """Each channel's mean V over the second half of the trials."""
     require_trials(results)
-    names = [name for name in results.run.history.tables if name.startswith("reversal_")]
+    names = [name for name in results.columns if name.startswith("reversal_")]
     late = steady_state(results)
     return {name: Measure(mean_where(results.table(name), late), f"V{k}") for k, name in enumerate(names)}
 
@@ -114,22 +125,14 @@ def agency(results: Results, early: Span = (40, 80), last: Count = 100) -> dict[
         "early_presses": Measure(mean_where(presses, first), f"action 0, steps {early[0]}–{early[1] - 1}"),
         "final_presses": Measure(mean_where(presses, final), f"action 0, last {last} steps"),
     }
-    if "contingency" in results.run.history.tables:
+    if "contingency" in results.columns:
         measures["contingency"] = Measure(results.table("contingency")[:, -1], "contingency learnt")
     return measures
 
 
-DESIGN = "env.design"
-MOST_PANELS = 9
-MOST_TRIALS = 400  # points on a curve
-DASHES = ("-", "--", ":", "-.")
-
-
 def _by_design(results: Results) -> tuple[Figure, list[Axes], dict[str, list[int]], str]:
     """A panel for each design, each model's grid points in the panels' order, and a note for the caption."""
-    models = {
-        name: points[:MOST_PANELS] for name, points in list(series(results, DESIGN).items())[: len(COLOURS)]
-    }
+    models = series(results, DESIGN, len(COLOURS), MOST_PANELS)
     first = next(iter(models.values()))
     figure, axes = wrapped(len(first), 3, (3.4, 2.7) if len(first) > 1 else WIDE, sharey=True)
     for panel, point in zip(axes, first):
@@ -140,14 +143,16 @@ def _by_design(results: Results) -> tuple[Figure, list[Axes], dict[str, list[int
     named = {series_label(results, name, points): points for name, points in models.items()}
     seeds = results.settings.seeds
     method = f"Means of {seeds:,} seeds." if seeds > 1 else "One seed."
-    return figure, axes, named, f"{method} {omission(results, sum(models.values(), []))}".strip()
+    return figure, axes, named, paragraph(method, omission(results, sum(models.values(), [])))
 
 
 def probes(results: Results, see: str = "") -> Plate | None:
+    """A bar for each model's expectation on the last trial, with a panel for each design."""
     if not has_trials(results):
         return None
     figure, axes, models, note = _by_design(results)
-    prediction, peak = (results.by_point(on_last_trial(results, x)) for x in ("prediction", "peak_value"))
+    prediction = results.by_point(on_last_trial(results, "prediction"))
+    peak = results.by_point(on_last_trial(results, "peak_value"))
     for k, (name, points) in enumerate(models.items()):
         for panel, point in zip(axes, points):
             mean, low, high = mean_interval(prediction[point])
@@ -158,17 +163,18 @@ def probes(results: Results, see: str = "") -> Plate | None:
             panel.set_xticks([])
             panel.margins(y=0.12)
     legend(figure, axes[0])
-    ends = [task_of(results, point).episodes for point in next(iter(models.values()))]
+    longest = max(task_of(results, point).episodes for point in next(iter(models.values())))
     return plate(
         figure,
         "The expectation on each design's last trial. Arrowheads give the largest v while the cue is on.",
         see,
-        "The run stopped before the end of a design." * (results.settings.episodes < max(ends)),
+        "The run stopped before the end of a design." if results.settings.episodes < longest else "",
         note,
     )
 
 
 def courses(results: Results, see: str = "") -> Plate | None:
+    """Each model's expectation from trial to trial, with a panel for each design."""
     if not has_trials(results):
         return None
     figure, axes, models, note = _by_design(results)
@@ -177,8 +183,9 @@ def courses(results: Results, see: str = "") -> Plate | None:
         style: dict = {"color": colour, "linewidth": width, "markersize": 2.7 * width}
         axes[0].plot([], label=name, **style)
         for panel, point in zip(axes, points):
-            kinds, prediction = results.table("trial_type", point), results.table("prediction", point)
-            places = (k for phase in design_of(results, point).phases for k, _ in enumerate(phase.trials))
+            kinds = results.table("trial_type", point)
+            prediction = results.table("prediction", point)
+            places = (k for phase in design_of(results, point).phases for k in range(len(phase.trials)))
             for kind, place in enumerate(places):
                 trials = np.flatnonzero((kinds == kind).any(0))
                 trials = trials[:: max(1, len(trials) // MOST_TRIALS)]
@@ -199,7 +206,7 @@ def against(results: Results, key: str, x: str, measures: Mapping[str, str], see
     """Measures, given with their axis labels, against one numeric key of the grid."""
     if key not in results.grid_keys:
         return None
-    groups = dict(list(series(results, key).items())[: len(COLOURS)])
+    groups = series(results, key, len(COLOURS))
     figure, axes = panels(len(measures), size=WIDE if len(measures) == 1 else (3.2, 3.0), sharex=True)
     for panel, (measure, label) in zip(axes, measures.items()):
         if measure not in results.learners:
@@ -215,15 +222,17 @@ def against(results: Results, key: str, x: str, measures: Mapping[str, str], see
 
 
 def expectiles(results: Results) -> Plate | None:
+    """The channels of one distributional learner: their reversal points, and their responses to rewards."""
     if not (shown := example(results)) or not hasattr(shown.learner.agent, "taus"):
         return None
-    learner = shown.number
-    taus, count = shown.learner.agent.taus[0].numpy(), trials_run(results)[learner]
-    rewards = results.table("return")[learner, :count]
+    taus = shown.learner.agent.taus[0].numpy()
+    count = trials_run(results)[shown.number]
+    rewards = results.table("return")[shown.number, :count]
     figure, (course, tuning) = panels(2, size=(3.9, 3.2))
     sizes = np.linspace(rewards.min(), rewards.max(), 200)
     for k, colour in zip(spread(0, len(taus) - 1, len(COLOURS)), COLOURS):
-        tau, reversal = float(taus[k]), results.table(f"reversal_{k}")[learner, :count]
+        tau = float(taus[k])
+        reversal = results.table(f"reversal_{k}")[shown.number, :count]
         course.plot(np.arange(count) + 1, reversal, color=colour, label=f"τ={tau:.3g}", linewidth=0.8)
         course.axhline(expectile(rewards, tau), color=colour, linestyle="--", linewidth=0.8)
         error = sizes - reversal[count // 2 :].mean()

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from dopatorch.analysis.figures import WIDE, Plate, band, legend, panels, plate
+from dopatorch.analysis.figures import WIDE, Plate, band, legend, panels, paragraph, plate
 from dopatorch.analysis.figures.selection import averaging, legend_label, omission, shown_points
 from dopatorch.analysis.statistics import block_means
 from dopatorch.core import Count, Real
@@ -18,22 +18,27 @@ DURATIONS = {"steps", "latency"}
 
 
 def draw_curves(axes: Axes, results: Results, column: str, blocks: int = MOST_BLOCKS) -> str:
-    """A column of `episodes` against the episode, for each grid point shown. Returns how it was averaged."""
-    shown, block = shown_points(results), math.ceil(results.settings.episodes / blocks)
+    """Draw a column of `episodes` for each grid point shown, and return sentences on how it was averaged."""
+    shown = shown_points(results)
     for point in shown:
         episodes, means = block_means(results.table(column, point), blocks)
         band(axes, episodes + 1, means, label=legend_label(results, point))
     axes.locator_params("x", integer=True)
-    blocked = f"Each point averages {block:,} episodes." * (block > 1)
-    return " ".join(filter(None, (averaging(results.settings.seeds), blocked, omission(results, shown))))
+    block = math.ceil(results.settings.episodes / blocks)
+    return paragraph(
+        averaging(results.settings.seeds),
+        f"Each point averages {block:,} episodes." if block > 1 else "",
+        omission(results, shown),
+    )
 
 
 def _time_limit(results: Results) -> str:
-    """A duration that a time limit cuts short is too low, and the caption should say so."""
+    """The sentence that says how many episodes the time limit cut short, which makes durations too low."""
     ends = np.concatenate([results.table("terminated", point) for point in shown_points(results)])
     cut = np.sum(ends == 0) / max(1, np.isfinite(ends).sum())
-    told = bool(0.01 <= cut < 1)  # a continuing task has no other end
-    return f"The time limit cuts {cut:.0%} of the episodes short, and they count at that length." * told
+    if cut < 0.01 or cut == 1:  # a continuing task has no other end
+        return ""
+    return f"The time limit cuts {cut:.0%} of the episodes short, and they count at that length."
 
 
 def learning(
@@ -48,6 +53,9 @@ def learning(
     """Columns of `episodes`, given with their axis labels, against the episode.
 
     Args:
+        columns: by default the return and the steps.
+        x: the label of the x axis.
+        scale: that of the y axis.
         floor: the bottom of the y axis, unless that would hide the end of a curve.
         blocks: the most points on a curve. Each is the mean of a block of episodes.
         see: a sentence for the caption, on what to see.

@@ -37,26 +37,31 @@ def _examples(results: Results, most: int) -> list[Example]:
 
 def _three_probes(results: Results, most: int) -> tuple[list[Example], list[list[Probe]]]:
     """A few learners, and each one's probes in the order of CASES."""
-    shown, probes = [], []
+    shown = []
+    probes = []
     for each in _examples(results, most):
         if paired := pairing(results, each.point):
-            changes: list[dict] = [{"cues": {}}, {}, {"reward": paired.reward.model_copy(update={"p": 0.0})}]
+            unpredicted = paired.model_copy(update={"cues": {}})
+            omitted = paired.model_copy(update={"reward": paired.reward.model_copy(update={"p": 0.0})})
             shown.append(each)
-            probes.append([probe(results, each.number, paired.model_copy(update=x)) for x in changes])
+            probes.append([probe(results, each.number, trial) for trial in (unpredicted, paired, omitted)])
     return shown, probes
 
 
 def _mark(axes: Axes, trial: Probe, scale: float = 1.0) -> None:
+    """Draw the lines that MARKS explains. A step lasts `scale` along the x axis."""
     for time, style in ((trial.cue_at, ":"), (trial.reward_at, "--")):
         if time >= 0:
             axes.axvline(time * scale, color=GREY, linestyle=style, linewidth=0.8, zorder=0)
 
 
 def _signals(results: Results, learner: int, trials: np.ndarray) -> pd.DataFrame:
+    """A learner's signals in some trials, each signal as a table of trials × steps."""
     return results.steps(learner, trials.tolist()).pivot(index="episode", columns="step")
 
 
 def three_panels(results: Results) -> Plate | None:
+    """δ and v after training, at an unpredicted, a predicted and an omitted reward."""
     shown, probes = _three_probes(results, len(COLOURS))
     if not shown:
         return None
@@ -87,13 +92,16 @@ def rasters(
     gain: NonNegative = 30.0,
     sweeps: Count = 50,
 ) -> Plate | None:
-    """Poisson spikes at `baseline` + `gain`·δ a second, where a step lasts `seconds`."""
+    """The probes of `three_panels` as Poisson spikes, at `baseline` + `gain`·δ a second.
+
+    A step lasts `seconds`, and each probe is shown `sweeps` times.
+    """
     shown, probes = _three_probes(results, 1)
     if not shown:
         return None
-    trials, random = probes[0], np.random.default_rng(0)
+    random = np.random.default_rng(0)
     figure, axes = panels(3, 2, (3.0, 1.9), sharex=True, sharey="row", height_ratios=(1, 1.6))
-    for histogram, raster, case, trial in zip(axes, axes[3:], CASES, trials):
+    for histogram, raster, case, trial in zip(axes, axes[3:], CASES, probes[0]):
         rate = np.nan_to_num(baseline + gain * trial.delta).clip(0, TOP_RATE)
         counts = random.poisson(rate * seconds, (sweeps, len(rate)))
         sweep, step = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), len(rate))
@@ -115,13 +123,16 @@ def rasters(
 
 
 def over_trials(results: Results, scale: Literal["linear", "log"] = "linear") -> Plate | None:
+    """Pictures of δ and v over the step and the trial. `scale` is that of the trials."""
     if not (shown := _examples(results, 4)):
         return None
-    figure, axes = panels(*((2, 1) if len(shown) == 1 else (len(shown), 2)), (3.7, 2.9))
+    columns, rows = (2, 1) if len(shown) == 1 else (len(shown), 2)
+    figure, axes = panels(columns, rows, (3.7, 2.9))
     for k, each in enumerate(shown):
         count = trials_run(results)[each.number]
         numbers = spread(1, count, MOST_TRIALS, log=scale == "log")
-        signals, edges = _signals(results, each.number, numbers - 1), np.append(numbers, count + 1) - 0.5
+        signals = _signals(results, each.number, numbers - 1)
+        edges = np.append(numbers, count + 1) - 0.5
         for panel, (name, label) in zip(axes[k :: len(shown)], SIGNALS.items()):
             steps = np.arange(signals[name].shape[1] + 1) - 0.5
             mesh = panel.pcolormesh(
@@ -129,7 +140,7 @@ def over_trials(results: Results, scale: Literal["linear", "log"] = "linear") ->
             )
             figure.colorbar(mesh, ax=panel, label=label, ticks=MaxNLocator(4, symmetric=True))
             panel.set_yscale(scale)
-            panel.set(xlabel="Step of the trial", ylabel="Trial" * (k == 0))
+            panel.set(xlabel="Step of the trial", ylabel="Trial" if k == 0 else "")
         axes[k].set_title(each.setting)
     return plate(
         figure,
@@ -140,6 +151,7 @@ def over_trials(results: Results, scale: Literal["linear", "log"] = "linear") ->
 
 
 def handover(results: Results) -> Plate | None:
+    """δ at the reward, at the cue and in between, against the trial."""
     if not has_trials(results):
         return None
     shown = shown_points(results, 4)
@@ -170,12 +182,13 @@ def ramp(results: Results, key: str = "env.probability", negative: Fraction = 1 
     """Mean δ as it is, and with its negative values scaled, as a low tonic rate would show them."""
     if not has_trials(results):
         return None
-    groups = {name: points[: len(COLOURS)] for name, points in list(series(results, key).items())[:3]}
+    groups = series(results, key, 3, len(COLOURS))
     figure, axes = panels(2, len(groups), (3.9, 2.5), sharex=True, sharey=True)
     for plain, scaled, (name, points) in zip(axes[::2], axes[1::2], groups.items()):
         for point, colour in zip(points, COLOURS):
             if each := example(results, point):
-                count, value = trials_run(results)[each.number], results.run.points[point].get(key)
+                count = trials_run(results)[each.number]
+                value = results.grid[point].get(key)
                 delta = _signals(results, each.number, np.arange(count // 2, count))["delta"].to_numpy()
                 label = "" if value is None else point_label({key: value})
                 plain.plot(delta.mean(0), color=colour, label=label)

@@ -16,19 +16,23 @@ from dopatorch.analysis.figures.selection import legend_label, omission, shown_p
 from dopatorch.analysis.gradients import Geometry, flow, geometry_at, geometry_of
 from dopatorch.analysis.measures import Measure
 from dopatorch.analysis.statistics import block_means
-from dopatorch.analysis.survey import Survey, per_learner
+from dopatorch.analysis.survey import Survey, surveyed
 from dopatorch.core import Fraction, NonNegative, populate
 from dopatorch.envs.gradient_tasks import Corridor, TwoState
 from dopatorch.nn.metrics import Fisher, Identity
 from dopatorch.training.results import Results
 
+Uncertain = Annotated[Fraction, Field(gt=0, lt=1)]
+
 
 def _of_policies(results: Results, measure: Callable[[Survey, np.ndarray], np.ndarray]) -> np.ndarray:
+    """A number for each learner's final policy. NaN where the policy cannot be listed."""
+
     def ask(survey: Survey) -> np.ndarray:
         policies = survey.policies()
         return np.full(survey.count, np.nan) if policies is None else measure(survey, policies)
 
-    return per_learner(results.run, ask)
+    return surveyed(results, ask)
 
 
 def chance_of_action(results: Results, state: int, action: int) -> np.ndarray:
@@ -37,7 +41,8 @@ def chance_of_action(results: Results, state: int, action: int) -> np.ndarray:
 
 
 def all_in(results: Results, task: type) -> bool:
-    return all(isinstance(cohort.env, task) for cohort in results.run.cohorts)
+    """Whether every learner's task is of this class."""
+    return all(isinstance(population.env, task) for population in results.populations())
 
 
 def exact_value(results: Results) -> dict[str, Measure]:
@@ -58,8 +63,8 @@ def escape(results: Results) -> dict[str, Measure]:
 
 def gradient_estimates(results: Results) -> np.ndarray:
     """What each frozen actor was asked to add to its last output, per episode and summed over features."""
-    values = np.full(results.run.size, np.nan)
-    for cohort in results.run.cohorts:
+    values = np.full(results.size, np.nan)
+    for cohort in results.populations():
         if (proposed := getattr(getattr(cohort.agent, "actor", None), "proposed", None)) is not None:
             values[cohort.learner.cpu().numpy()] = proposed[:, :, -1].double().sum((1, 2)).cpu().numpy()
     return np.where(results.overflowed, np.nan, values / results.settings.episodes)
@@ -67,29 +72,24 @@ def gradient_estimates(results: Results) -> np.ndarray:
 
 def estimates(results: Results) -> dict[str, Measure]:
     """A rule's estimate of the gradient. The mean of `variance` over seeds is that of one episode's."""
-    samples, seeds = results.by_point(gradient_estimates(results)), results.settings.seeds
-    squares = (
-        (samples - samples.mean(1, keepdims=True)) ** 2
-        * results.settings.episodes
-        * seeds
-        / (seeds - 1 or np.nan)
-    )
+    samples = results.by_point(gradient_estimates(results))
+    seeds = results.settings.seeds
+    deviations = samples - samples.mean(1, keepdims=True)
+    squares = deviations**2 * results.settings.episodes * seeds / (seeds - 1 or np.nan)
     return {
         "estimate": Measure(samples.ravel(), "mean estimate"),
         "variance": Measure(squares.ravel(), "variance per episode"),
     }
 
 
-Uncertain = Annotated[Fraction, Field(gt=0, lt=1)]
-
-
 def corridor(results: Results) -> Plate | None:
     """Where the learners end up on the exact curve J(p)."""
-    cohorts: list[Any] = results.run.cohorts
-    if not all_in(results, Corridor) or any(each.env.model.percepts is None for each in cohorts):
+    populations = results.populations()
+    if not all_in(results, Corridor) or any(each.env.model.percepts is None for each in populations):
         return None
-    odds, shown = np.linspace(0.03, 0.97, 95), shown_points(results)
-    values = [evaluate_policy(cohorts[0].env.model, np.tile([1 - p, p], (4, 1)), 1.0)[0] for p in odds]
+    shown = shown_points(results)
+    odds = np.linspace(0.03, 0.97, 95)
+    values = [evaluate_policy(populations[0].env.model, np.tile([1 - p, p], (4, 1)), 1.0)[0] for p in odds]
     figure, (above, below) = panels(1, 2, size=(5.5, 2.0), sharex=True)
     above.plot(odds, values, color="black")
     above.set(ylabel="Exact return J")
@@ -111,7 +111,8 @@ def corridor(results: Results) -> Plate | None:
 
 def plot_estimates(results: Results) -> Plate | None:
     """The spread of each rule's estimate of the gradient."""
-    samples, episodes = results.by_point(gradient_estimates(results)), results.settings.episodes
+    samples = results.by_point(gradient_estimates(results))
+    episodes = results.settings.episodes
     if not (shown := [point for point in shown_points(results) if np.isfinite(samples[point]).any()]):
         return None
     figure, axes = panels(1, len(shown), size=(5.5, 1.5), sharex=True)
@@ -132,6 +133,7 @@ def plot_estimates(results: Results) -> Plate | None:
 
 
 def _staying(theta: torch.Tensor) -> torch.Tensor:
+    """The two-state task's policy, (states, actions), from the log odds of staying in each state."""
     return torch.stack([-theta, theta], 1).sigmoid()
 
 
@@ -141,14 +143,16 @@ def plateau(
     """Exact ascent of the average reward, from the probabilities `stay` of staying in i and in j."""
     if not all_in(results, TwoState):
         return None
-    model, times = TwoState().model, np.geomspace(0.01, 1e7, 181)
+    model = TwoState().model
+    times = np.geomspace(0.01, 1e7, 181)
+    start = np.log(np.divide(stay, np.subtract(1, stay)))
     figure, (reward, share) = panels(2, size=(3.7, 3.0))
-    for label, direction in {
+    directions = {
         "Natural gradient": lambda here: here.natural(damping),
         "Ordinary gradient": lambda here: here.gradient,
-    }.items():
+    }
+    for label, direction in directions.items():
         with contextlib.suppress(Unbounded):
-            start = np.log(np.divide(stay, np.subtract(1, stay)))
             path = flow(lambda theta: geometry_at(model, _staying, theta, None), start, times, direction)
             reward.semilogx(times, [each.objective for each in path], label=label)
             share.loglog(times, [each.occupancy[1] for each in path])
@@ -165,14 +169,12 @@ def plateau(
 
 def _exact_path(results: Results, point: int) -> list[Geometry]:
     """What a natural-policy-gradient learner would do with endless batches and vanishing steps."""
-    learner: Any = populate(results.run.build(results.run.points[point]), [results.settings.seed]).double()
+    learner: Any = populate(results.untrained(point), [results.settings.seed]).double()
     agent = learner.agent
     if not isinstance(agent, NaturalPolicyGradient) or not isinstance(agent.metric, Fisher | Identity):
         return []
-    gamma, duration = (
-        float(agent.gamma),
-        float(agent.alpha) * (results.settings.episodes // int(agent.batches.size)),
-    )
+    gamma = float(agent.gamma)
+    duration = float(agent.alpha) * (results.settings.episodes // int(agent.batches.size))
     follows_start = not learner.env.continuing and gamma < 1 and agent.step_weight.factor < 1
     if not follows_start or duration == 0 or agent.max_step < torch.inf:
         return []
@@ -205,24 +207,24 @@ def paths(results: Results) -> Plate | None:
     if not all_in(results, TwoState):
         return None
     figure, (axes,) = panels(size=(5.6, 4.6))
-    shown, lines = shown_points(results), False
+    shown = shown_points(results)
+    exact = ""
     for point, colour, marker in zip(shown, COLOURS, "ox+s^vD*"):
         style = {"color": colour, "marker": marker, "linestyle": "", "markersize": 4, "fillstyle": "none"}
         _draw_choices(axes, results, point, label=legend_label(results, point), **style)
         if path := _exact_path(results, point):
             axes.plot(*np.array([each.policy[:, 1] for each in path]).T, color=colour, linewidth=0.8)
-            lines = True
+            exact = (
+                "Lines follow the exact gradient. The natural gradient's depends only on the policies that "
+                "the weights can express, and the ordinary one's on how they express them."
+            )
     limits = (-0.03, 1.03)
     axes.set(xlabel="Pr(stay in i)", ylabel="Pr(stay in j)", xlim=limits, ylim=limits, aspect="equal")
     legend(figure, axes)
-    exact = (
-        "Lines follow the exact gradient. The natural gradient's depends only on the policies that the "
-        "weights can express, and the ordinary one's on how they express them."
-    )
     return plate(
         figure,
         "The policy as it learns; the best is at the top left. Marks are the shares of the choices of all "
         "seeds, at even intervals.",
-        exact * lines,
+        exact,
         omission(results, shown),
     )

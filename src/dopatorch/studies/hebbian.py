@@ -14,22 +14,22 @@ from dopatorch.studies.curves import draw_curves
 from dopatorch.studies.trials import series
 from dopatorch.training.results import Results
 
+WINDOWS = {Hebb: hebb_window, ISO: stdp_window, ICO: stdp_window}
+MOST_PANELS = 4
+
 
 def drift(results: Results) -> dict[str, Measure]:
     """The factor by which w₁ changes after the last pairing. It is 1 for a rule that is stable."""
     w = results.table("w_1")
     factor = np.full(len(w), np.nan)
-    for cohort in results.run.cohorts:
-        if isinstance(cohort.env, Pairing):
-            who, pairings = cohort.learner.cpu().numpy(), cohort.env.pairings.cpu().numpy()
+    for population in results.populations():
+        if isinstance(population.env, Pairing):
+            who = population.learner.cpu().numpy()
+            pairings = population.env.pairings.cpu().numpy()
             stopped = (pairings > 0) & (pairings < w.shape[1])
             factor[who[stopped]] = w[who[stopped], -1] / w[who[stopped], pairings[stopped] - 1]
     factor[np.isinf(factor)] = np.nan  # a weight of 0 has no factor
     return {"final_w_1": Measure(w[:, -1], "final w₁"), "drift": Measure(factor, "its growth after pairing")}
-
-
-WINDOWS = {Hebb: hebb_window, ISO: stdp_window, ICO: stdp_window}
-MOST_PANELS = 4
 
 
 def window(results: Results) -> Plate | None:
@@ -38,9 +38,10 @@ def window(results: Results) -> Plate | None:
     settings = series(results, "env.interval")
     for label, points in list(settings.items())[:MOST_PANELS]:
         for each in filter(None, (example(results, point) for point in points)):
-            agent, env = each.learner.agent, each.learner.env
+            agent = each.learner.agent
+            env = each.learner.env
             if isinstance(agent, Correlator) and isinstance(env, Pairing) and agent.mu > 0:
-                change = (results.run.history.tables["w_1"][each.number, 0] - agent.initial) / agent.mu
+                change = (results.raw_table("w_1")[each.number, 0] - agent.initial) / agent.mu
                 interval = int(env.onsets[0, 0] - env.onsets[0, 1])
                 curves.setdefault(label, []).append((interval, float(change), agent))
     if not curves:
@@ -61,11 +62,12 @@ def window(results: Results) -> Plate | None:
         "The weight change from one pairing. A differential rule strengthens an input that comes before the "
         "reflex and weakens one that comes after it; Hebb's rule is blind to the order. The closed form is "
         "for continuous time and w₁ near 0.",
-        f"{len(curves)} of the {len(settings)} settings are shown." * (len(curves) < len(settings)),
+        f"{len(curves)} of the {len(settings)} settings are shown." if len(curves) < len(settings) else "",
     )
 
 
 def stability(results: Results) -> Plate | None:
+    """The predictive weight w₁ from trial to trial, during the pairings and after them."""
     if not (shown := examples(results, MOST_PANELS, Correlator, Pairing)):
         return None
     figure, (axes,) = panels(size=WIDE)
@@ -76,7 +78,8 @@ def stability(results: Results) -> Plate | None:
     axes.set(xlabel="Trial", ylabel="Predictive weight w₁")
     weights = results.by_point(results.table("w_1"))[shown_points(results)]
     ends = np.abs(np.nan_to_num(weights[..., -1]))
-    if runs_away := bool(0 < 20 * np.median(ends) < ends.max()):  # and would flatten the rest
+    runs_away = 0 < 20 * np.median(ends) < ends.max()
+    if runs_away:  # and would flatten the rest
         axes.set_ylim(min(0, np.nanmin(weights)), 2 * float(np.median(ends)))
     legend(figure, axes)
     alone = (
@@ -86,8 +89,8 @@ def stability(results: Results) -> Plate | None:
     return plate(
         figure,
         "The weight of an input that comes before the reflex.",
-        alone * bool(stops),
-        "A curve that leaves the frame has its final value in the table." * runs_away,
+        alone if stops else "",
+        "A curve that leaves the frame has its final value in the table." if runs_away else "",
         method,
     )
 
@@ -99,14 +102,15 @@ def loop(results: Results) -> Plate | None:
     trials = sorted({0, results.settings.episodes - 1})
     figure, axes = panels(len(trials), len(shown), size=(3.8, 2.3), sharex=True, sharey="row")
     for row, each in enumerate(shown):
-        trace, label = results.steps(each.number, trials), each.setting
+        trace = results.steps(each.number, trials)
         active = trace[(trace[["x_0", "x_1", "action_0"]].abs() > 0.01).any(axis=1)]
         for panel, trial in zip(axes[row * len(trials) :], trials):
             steps = trace[(trace.episode == trial) & (trace.step <= max(active.step, default=0) + 10)]
             panel.fill_between(steps.step, steps.x_1, step="mid", color="0.88", label="Predictor x₁")
             panel.plot(steps.step, steps.x_0, color=COLOURS[1], label="Reflex input x₀")
             panel.plot(steps.step, steps.action_0, color=COLOURS[0], label="Action v")
-            panel.set(xlabel="Step", ylabel="Signal", title=f"{label}, " * bool(label) + f"trial {trial + 1}")
+            title = f"{each.setting}, trial {trial + 1}" if each.setting else f"trial {trial + 1}"
+            panel.set(xlabel="Step", ylabel="Signal", title=title)
             panel.label_outer()
     legend(figure, axes[0])
     return plate(

@@ -4,7 +4,7 @@ import numpy as np
 
 from dopatorch.agents.neural_sarsa import NeuralSarsa
 from dopatorch.analysis.figures import WIDE, Plate, legend, panels, plate
-from dopatorch.analysis.figures.grids import KEY, View, draw_grid, grid_shape
+from dopatorch.analysis.figures.grids import GRID_KEY, View, draw_grid, grid_shape
 from dopatorch.analysis.figures.selection import example, examples
 from dopatorch.analysis.survey import Survey
 from dopatorch.studies.curves import draw_curves
@@ -13,16 +13,18 @@ from dopatorch.training.results import Results
 
 def navigation(results: Results) -> Plate:
     """One learner's action field, if its task is a grid, and everyone's steps to the goal."""
-    shown, field = example(results), ""
+    shown = example(results)
+    field = ""
     if shown and Survey.applies(shown.learner) and grid_shape(shown.learner.env.current_model):
         figure, axes = panels(2, size=(3.9, 3.3))
-        with results.run.environment():
-            values = (survey := Survey(shown.learner)).values()
+        survey = Survey(shown.learner)
+        with results.environment():
+            values = survey.values()
             view = View("Action field", None if values is None else values[0], survey.greedy()[0])
         draw_grid(axes[0], survey.model, view)
         field = (
             f"On the left is one learner ({shown.name}): arrows show each cell's strongest synapses, and "
-            f"colour their weight. Cells that it seldom visits stay unreliable. {KEY}"
+            f"colour their weight. Cells that it seldom visits stay unreliable. {GRID_KEY}"
         )
     else:
         figure, axes = panels(size=WIDE)
@@ -43,9 +45,10 @@ def gates(results: Results) -> Plate | None:
         ticks = np.linspace(-period // 4, 2.5 * period, 1000)
         panel.plot(ticks, timing.hump(ticks), label="A visit")
         panel.plot(ticks, timing.hump(ticks - period), label="Its successor, and the reward")
-        for visit in range(3) if timing.gate == "global" else [1]:
+        gated = (0, 1, 2) if timing.gate == "global" else (1,)
+        for visit in gated:
             opens = visit * period + timing.opening
-            panel.axvspan(opens, opens + timing.length, color="0.85", label="Gate M" * (visit == 1))
+            panel.axvspan(opens, opens + timing.length, color="0.85", label="Gate M" if visit == 1 else "")
         gamma = f", γ = {timing.gamma:.4f}" if timing.kappa > 0 else ""
         title = f"{timing.gate.capitalize()} gate: κ = {timing.kappa:.4f}, τ = {timing.tau:.4f}{gamma}"
         panel.set(xlabel="Tick", ylabel="Filtered input u", title=title)

@@ -16,7 +16,8 @@ from dopatorch.envs.mdp import FiniteMDP
 from dopatorch.nn.distributions import Gaussian
 from dopatorch.training.results import Results
 
-MOST_ROWS, MOST_STATES = 24, 64
+MOST_ROWS = 24
+MOST_STATES = 64
 
 
 def _first_layer(learner: Any) -> np.ndarray | None:
@@ -30,10 +31,11 @@ def _first_layer(learner: Any) -> np.ndarray | None:
 
 def hidden_units(results: Results) -> Plate | None:
     """How the first layer's units fire in each state, for as many seeds as fit."""
-    pictures, seeds = {}, results.settings.seeds
+    pictures = {}
     for each in examples(results, 4, Coagents, FiniteMDP):
         if (one := _first_layer(each.learner)) is not None:
-            sound = [k for k in range(each.number, (each.point + 1) * seeds) if not results.overflowed[k]]
+            numbers = range(each.number, (each.point + 1) * results.settings.seeds)
+            sound = [k for k in numbers if not results.overflowed[k]]
             some = sound[: max(1, MOST_ROWS // len(one))]
             pictures[each.point] = np.array([_first_layer(results.learner(k)) for k in some])
     if not pictures:
@@ -45,7 +47,7 @@ def hidden_units(results: Results) -> Plate | None:
         for k in range(1, learners):
             panel.axhline(k * units - 0.5, color="white", linewidth=1)
         panel.set(title=results.label(point), xlabel="State", yticks=[])
-        panel.set_ylabel(f"{learners} learners" + f" × {units} units" * (units > 1))
+        panel.set_ylabel(f"{learners} learners × {units} units" if units > 1 else f"{learners} learners")
         panel.locator_params("x", integer=True)
     figure.colorbar(image, ax=axes, label="Probability of firing")
     return plate(
@@ -69,7 +71,8 @@ def reaching(results: Results) -> Plate | None:
         mean, sigma = (moment[:, 0] for moment in agent.policy.moments(preferences))
         axes.plot(places, mean, color=colour, label=each.setting or "Learnt")
         axes.fill_between(places, mean - sigma, mean + sigma, color=colour, alpha=0.2, linewidth=0)
-        axes.plot(places, -each.learner.env.best_gain(float(agent.gamma[0])) * places, "--", color=colour)
+        gain = each.learner.env.best_gain(float(agent.gamma[0]))
+        axes.plot(places, -gain * places, "--", color=colour)
     axes.plot([], "k--", label="Optimal")
     axes.set(xlabel="Position x", ylabel="Move a")
     legend(figure, axes)

@@ -10,50 +10,61 @@ from dopatorch.envs.conditioning import Conditioning
 from dopatorch.envs.design import Design, Reward, Trial
 from dopatorch.envs.notation import read_design
 from dopatorch.errors import SettingError
-from dopatorch.training.results import Results, point_label
+from dopatorch.training.grid import point_label
+from dopatorch.training.results import Results
 
 
 def has_trials(results: Results) -> bool:
-    return {"prediction", "phase"} <= results.run.history.tables.keys()
+    """Whether the run is of a conditioning task and an agent that predicts."""
+    return {"prediction", "phase"}.issubset(results.columns)
 
 
 def require_trials(results: Results) -> None:
+    """Refuse a run that is not of conditioning."""
     if not has_trials(results):
         raise SettingError("this experiment's measures need env=conditioning and an agent that predicts")
 
 
 def task_of(results: Results, point: int) -> Conditioning:
-    with results.run.environment():
-        return cast(Conditioning, results.run.build(results.run.points[point]).env)
+    """A new task with the settings of a grid point."""
+    return cast(Conditioning, results.untrained(point).env)
 
 
 def design_of(results: Results, point: int) -> Design:
+    """The phases and trials of a grid point's task."""
     return read_design(task_of(results, point).settings["design"])
 
 
 def trials_run(results: Results) -> np.ndarray:
     """How many of its design's trials each learner had, (learners,)."""
     reached = np.arange(results.settings.episodes) < results.completed[:, None]
-    return ((results.run.history.tables["phase"] >= 0) & reached).sum(1)
+    return ((results.raw_table("phase") >= 0) & reached).sum(1)
 
 
 def on_last_trial(results: Results, column: str) -> np.ndarray:
-    """(learners,)"""
-    return results.table(column)[np.arange(results.run.size), trials_run(results) - 1]
+    """A column of `episodes` on each learner's last trial, (learners,)."""
+    return results.table(column)[np.arange(results.size), trials_run(results) - 1]
 
 
 def steady_state(results: Results) -> np.ndarray:
     """(learners, episodes), true in the second half of each learner's trials."""
-    trials, numbers = trials_run(results)[:, None], np.arange(results.settings.episodes)
+    trials = trials_run(results)[:, None]
+    numbers = np.arange(results.settings.episodes)
     return (trials // 2 <= numbers) & (numbers < trials)
 
 
-def series(results: Results, key: str) -> dict[str, list[int]]:
-    """The grid points that differ only in `key`, under a name made of their other settings."""
+def series(
+    results: Results, key: str, most: int | None = None, length: int | None = None
+) -> dict[str, list[int]]:
+    """Groups of grid points that differ only in `key`, each under a name made of its other settings.
+
+    Only the first `most` groups are kept, and the first `length` points of each.
+    """
     groups: dict[str, list[int]] = {}
-    for number, point in enumerate(results.run.points):
-        groups.setdefault(point_label({k: x for k, x in point.items() if k != key}), []).append(number)
-    return groups
+    for number, point in enumerate(results.grid):
+        name = point_label({k: x for k, x in point.items() if k != key})
+        groups.setdefault(name, []).append(number)
+    return {name: groups[name][:length] for name in list(groups)[:most]}
 
 
 def pairing(results: Results, point: int) -> Trial | None:
@@ -61,14 +72,16 @@ def pairing(results: Results, point: int) -> Trial | None:
     paired = [x for x in design_of(results, point).trials if x.cues and x.reward.p != 0 and not x.probe]
     if not paired:
         return None
-    cues, reward = paired[-1].cues, paired[-1].reward
+    reward = paired[-1].reward
     return Trial(
-        cues={name: cue.model_copy(update={"jitter": 0}) for name, cue in cues.items()},
+        cues={name: cue.model_copy(update={"jitter": 0}) for name, cue in paired[-1].cues.items()},
         reward=Reward(at=reward.at, p=1.0, size=reward.size and (statistics.mean(reward.size),), jitter=0),
     )
 
 
 class Probe(NamedTuple):
+    """δ and v at each step of one trial, and the steps of its cue and its reward."""
+
     delta: np.ndarray
     value: np.ndarray
     cue_at: int
@@ -77,9 +90,9 @@ class Probe(NamedTuple):
 
 
 def probe(results: Results, learner: int, trial: Trial) -> Probe:
-    """Give one more trial to a copy of a trained learner."""
+    """The signals of one more trial, given to a copy of a trained learner."""
     point = learner // results.settings.seeds
-    with results.run.environment():
+    with results.environment():
         animal = results.learner(learner)
         task = task_of(results, point).replace(design=design_of(results, point).probe(trial))
         animal.env = populate(task, [0])

@@ -9,7 +9,7 @@ from dopatorch.agents.prediction import TD
 from dopatorch.analysis import exact
 from dopatorch.analysis.figures import COLOURS, Plate, legend, panels, plate, spread
 from dopatorch.analysis.figures.selection import omission, shown_points
-from dopatorch.analysis.survey import Survey, retrace
+from dopatorch.analysis.survey import Survey
 from dopatorch.core import select
 from dopatorch.nn import Linear
 from dopatorch.training.results import Results
@@ -30,7 +30,8 @@ def _applies(learner: Any) -> bool:
 
 def _expected(untrained: Any, steps: int) -> np.ndarray | None:
     """The weights after each step of TD(0) without its noise, if that is what the agent samples."""
-    agent, model = untrained.agent, untrained.env.model
+    agent = untrained.agent
+    model = untrained.env.model
     plain = not (agent.lam > 0 or agent.visits or agent.value.normalise or agent.policy.remembers)
     steady = agent.schedule.kind == agent.policy.schedule.kind == "constant"
     if not (plain and steady) or steps > MOST_SWEEPS or len(untrained.env.models) > 1:
@@ -39,21 +40,19 @@ def _expected(untrained: Any, steps: int) -> np.ndarray | None:
     features = survey.ask(lambda _, seen: agent.features.dense(seen.code))[0]
     behaviour = survey.ask(lambda place, seen: agent.behaviour(place, seen.legal))[0]
     target = survey.ask(lambda place, seen: agent.evaluated_policy(place, seen.legal))[0]
-    rates, first = (
-        float(agent.alpha) * exact.stationary(model, behaviour),
-        agent.value.table.flatten().numpy(),
-    )
-    return np.stack(
-        list(itertools.islice(exact.td_sweeps(model, target, survey.gamma, features, first, rates), steps))
-    )
+    rates = float(agent.alpha) * exact.stationary(model, behaviour)
+    first = agent.value.table.flatten().numpy()
+    sweeps = exact.td_sweeps(model, target, survey.gamma, features, first, rates)
+    return np.stack(list(itertools.islice(sweeps, steps)))
 
 
 def _drawable(weights: np.ndarray) -> np.ndarray:
+    """The weights, with NaN for those that are too large for an axis."""
     return np.where(np.abs(weights) < 1e30, weights, np.nan)
 
 
 def course(results: Results, see: str = "") -> Plate | None:
-    """For linear TD with a few weights, on a continuing finite task."""
+    """One learner's weights against the step, for linear TD with few weights on a continuing finite task."""
     seeds = results.settings.seeds
     shown = [point for point in shown_points(results, 3) if _applies(results.learner(point * seeds))]
     if not shown:
@@ -62,11 +61,11 @@ def course(results: Results, see: str = "") -> Plate | None:
     episodes = spread(0, results.settings.episodes, 50)
     for panel, point in zip(axes, shown):
         tables: list[list[float]] = []
-        for run in retrace(results, point, episodes.tolist(), 1):
-            learner: Any = run.cohorts[0]
+        for stage in results.retrace(point, episodes.tolist()):
+            (learner,) = stage.populations()
             steps = episodes * int(learner.max_steps)
             if not tables:
-                with run.environment(), np.errstate(all="ignore"):
+                with results.environment(), np.errstate(all="ignore"):
                     expected = _expected(select(learner, [0]).cpu(), steps[-1])
             tables.append(learner.agent.value.table.flatten().tolist())
         for k, weight in enumerate(np.transpose(tables)):

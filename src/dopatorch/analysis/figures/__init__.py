@@ -1,4 +1,4 @@
-"""Figures: functions of the results that return a `Plate`, or None where they do not apply."""
+"""The style of figures, the `Plate` that a figure's function returns, and helpers to draw one."""
 
 import math
 from typing import Any, NamedTuple
@@ -32,14 +32,21 @@ WIDE = (6.0, 3.4)
 
 
 class Plate(NamedTuple):
+    """A figure with its caption."""
+
     figure: Figure
     caption: str
     """What is drawn, and what to see in it."""
 
 
+def paragraph(*sentences: str) -> str:
+    """The sentences that are not empty, joined by spaces."""
+    return " ".join(filter(None, sentences))
+
+
 def plate(figure: Figure, *sentences: str) -> Plate:
     """A figure whose caption is made of those sentences that are not empty."""
-    return Plate(figure, " ".join(filter(None, sentences)))
+    return Plate(figure, paragraph(*sentences))
 
 
 def panels(
@@ -51,36 +58,42 @@ def panels(
 
 
 def wrapped(count: int, across: int, size: tuple[float, float], **options: Any) -> tuple[Figure, list[Axes]]:
-    """This many panels, in rows of at most `across`."""
+    """A figure and `count` axes, in rows of at most `across`."""
     figure, axes = panels(min(count, across), math.ceil(count / across), size, **options)
     for panel in axes[count:]:
         panel.remove()
     return figure, axes[:count]
 
 
+def _hides_a_line(axes: Axes, curve: np.ndarray) -> bool:
+    """Whether the axes have a line that lies within 1% of this curve throughout."""
+    near = np.fmax.reduce(abs(curve), initial=0) / 100
+    drawn = (np.asarray(line.get_ydata()) for line in axes.lines)
+    return any(len(y) == len(curve) and np.allclose(y, curve, 0, near, equal_nan=True) for y in drawn)
+
+
 def band(axes: Axes, x: np.ndarray, samples: np.ndarray, **style: Any) -> None:
-    """The mean of (seeds, x) samples, with its 95% interval. It is dashed if it would hide another."""
+    """Draw the mean of (seeds, x) samples, with its 95% interval. It is dashed if it would hide another."""
     if not len(samples):
         samples = np.full((1, len(x)), np.nan)
     mean, low, high = mean_interval(samples)
-    others = [y for line in axes.lines if len(y := np.asarray(line.get_ydata())) == len(mean)]
-    near = np.fmax.reduce(abs(mean), initial=0) / 100
-    hides = any(np.allclose(y, mean, 0, near, equal_nan=True) for y in others)
-    (line,) = axes.plot(x, mean, "o" if len(x) == 1 else "--" if hides else "-", **style)
+    dashes = "--" if _hides_a_line(axes, mean) else "-"
+    (line,) = axes.plot(x, mean, "o" if len(x) == 1 else dashes, **style)
     limits = axes.dataLim.frozen()
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     # With few seeds an interval is far wider than the data, and would flatten the curves.
     axes.dataLim.set(limits)
-    for edge in (np.maximum(low, np.fmin.reduce(samples)), np.minimum(high, np.fmax.reduce(samples))):
-        axes.update_datalim(np.column_stack([x, edge]))
+    axes.update_datalim(np.column_stack([x, np.maximum(low, np.fmin.reduce(samples))]))
+    axes.update_datalim(np.column_stack([x, np.minimum(high, np.fmax.reduce(samples))]))
 
 
 def legend(figure: Figure, axes: Axes) -> None:
-    """Below the panels, where it hides no data."""
+    """Put the legend of these axes below the panels, where it hides no data."""
     handles, labels = axes.get_legend_handles_labels()
     if not labels:
         return
-    room, widths = figure.get_figwidth() * 13.5, [len(label) + 7 for label in labels]  # in letters
+    room = figure.get_figwidth() * 13.5  # in letters
+    widths = [len(label) + 7 for label in labels]
     rows = 1 if sum(widths) <= room else math.ceil(len(labels) / max(1, room // max(widths)))
     figure.legend(handles, labels, loc="outside lower center", ncols=math.ceil(len(labels) / rows))
     figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
@@ -88,4 +101,5 @@ def legend(figure: Figure, axes: Axes) -> None:
 
 def spread(first: int, last: int, most: int, log: bool = False) -> np.ndarray:
     """At most this many whole numbers, evenly spaced from the first to the last."""
-    return np.unique((np.geomspace if log else np.linspace)(first, last, most).round().astype(int))
+    spacing = np.geomspace if log else np.linspace
+    return np.unique(spacing(first, last, most).round().astype(int))

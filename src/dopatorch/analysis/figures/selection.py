@@ -1,16 +1,16 @@
-"""Which grid points and learners a figure shows, and how it owns up to the others."""
+"""Which grid points and learners a figure shows, and the words that say what it leaves out."""
 
 from collections.abc import Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dopatorch.analysis.figures import COLOURS, spread
+from dopatorch.analysis.figures import COLOURS, paragraph, spread
 from dopatorch.training.results import Results
 
 
 class Example(NamedTuple):
-    """One trained learner."""
+    """One trained learner that a figure shows, with its place in the run."""
 
     number: int
     point: int
@@ -18,10 +18,12 @@ class Example(NamedTuple):
     setting: str
     """Its grid point's name."""
     learner: Any
+    """As from `Results.learner`, with its `agent` and `env`."""
 
     @property
     def name(self) -> str:
-        return f"seed {self.seed}" + f", {self.setting}" * bool(self.setting)
+        """Its seed and grid point, for a caption."""
+        return f"seed {self.seed}, {self.setting}" if self.setting else f"seed {self.seed}"
 
 
 def shown_points(results: Results, most: int = len(COLOURS)) -> list[int]:
@@ -30,50 +32,55 @@ def shown_points(results: Results, most: int = len(COLOURS)) -> list[int]:
 
 
 def numbered(results: Results, number: int) -> Example:
-    point, seed = number // results.settings.seeds, results.learners.seed[number]
-    return Example(number, point, seed, results.label(point), results.learner(number))
+    """The learner with this number."""
+    point = number // results.settings.seeds
+    return Example(
+        number, point, results.learners.seed[number], results.label(point), results.learner(number)
+    )
 
 
 def example(results: Results, point: int = 0) -> Example | None:
-    """The first learner of a grid point that did not overflow."""
+    """A grid point's first learner that did not overflow, or None if all did."""
     sound = np.flatnonzero(~results.by_point(results.overflowed)[point])
     return numbered(results, point * results.settings.seeds + int(sound[0])) if len(sound) else None
 
 
 def examples(results: Results, most: int, agent: type = object, env: type = object) -> list[Example]:
-    """One from each of a few grid points, if its parts are of these kinds."""
+    """A learner from each of at most `most` grid points, less those with another class of agent or task."""
     found = filter(None, (example(results, point) for point in shown_points(results, most)))
     return [x for x in found if isinstance(x.learner.agent, agent) and isinstance(x.learner.env, env)]
 
 
-def owning_up(name: str, overflowed: int) -> str:
-    """A mean's name, with the number of learners that are missing from it."""
-    return (name + f" ({overflowed} overflowed, left out)" * bool(overflowed)).strip()
+def with_overflows(name: str, overflowed: int) -> str:
+    """A mean's name, followed by the number of learners that overflowed, if any did."""
+    return f"{name} ({overflowed} overflowed, left out)".strip() if overflowed else name
 
 
 def series_label(results: Results, name: str, points: list[int]) -> str:
-    return owning_up(name, results.by_point(results.overflowed)[points].sum())
+    """The legend's entry for a curve that runs through these grid points."""
+    return with_overflows(name, results.by_point(results.overflowed)[points].sum())
 
 
 def legend_label(results: Results, point: int) -> str:
+    """The legend's entry for the mean of one grid point."""
     return series_label(results, results.label(point), [point])
 
 
 def averaging(seeds: int) -> str:
-    """A sentence for the caption of a `band`."""
+    """The sentence that explains a `band` of this many seeds."""
     return f"Mean of {seeds:,} seeds, with its 95% confidence interval." if seeds > 1 else "One seed."
 
 
 def omission(results: Results, shown: Sized) -> str:
-    """A sentence for the caption, if grid points were left out."""
+    """The sentence that says how many grid points are shown. It is empty if all are."""
     count = len(results.points)
-    return f"{len(shown)} of the {count:,} grid points are shown." * (len(shown) < count)
+    return f"{len(shown)} of the {count:,} grid points are shown." if len(shown) < count else ""
 
 
 def provenance(results: Results, shown: Sequence[Example]) -> str:
-    """Sentences for the caption, on which learners these are."""
+    """The sentences that say which learners are shown."""
     if len({each.seed for each in shown}) > 1:
         which = "Shown are " + "; ".join(each.name for each in shown)
     else:
         which = f"This is {shown[0].name}" if len(shown) == 1 else f"All are seed {shown[0].seed}"
-    return f"{which}. {omission(results, shown)}".strip()
+    return paragraph(f"{which}.", omission(results, shown))
