@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dopatorch import agents, core, envs, nn, rules
-    from dopatorch.api import evaluate, experiment, load, train
+    from dopatorch.api import Results, evaluate, experiment, load, train
 
 
 def __getattr__(name: str) -> Any:
     """Imports wait until they are needed, so that `dopatorch --help` need not load torch."""
     if name in ("agents", "core", "envs", "nn", "rules"):
         return importlib.import_module(f"dopatorch.{name}")
-    if name in ("evaluate", "experiment", "load", "train"):
+    if name in ("Results", "evaluate", "experiment", "load", "train"):
         return getattr(importlib.import_module("dopatorch.api"), name)
     raise AttributeError(f"module 'dopatorch' has no attribute '{name}'")

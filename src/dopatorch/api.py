@@ -2,18 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dopatorch.agents import Agent
 from dopatorch.envs import Env
+from dopatorch.experiments.blueprint import Blueprint
+from dopatorch.experiments.unsaved import Unsaved
 from dopatorch.training.effects import require_effects
 from dopatorch.training.evaluate import evaluate as evaluate
 from dopatorch.training.recipe import recipe
-from dopatorch.training.results import Results
+from dopatorch.training.results import Results as Results
 from dopatorch.training.run import Run
-
-if TYPE_CHECKING:
-    from dopatorch.experiments.stored import Runs
+from dopatorch.training.source import Trained
 
 
 def train(agent: Agent, env: Env, **settings: Any) -> Results:
@@ -25,7 +25,14 @@ def train(agent: Agent, env: Env, **settings: Any) -> Results:
     run = Run.checked(recipe(agent, env, settings.get("max_steps")), **settings)
     require_effects(run)
     run.finish()
-    return Results(run)
+    origin = os.getcwd()
+
+    def blueprint() -> Blueprint:
+        from dopatorch.experiments.from_python import blueprint_of
+
+        return blueprint_of(agent, env, Results(Trained(run)), origin)
+
+    return Results(Unsaved(run, blueprint))
 
 
 def experiment(name: str, *overrides: str) -> Results:
@@ -40,14 +47,19 @@ def experiment(name: str, *overrides: str) -> Results:
     from dopatorch.experiments.resolve import resolve
 
     blueprint = resolve(composer("config"), [f"experiment={name}", *overrides])
-    analysis, run = Analysis(blueprint), assemble(blueprint)
+    Analysis(blueprint)  # a misspelt measure should not wait for the training
+    run = assemble(blueprint)
     check_run(blueprint, run)
     run.finish()
-    return analysis.evaluate(Results(run)).results
+    return Results(Unsaved(run, lambda: blueprint))
 
 
-def load(directory: str | os.PathLike) -> "Runs":
-    """A stored run, or the merged jobs of a multirun."""
-    from dopatorch.experiments.stored import Runs
+def load(directory: str | os.PathLike, trust: bool = False) -> Results:
+    """A stored run, or the merged jobs of a multirun. Tables and learners are read when they are asked for.
 
-    return Runs.find(Path(directory))
+    Args:
+        trust: whether your own classes and figures, if the run names any, may be imported.
+    """
+    from dopatorch.experiments.multirun import open_directory
+
+    return Results(open_directory(Path(directory), trust))

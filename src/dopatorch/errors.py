@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import sys
 from collections.abc import Iterable, Iterator
 
 
@@ -34,6 +35,12 @@ class Unknown(SettingError):
     def __str__(self) -> str:
         nearest = difflib.get_close_matches(self.name, self.valid, n=1, cutoff=0)
         return f"unknown {self.kind} '{self.name}'" + (f"; did you mean '{nearest[0]}'?" if nearest else "")
+
+
+def complain(error: Exception, who: str = "dopatorch") -> int:
+    """Print an error as one line, and return the exit status for it."""
+    print(f"{who}: error:", *str(error).split(), file=sys.stderr)
+    return 2 if isinstance(error, SettingError) else 1
 
 
 @contextlib.contextmanager

@@ -20,8 +20,8 @@ from dopatorch.envs import Arena, Cliff
 from dopatorch.nn import EpsilonGreedy, Gibbs, Linear, OneHot, PlaceCells, Schedule, Straightening
 from dopatorch.training.history import History
 from dopatorch.training.recipe import recipe
-from dopatorch.training.results import Results
 from dopatorch.training.run import Run
+from dopatorch.training.source import Trained
 
 
 def rat(kind=Sarsa, features=None, **changes):
@@ -81,7 +81,7 @@ def test_chunks_and_threads_make_no_difference(chunk, threads):
         run.advance(chunk)
     whole = dopatorch.train(Sarsa(lam=0.5), Cliff(), threads=1, **options)
     assert_same_state(run.cohorts[0], whole.run.cohorts[0], rtol=0, atol=0)
-    pd.testing.assert_frame_equal(Results(run).trace, whole.trace, check_exact=True)
+    pd.testing.assert_frame_equal(Trained(run).trace, whole.trace, check_exact=True)
     assert set(whole.trace.episode) == {1, 2, 5}
 
 

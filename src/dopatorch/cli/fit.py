@@ -80,7 +80,7 @@ def _run(settings: Settings, config: str, path: Path, directory: Path) -> None:
 
     from dopatorch.animals.fitting import report  # a faulty table is refused before these slow imports
     from dopatorch.animals.fitting.fit import check, fit
-    from dopatorch.cli.summary import show
+    from dopatorch.experiments.terminal import show
     from dopatorch.training.run import available_cores
 
     options: dict[str, Any] = {key: getattr(settings, key) for key in ("restarts", "seed", "engine")}

@@ -13,8 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from dopatorch.cli.main import complain
-from dopatorch.errors import SettingError
+from dopatorch.errors import SettingError, complain
 from dopatorch.experiments import CONF
 from dopatorch.experiments.compose import composer, explained, prepared
 from dopatorch.experiments.config_files import search_path

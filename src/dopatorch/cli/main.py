@@ -9,9 +9,9 @@ import sys
 
 import yaml
 
-from dopatorch.cli.slurm import outlasting_preemption
-from dopatorch.errors import SettingError
+from dopatorch.errors import SettingError, complain
 from dopatorch.experiments import CONF, GROUPS
+from dopatorch.experiments.slurm import outlasting_preemption
 
 COMMANDS = {name: f"dopatorch.cli.{name}" for name in ("report", "fit", "tracks")}
 """Modules with a `main(arguments)` and a `USAGE`."""
@@ -35,6 +35,7 @@ Top-level keys: seed, seeds, episodes, max_steps, grid, record, dtype, device, e
 
 
 def help_text() -> str:
+    """The usage, the experiments and the options of each group."""
     experiments = {
         path.stem: yaml.safe_load(path.read_bytes()) for path in sorted(CONF.glob("experiment/*.yaml"))
     }
@@ -46,12 +47,6 @@ def help_text() -> str:
     return "\n".join(
         [USAGE, "experiment:", *listed, "", *groups, "", "For Hydra's own flags: dopatorch --hydra-help"]
     )
-
-
-def complain(error: Exception, who: str = "dopatorch") -> int:
-    """Returns the exit status."""
-    print(f"{who}: error:", *str(error).split(), file=sys.stderr)
-    return 2 if isinstance(error, SettingError) else 1
 
 
 def _collect_garbage_less() -> None:
@@ -68,18 +63,21 @@ def _speak_utf8() -> None:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    """Run the command, by default with the program's own arguments, and return its exit status."""
     if arguments is None:
         arguments = sys.argv[1:]
         _collect_garbage_less()
     _speak_utf8()
     module = COMMANDS.get(arguments[0]) if arguments else None
+    if module:
+        arguments = arguments[1:]
     if {"-h", "--help"} & set(arguments):
         print(importlib.import_module(module).USAGE if module else help_text())
         return 0
     logging.basicConfig(format="%(message)s")
     try:
         with outlasting_preemption():
-            importlib.import_module(module or "dopatorch.cli.train").main(arguments[bool(module) :])
+            importlib.import_module(module or "dopatorch.cli.train").main(arguments)
     except (SettingError, OSError) as error:
         return complain(error)
     except KeyboardInterrupt:

@@ -12,23 +12,10 @@ trust=true allows importing your own classes and figures, if a single run names 
 
 
 def main(arguments: list[str]) -> None:
+    """Write the report of the directory that the arguments name."""
     paths = [each for each in arguments if each != "trust=true"]
     if len(paths) != 1:
         raise SettingError("report takes one directory: dopatorch report RUN_OR_MULTIRUN_DIR")
-    from dopatorch.cli.summary import ROWS, closing_summary, show
-    from dopatorch.experiments.job import Job
-    from dopatorch.experiments.report import (  # --help need not wait for these
-        write_merged_report,
-        write_report,
-    )
-    from dopatorch.experiments.stored import Runs
+    from dopatorch.experiments.terminal import redraw  # --help need not wait for it
 
-    runs = Runs.find(directory := Path(paths[0]).expanduser().resolve())
-    if "." in runs.jobs:
-        job = Job(runs.jobs["."].blueprint, directory, "trust=true" in arguments)
-        evaluation = job.analysis.evaluate(job.load())
-        write_report(evaluation, directory)
-        closing_summary(evaluation, directory)
-    else:
-        first, *_ = write_merged_report(runs, directory)
-        show(f"{first.title}: {first.text}", first.tables[0][1].head(ROWS), first.warnings, directory)
+    redraw(Path(paths[0]), trusted="trust=true" in arguments)

@@ -46,7 +46,7 @@ def job(config: DictConfig) -> None:
         )
 
         from dopatorch.animals.tracking.study import Study  # a faulty file is refused before torch loads
-        from dopatorch.cli.summary import show
+        from dopatorch.experiments.terminal import show
 
         study = Study(reading, settings)
         study.write(directory, text)

@@ -4,16 +4,20 @@ import contextlib
 import functools
 import importlib
 import inspect
+import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from torch import nn
 
 from dopatorch.agents import Agent
 from dopatorch.core import Part
 from dopatorch.envs import Env
-from dopatorch.errors import SettingError, Unknown, within
+from dopatorch.errors import SettingError, Unavailable, Unknown, within
 from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.experiments.sources import observer
 from dopatorch.nn.network import required_arguments
@@ -21,10 +25,24 @@ from dopatorch.training.grid import Point
 from dopatorch.training.recipe import recipe
 from dopatorch.training.run import Run
 
+VALUES: dict[str, Callable[[Any], Any]] = {
+    "_tuple_": tuple,
+    "_dict_": dict,
+    "_path_": Path,
+    "_array_": lambda content: np.load(io.BytesIO(content)),
+    "_tensor_": torch.from_numpy,
+}
+"""How a config holds those of Python's values that YAML lacks."""
+
 
 def locate(name: str, trusted: bool = True) -> Any:
     """The object with this dotted name. A stored run may name the user's own code only if it is trusted."""
     module, _, attribute = str(name).rpartition(".")
+    if str(name).startswith("<") or (module == "__main__" and not hasattr(sys.modules[module], attribute)):
+        raise Unavailable(
+            f"this run was made with {str(name).strip('<>')}, which cannot be imported here; "
+            "a run's learners can be restored only if its classes and functions are at the top of a module"
+        )
     if not trusted and not f"{module}.".startswith(("dopatorch.", "torch.nn.")):
         raise SettingError(
             f"this run names {name}, which is not part of dopatorch; add trust=true to import it"
@@ -52,6 +70,16 @@ def instantiate(config: Any, trusted: bool = True) -> Any:
     for key, value in config.items():
         with within(key):
             settings[key] = instantiate(value, trusted)
+    if "_object_" in settings:
+        found = locate(settings["_object_"], trusted)
+        if not trusted and not (
+            inspect.isclass(found) and issubclass(found, nn.Module)
+        ):  # a part may call it
+            raise SettingError(f"this run names {settings['_object_']}; add trust=true to let it be called")
+        return found
+    if kinds := VALUES.keys() & settings.keys():
+        kind = kinds.pop()
+        return VALUES[kind](settings[kind])
     if "_target_" not in settings:
         return settings
     target = locate(name := settings.pop("_target_"), trusted)
@@ -112,4 +140,6 @@ def assemble(blueprint: Blueprint, trusted: bool = True) -> Run:
         with at_origin(blueprint, trusted):
             return variant_recipe(number)({key: value for key, value in point.items() if key not in when})
 
-    return Run.checked(build, **blueprint.settings)
+    with at_origin(blueprint, trusted):
+        grid = instantiate(blueprint.settings["grid"], trusted)
+    return Run.checked(build, **blueprint.settings | {"grid": grid})

@@ -11,6 +11,7 @@ from dopatorch.errors import SettingError
 from dopatorch.training.formats import FORMAT_VERSION, check_format
 
 CONFIG = "config.yaml"
+SUMMARY = "summary.json"
 OTHER_TABLES = {"fit": "fits.parquet", "tracks": "tracks.parquet"}
 
 

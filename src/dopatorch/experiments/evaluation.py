@@ -86,7 +86,7 @@ class Analysis:
 
     def evaluate(self, results: Results) -> "Evaluation":
         """Adds the measures to `results.learners`. A learner that overflowed has none."""
-        with results.run.environment(), np.errstate(all="ignore"):
+        with results.environment(), np.errstate(all="ignore"):
             measures: dict[str, Measure] = {}
             for function in self.measures:
                 _add(measures, function(results))

@@ -1,24 +1,29 @@
 """A run and its directory, from the first step to the report."""
 
+import importlib.metadata
+import itertools
 import json
 import logging
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dopatorch.analysis.page import write_page
 from dopatorch.errors import SettingError
 from dopatorch.experiments.assemble import assemble, at_origin
-from dopatorch.experiments.blueprint import CONFIG, Blueprint
+from dopatorch.experiments.blueprint import CONFIG, SUMMARY, Blueprint
 from dopatorch.experiments.evaluation import Analysis, Evaluation
-from dopatorch.experiments.report import write_report
+from dopatorch.experiments.report import run_section, stored_pictures
 from dopatorch.experiments.sources import Sources
 from dopatorch.files import replacing, write_tables, write_text
 from dopatorch.training import checkpoint
 from dopatorch.training.board import Board
-from dopatorch.training.results import Results, repetition, require_same_episodes
+from dopatorch.training.rerun import repetition, require_same_episodes
+from dopatorch.training.results import Results
+from dopatorch.training.run import Run
+from dopatorch.training.source import Trained
 
 log = logging.getLogger(__name__)
 CHECKPOINTS = "checkpoints"
@@ -27,23 +32,30 @@ TABLES = "what the agent and the task are built from, such as a map"
 
 
 class Job:
-    """Constructing one checks everything that can be checked before training, and writes nothing."""
+    """Constructing one checks everything that can be checked before training, and writes nothing.
 
-    def __init__(self, blueprint: Blueprint, directory: Path, trusted: bool = True) -> None:
+    Args:
+        trusted: whether the blueprint may name the user's own code.
+        run: the blueprint's run, if that has been made already.
+    """
+
+    def __init__(
+        self, blueprint: Blueprint, directory: Path, trusted: bool = True, run: Run | None = None
+    ) -> None:
         self.blueprint = blueprint
         self.directory = directory.absolute()
         self.trusted = trusted
         with at_origin(blueprint, trusted):
             self.analysis = Analysis(blueprint, trusted)
-        self.run = assemble(blueprint, trusted)
+        self.run = run or assemble(blueprint, trusted)
         self.definition = blueprint.definition("seed", "seeds", "grid")
         self.sources = Sources(blueprint)
         self.saved = checkpoint.latest(directory / CHECKPOINTS)
         self.changes: list[dict[str, Any]] = []
         """Each time that the run went on although code or files had changed."""
 
-    def load(self) -> Results:
-        """The results of a run that has finished."""
+    def load(self) -> None:
+        """Restore the learners of a run that has finished."""
         if not self.saved or self.saved["reached"] < self.run.settings.episodes:
             raise SettingError(f"the run in {self.directory} has not finished; continue it with resume=")
         if self.saved["needs_python"]:
@@ -54,7 +66,11 @@ class Job:
             raise SettingError(f"the run in {self.directory} does not fit {TABLES}; has that changed?")
         if changed := self.sources.changed_since(self.saved["extra"]["sources"] or self.sources.digests()):
             log.warning("These learners were trained before a change to %s.", ", ".join(changed))
-        return Results(self.run)
+            self.run.code_changed = True
+
+    def evaluate(self) -> Evaluation:
+        """The finished run with its measures."""
+        return self.analysis.evaluate(Results(Trained(self.run)))
 
     def _train_again(self, saved: dict[str, Any]) -> None:
         """What these learners have learnt may be in Python objects, which a checkpoint does not hold."""
@@ -68,6 +84,8 @@ class Job:
         if saved["extra"]["definition"] != self.definition:  # the saved tensors would override the edit
             raise SettingError(f"{self.directory / CONFIG} has been edited, and does not fit the run")
         checkpoint.restore(self.run, saved)
+        upgraded = self.blueprint.release != importlib.metadata.version("dopatorch")
+        self.run.code_changed = upgraded or bool(saved["extra"]["changes"])
 
     def _check_sources(self, saved: dict[str, Any], allow_changes: bool) -> None:
         """Two versions of a rule must not be spliced into one run unawares."""
@@ -87,6 +105,7 @@ class Job:
         if changed:
             log.warning("Going on in spite of a change to %s.", ", ".join(changed))
             self.changes.append({"episodes_done": saved["reached"], "changed": changed})
+            self.run.code_changed = True
 
     def prepare(self, allow_changes: bool = False) -> None:
         """Go to where the checkpoint is, and compile."""
@@ -118,50 +137,62 @@ class Job:
         run = repetition(self.run, 0, seeds=1, episodes=1)
         run.cohorts[0].max_steps.clamp_(max=2)
         run.finish()
-        self.analysis.evaluate(Results(run))
+        self.analysis.evaluate(Results(Trained(run)))
 
     def complete(self) -> Evaluation:
-        from dopatorch.training.module import fit  # errors should not wait for Lightning's slow import
-
+        """Train whatever is left, and write the run's files. Returns the run with its measures."""
         board = Board(self.directory / "tensorboard", self.run)
         board.open(self.saved and self.saved["extra"]["board"])
-
-        def save() -> None:
-            extra = {
-                "board": board.state_dict(),
-                "definition": self.definition,
-                "sources": self.sources.digests(),
-                "changes": self.changes,
-            }
-            checkpoint.save(self.directory / CHECKPOINTS, self.run, extra)
-
-        self.saved = None
-        for stale in [*self.directory.glob("**/.*.draft"), self.directory / "summary.json"]:
+        earlier = stored_pictures(self.directory) if self.run.finished else {}
+        for stale in [*self.directory.glob("**/.*.draft"), self.directory / SUMMARY]:
             stale.unlink(missing_ok=True)
         if not self.run.finished:
+            from dopatorch.training.module import fit  # Lightning is slow to import
+
+            self.saved = None
             with at_origin(self.blueprint, self.trusted):
-                fit(self.run, board, save)
-        evaluation = self.analysis.evaluate(Results(self.run))
+                fit(self.run, board, lambda: self._save(board))
+        elif not self.saved:  # it was trained from Python
+            board.curves()
+            board.milestone()
+            self._save(board)
+        evaluation = self.evaluate()
         self._write_tables(evaluation.results)
-        figures = write_report(evaluation, self.directory).figures
-        for name, picture in figures.items():
-            board.image(name, picture.png)
+        section = run_section(evaluation, self.directory, earlier)
+        write_page(self.directory, [section])
+        captions = {}
+        for name, picture in section.figures.items():
+            if picture.png:
+                board.image(name, picture.png)
+                captions[name] = picture.caption
+            else:  # its files would show the run before it was extended
+                for stale in self.directory.glob(f"figures/{name}.*"):
+                    stale.unlink()
         given = {"experiment": self.blueprint.experiment} | self.blueprint.given()
         for point, grid in evaluation.results.points.to_dict("index").items() or [(0, {})]:
             board.results(point, given | grid, evaluation.headline.loc[point].to_dict())
-        summary = evaluation.summary() | {
-            "figures": {name: picture.caption for name, picture in figures.items()},
-            "changes": self.changes,
-        }
+        summary = evaluation.summary() | {"figures": captions, "changes": self.changes}
         # Last, so that it marks a finished run.
-        write_text(self.directory / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")
+        write_text(self.directory / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
         return evaluation
 
+    def _save(self, board: Board) -> None:
+        extra = {
+            "board": board.state_dict(),
+            "definition": self.definition,
+            "sources": self.sources.digests(),
+            "changes": self.changes,
+        }
+        checkpoint.save(self.directory / CHECKPOINTS, self.run, extra)
+
     def _write_tables(self, results: Results) -> None:
-        with replacing(self.directory / "episodes.parquet") as draft, ExitStack() as open_writer:
-            for k, frame in enumerate(results.episode_frames(ROW_GROUP)):
-                table = pa.Table.from_pandas(frame, preserve_index=False)
-                if k == 0:
-                    writer = open_writer.enter_context(pq.ParquetWriter(draft, table.schema))
-                writer.write_table(table)
+        frames = Trained(self.run).episode_frames(ROW_GROUP)
+        tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+        first = next(tables)
+        with (
+            replacing(self.directory / "episodes.parquet") as draft,
+            pq.ParquetWriter(draft, first.schema) as file,
+        ):
+            for table in itertools.chain([first], tables):
+                file.write_table(table)
         write_tables(self.directory, learners=results.learners, trace=results.trace)

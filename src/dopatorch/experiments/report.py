@@ -1,65 +1,66 @@
-"""The report of a run, and the merged report of a multirun."""
+"""The report of one run."""
 
 import functools
 import json
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.comparison import Comparison
 from dopatorch.analysis.figures import COLOURS
-from dopatorch.analysis.page import Drawing, Picture, Section, draw, write_page
-from dopatorch.experiments.blueprint import Blueprint
+from dopatorch.analysis.page import Drawing, Picture, Section, draw
+from dopatorch.experiments.blueprint import SUMMARY, Blueprint
 from dopatorch.experiments.differences import differences
 from dopatorch.experiments.evaluation import Evaluation
-from dopatorch.experiments.stored import Runs, StoredRun
 from dopatorch.studies import sweeps
+from dopatorch.training.source import extent
 
 TABLE_ROWS = 24
 MODEL_KEYS = r"~?(env|agent|features|policy|metric|grid|conditions|max_steps)\b"
 
 
 def overflow_warning(learners: pd.DataFrame) -> list[str]:
+    """A warning if any of these learners overflowed, and otherwise none."""
     lost = int((learners.status == "overflowed").sum())
-    return bool(lost) * [
+    if not lost:
+        return []
+    return [
         f"{lost:,} of {len(learners):,} learners overflowed and were stopped. The means leave them out, and "
         "so flatter their settings. learners.parquet flags each one."
     ]
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
-
-
-def extent(evaluation: Evaluation) -> str:
-    """What was run, in a sentence."""
-    results, blueprint = evaluation.results, evaluation.analysis.blueprint
-    (first, *others), given = blueprint.variants, blueprint.given()
+def what_ran(evaluation: Evaluation) -> str:
+    """The size of a run, and the options that all its grid points share."""
+    blueprint = evaluation.analysis.blueprint
+    given = blueprint.given()
     common = [
         f"{group}={given.get(f'{group}._target_', option)}"
-        for group, option in first.choices.items()
-        if all(each.choices.get(group) == option for each in others)
+        for group, option in blueprint.variants[0].choices.items()
+        if all(variant.choices.get(group) == option for variant in blueprint.variants)
     ]
-    grid = f"{len(results.points):,} settings × " * (len(results.points) > 1)
-    size = f"{_counted(results.settings.seeds, 'seed')} × {_counted(results.settings.episodes, 'episode')}"
-    return grid + size + f" ({', '.join(common)})" * bool(common)
+    size = extent(evaluation.results.settings, len(evaluation.results.grid))
+    return f"{size} ({', '.join(common)})" if common else size
 
 
 def _departures(blueprint: Blueprint) -> str:
     """An experiment's captions are written for its own settings."""
-    changes = [x for each in blueprint.overrides if re.match(MODEL_KEYS, x := each.lstrip("+"))]
-    what = f"The command set {textwrap.shorten(' '.join(changes), 200, placeholder=' …')}, "
-    return f" {what}so the figures may not show what the captions expect." * bool(changes)
+    overrides = (each.lstrip("+") for each in blueprint.overrides)
+    changes = " ".join(each for each in overrides if re.match(MODEL_KEYS, each))
+    if not changes:
+        return ""
+    shown = textwrap.shorten(changes, 200, placeholder=" …")
+    return f" The command set {shown}, so the figures may not show what the captions expect."
 
 
-def _sweep_drawings(
+def sweep_drawings(
     comparison: Comparison, curves: Callable[[pd.DataFrame, str], np.ndarray], prefix: str = ""
 ) -> list[tuple[str, Drawing]]:
+    """The figures that compare settings. `curves` gives a column of the episodes of some learners."""
     column = "steps" if "steps" in comparison.objective.measure else "return"
     return [
         (
@@ -71,77 +72,40 @@ def _sweep_drawings(
     ]
 
 
-def write_report(evaluation: Evaluation, directory: Path) -> Section:
-    results, analysis = evaluation.results, evaluation.analysis
-    blueprint, count = analysis.blueprint, len(results.points)
-    drawings: list[tuple[str, Drawing]] = [
-        (x.func.__name__.removeprefix("plot_"), functools.partial(x, results)) for x in analysis.figures
-    ]
+def run_section(
+    evaluation: Evaluation, directory: Path | None, stored: Mapping[str, Picture] | None = None
+) -> Section:
+    """A run's tables and figures. `directory` and `stored` are as for `draw`."""
+    results = evaluation.results
+    blueprint = evaluation.analysis.blueprint
+    ranked = evaluation.analysis.objective.ranked
     swept = any("grid." in each for each in blueprint.overrides)
-    tables = (
-        [("Means over seeds, unless a heading says otherwise.", evaluation.table())]
-        if count <= TABLE_ROWS or not (swept or analysis.objective.ranked)
-        else []
-    )
-    if (count > len(COLOURS) and analysis.objective.ranked) or (count > 1 and swept):
-        tables.append(evaluation.comparison.table(TABLE_ROWS))
-        drawings += _sweep_drawings(
-            evaluation.comparison, lambda rows, x: results.run.history.tables[x][rows.learner]
-        )
-    with results.run.environment():
-        figures = draw(drawings, directory)
-    details = {"Settings": blueprint.text(), "Versions": json.dumps(results.summary["versions"], indent=2)}
-    text = f"{blueprint.description} {extent(evaluation)}.{_departures(blueprint)}"
-    text = "\n".join([text, *differences([({}, blueprint)])])
+    count = len(results.grid)
+    text = f"{blueprint.description} {what_ran(evaluation)}.{_departures(blueprint)}"
     section = Section(
-        blueprint.experiment, text, overflow_warning(results.learners), tables, figures, details
+        title=blueprint.experiment,
+        text="\n".join([text, *differences([({}, blueprint)])]),
+        warnings=overflow_warning(results.learners),
+        details={"Settings": blueprint.text(), "Versions": json.dumps(results.summary["versions"], indent=2)},
     )
-    write_page(directory, [section])
+    drawings: list[tuple[str, Drawing]] = [
+        (figure.func.__name__.removeprefix("plot_"), functools.partial(figure, results))
+        for figure in evaluation.analysis.figures
+    ]
+    if count <= TABLE_ROWS or not (swept or ranked):
+        section.tables.append(("Means over seeds, unless a heading says otherwise.", evaluation.table()))
+    if (count > len(COLOURS) and ranked) or (count > 1 and swept):
+        section.tables.append(evaluation.comparison.table(TABLE_ROWS))
+        drawings += sweep_drawings(evaluation.comparison, lambda rows, x: results.raw_table(x)[rows.learner])
+    with results.environment():
+        section.figures = draw(drawings, directory, stored)
     return section
 
 
-def _stored_figures(job: StoredRun) -> dict[str, Picture]:
-    folder = job.directory / "figures"
-    return {
-        name: Picture((folder / f"{Path(name).name}.png").read_bytes(), text)
-        for name, text in job.summary["figures"].items()
-    }
-
-
-def _present(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if pd.notna(value)}
-
-
-def _experiment_section(name: str, runs: Runs, directory: Path) -> Section:
-    first = next(iter(runs.jobs.values()))
-    section = Section(name, first.blueprint.description, overflow_warning(runs.learners))
-    if len(runs.jobs) == 1:
-        section.figures = _stored_figures(first)
-    if len(runs.jobs) > 1:
-        section.text += f" {len(runs.jobs)} jobs, with {len(runs.comparison.rows):,} distinct learners."
-        section.tables = [runs.comparison.table(TABLE_ROWS)]
-        section.figures = draw(
-            _sweep_drawings(runs.comparison, runs.curves, f"{Path(name).name}_"), directory
-        )
-    names = runs.varied.to_dict("index")
-    compared = [(_present(names.get(key, {})), job.blueprint) for key, job in runs.jobs.items()]
-    section.text = "\n".join([section.text, *differences(compared)])
-    return section
-
-
-def write_merged_report(runs: Runs, directory: Path) -> list[Section]:
-    """Jobs of one experiment are compared. Several experiments make a gallery."""
-    experiments = runs.by_experiment()
-    sections = [_experiment_section(name, each, directory) for name, each in experiments.items()]
-    if len(sections) > 1 or not sections[0].tables:
-        contents = pd.DataFrame(
-            {"experiment": name, "jobs": ", ".join(each.jobs), "learners": len(each.learners)}
-            for name, each in experiments.items()
-        )
-        sections.insert(0, Section("Gallery", f"{len(experiments)} experiments.", tables=[("", contents)]))
-    if runs.unfinished:
-        sections[0].warnings.append(
-            f"These jobs failed or have not finished, and are left out: {', '.join(runs.unfinished)}."
-        )
-    write_page(directory, sections)
-    return sections
+def stored_pictures(directory: Path) -> dict[str, Picture]:
+    """The figures that a finished run has in its directory. An unfinished one has none."""
+    if not (directory / SUMMARY).exists():
+        return {}
+    captions = json.loads((directory / SUMMARY).read_bytes())["figures"]
+    files = {name: directory / "figures" / f"{Path(name).name}.png" for name in captions}
+    return {name: Picture(file.read_bytes(), captions[name]) for name, file in files.items() if file.exists()}

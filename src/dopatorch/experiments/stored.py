@@ -1,146 +1,121 @@
-"""Reads a run, or merges the jobs of a multirun, from their files."""
+"""A run that is read from its files: tables from Parquet, and learners from the checkpoint when asked for."""
 
 import json
-from dataclasses import dataclass, field
+import logging
+import shutil
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from dopatorch.analysis.comparison import Comparison, Objective
-from dopatorch.errors import SettingError
-from dopatorch.experiments.blueprint import CONFIG, Blueprint, other_command
+from dopatorch.analysis.page import Picture, Section
+from dopatorch.analysis.statistics import number
+from dopatorch.errors import SettingError, Unavailable
+from dopatorch.experiments.blueprint import SUMMARY, Blueprint
+from dopatorch.experiments.directory import LOCK
+from dopatorch.experiments.job import Job
+from dopatorch.experiments.report import overflow_warning, run_section, stored_pictures
+from dopatorch.experiments.reported import Reported
+from dopatorch.training.grid import Point, points
+from dopatorch.training.run import Run
+from dopatorch.training.settings import Settings
 
-if TYPE_CHECKING:
-    from dopatorch.training.results import Results
-
-SUMMARY = "summary.json"
-NOT_SETTINGS = ("seed", "seeds", "threads")
-"""Jobs that differ only in these are more seeds of one setting."""
+log = logging.getLogger(__name__)
 
 
-@dataclass
-class StoredRun:
+class OnDisk(Reported):
+    """What a stored run and a multirun have in common."""
+
     directory: Path
-    blueprint: Blueprint
-    restored: "Results | None" = field(default=None, repr=False)
+    comparison: Comparison
 
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        return json.loads((self.directory / SUMMARY).read_bytes())
+    def read(self, table: str) -> pd.DataFrame:
+        """One of the Parquet files, by its name without the suffix."""
+        raise NotImplementedError
 
-    def results(self, trust: bool) -> "Results":
-        """The trained learners, which are read from the checkpoint once."""
-        from dopatorch.experiments.job import Job  # which imports this module's neighbours
+    learners = cached_property(lambda self: self.read("learners"))
+    roster = cached_property(lambda self: self.read("learners"))
+    episodes = cached_property(lambda self: self.read("episodes"))
+    trace = cached_property(lambda self: self.read("trace"))
+    ranking = cached_property(lambda self: self.comparison.ranking)
 
-        self.restored = self.restored or Job(self.blueprint, self.directory, trust).load()
-        return self.restored
+    def save(self, directory: Path) -> None:
+        if directory.resolve().is_relative_to(self.directory) or any(directory.glob("*")):
+            raise SettingError(f"{directory} is not empty, or lies within the run; name a new directory")
+        shutil.copytree(self.directory, directory, ignore=shutil.ignore_patterns(LOCK), dirs_exist_ok=True)
+
+
+class Stored(OnDisk):
+    """One finished run. Nothing but `run` and `sections` builds its parts, or imports code for them."""
+
+    def __init__(self, directory: Path, trusted: bool) -> None:
+        self.directory = directory
+        self.trusted = trusted
+        self.blueprint = Blueprint.read(directory)
+        self.summary = json.loads((directory / SUMMARY).read_bytes())
 
     def read(self, table: str, **options: Any) -> pd.DataFrame:
         return pd.read_parquet(self.directory / f"{table}.parquet", **options)
 
-
-class Runs:
-    """The finished runs in a directory. Tables have a `job` column, and one per setting that jobs vary."""
-
-    def __init__(self, jobs: dict[str, StoredRun], unfinished: list[str]) -> None:
-        self.jobs, self.unfinished = jobs, unfinished
-        given = pd.DataFrame([job.blueprint.given() for job in jobs.values()], list(jobs))
-        given = given.astype({key: str for key in given if given[key].dtype == object})
-        varied = [key for key in given if given[key].nunique(dropna=False) > 1 and key not in NOT_SETTINGS]
-        self.varied = given[varied].rename(columns={"episodes": "run_episodes"})
-        # The same command line means something else once a config file has been edited.
-        blueprints = pd.Series({name: job.blueprint for name, job in jobs.items()})
-        meanings = blueprints.map(lambda each: each.definition("episodes") + repr(each.measures))
-        alike = self.varied.assign(config="").duplicated()
-        if (alike != self.varied.assign(config=meanings).duplicated()).any():
-            self.varied["config"] = meanings.index.to_series().groupby(meanings).transform("first")
-
-    @classmethod
-    def find(cls, directory: Path) -> "Runs":
-        if not directory.is_dir():
-            raise SettingError(f"{directory} is not a directory")
-        if (directory / CONFIG).exists():
-            Blueprint.read(directory)  # which refuses what is not a run
-            folders = [directory]
-        else:
-            found = (path.parent for path in directory.rglob(CONFIG) if not other_command(path.parent))
-            folders = sorted(found, key=lambda x: (len(str(x)), x))
-        names = {folder: str(folder.relative_to(directory)) for folder in folders}
-        jobs = {name: StoredRun(x, Blueprint.read(x)) for x, name in names.items() if (x / SUMMARY).exists()}
-        if not jobs:
-            raise SettingError(
-                f"{directory} holds no finished run" + "; continue it with resume=" * bool(folders)
-            )
-        # A job that was refused leaves a gap in the numbers.
-        numbered = [int(x) for x in names.values() if x.isdigit() and (directory / "multirun.yaml").exists()]
-        expected = {*names.values(), *map(str, range(max(numbered, default=0)))}
-        return cls(jobs, sorted(expected - jobs.keys()))
-
-    def _merged(self, table: str) -> pd.DataFrame:
-        frames = [
-            (frame := job.read(table)).assign(
-                job=name,
-                **{k: x for k, x in self.varied.loc[[name]].to_dict("index")[name].items() if k not in frame},
-            )
-            for name, job in self.jobs.items()
-        ]
-        return pd.concat(frames, ignore_index=True)
+    @cached_property
+    def settings(self) -> Settings:  # type: ignore[override]
+        return Settings.checked(**self.blueprint.settings | {"episodes": self.summary["episodes"]})
 
     @cached_property
-    def learners(self) -> pd.DataFrame:
-        return self._merged("learners")
+    def grid(self) -> list[Point]:  # type: ignore[override]
+        """With the values as the tables have them, since a part among them is not built."""
+        keys = list(points(self.settings.grid)[0])
+        return self.roster[keys][:: self.settings.seeds].to_dict("records") or [{}]  # type: ignore[return-value]
 
     @cached_property
-    def episodes(self) -> pd.DataFrame:
-        return self._merged("episodes")
+    def columns(self) -> list[str]:  # type: ignore[override]
+        names = pq.read_schema(self.directory / "episodes.parquet").names
+        return names[names.index("episode") + 1 :]
+
+    def table(self, column: str) -> np.ndarray:
+        values = self.read("episodes", columns=[column])[column].to_numpy()
+        done = np.arange(self.settings.episodes) < self.roster.episodes.to_numpy()[:, None]
+        table = np.zeros(done.shape, values.dtype)
+        table[done] = values
+        return table
 
     @cached_property
-    def trace(self) -> pd.DataFrame:
-        return self._merged("trace")
-
-    def by_experiment(self) -> dict[str, "Runs"]:
-        names = dict.fromkeys(job.blueprint.experiment for job in self.jobs.values())
-        return {
-            name: Runs({k: x for k, x in self.jobs.items() if x.blueprint.experiment == name}, [])
-            for name in names
-        }
+    def comparison(self) -> Comparison:  # type: ignore[override]
+        return Comparison(self.roster, list(self.grid[0]), Objective(**self.blueprint.objective))
 
     @cached_property
-    def comparison(self) -> Comparison:
-        blueprints = [job.blueprint for job in self.jobs.values()]
-        if len({repr((each.experiment, each.objective)) for each in blueprints}) > 1:
-            raise SettingError(
-                "these runs differ in experiment or objective, so their settings cannot be ranked"
-            )
-        keys = dict.fromkeys([*self.varied, *(key for each in blueprints for key in each.settings["grid"])])
-        objective = Objective(**blueprints[0].objective)
-        labels = (job.summary.get("measures", {}).get(objective.measure) for job in self.jobs.values())
-        return Comparison(
-            self.learners, list(keys), objective, " or ".join(dict.fromkeys(filter(None, labels)))
-        )
+    def _job(self) -> Job:
+        job = Job(self.blueprint, self.directory, self.trusted)
+        job.load()
+        return job
 
     @property
-    def ranking(self) -> pd.DataFrame:
-        """A row per setting, best first, picked on half of the seeds and scored on the others."""
-        return self.comparison.ranking
+    def run(self) -> Run:  # type: ignore[override]
+        return self._job.run
 
-    def curves(self, learners: pd.DataFrame, column: str) -> np.ndarray:
-        """A column of the episodes of some rows of `learners`, as (learners, episodes)."""
-        tables = (
-            self.jobs[name]
-            .read("episodes", columns=[column], filters=[("learner", "in", [*rows.learner])])
-            .to_numpy(float)
-            .reshape(len(rows), -1)
-            for name, rows in learners.groupby("job")
+    def pictures(self) -> dict[str, Picture]:
+        """The figures as the run stored them."""
+        return stored_pictures(self.directory)
+
+    def sections(self, directory: Path | None = None) -> list[Section]:
+        try:
+            return [run_section(self._job.evaluate(), directory, self.pictures())]
+        except SettingError as reason:
+            if directory and not isinstance(reason, Unavailable):  # the command stops at what can be mended
+                raise
+            note = f"The results and figures are shown as the run stored them, since {reason}."
+        log.warning(note)
+        table = self.headline().map(lambda x: number(x) if isinstance(x, float) else x).fillna("–")
+        section = Section(
+            title=self.blueprint.experiment,
+            text=f"{self.blueprint.description} {self.extent()}.",
+            warnings=[note, *overflow_warning(self.roster)],
+            tables=[("Means over seeds, unless a heading says otherwise.", table)],
+            figures=self.pictures(),
+            details={"Settings": self.blueprint.text()},
         )
-        return np.concatenate(list(tables))
-
-    def learner(self, number: int, job: str | int | None = None, trust: bool = False) -> Any:
-        """One trained learner, with its `agent` and `env`. `trust` lets the user's classes be imported."""
-        name = next(iter(self.jobs)) if job is None and len(self.jobs) == 1 else str(job)
-        if name not in self.jobs:
-            raise SettingError(f"job must be one of {', '.join(self.jobs)}")
-        return self.jobs[name].results(trust).learner(number)
+        return [section]

@@ -13,13 +13,13 @@ from typing import Any
 
 import lightning
 from lightning.fabric.plugins.environments import LightningEnvironment
-from rich.console import Console
-from rich.progress import Progress
+from lightning.pytorch.callbacks import LambdaCallback
 
 from dopatorch.training.board import Board
 from dopatorch.training.run import Run
 
-LOG_SECONDS, CHECKPOINT_SECONDS = 1.0, 5.0
+LOG_SECONDS = 1.0
+CHECKPOINT_SECONDS = 5.0
 CHORE_SHARE = 0.03  # of the running time, for each of logging and checkpoints
 STOPS = (signal.SIGINT, signal.SIGTERM)
 WARNINGS = [getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
@@ -31,7 +31,8 @@ class Learners(lightning.LightningModule):
 
     def __init__(self, run: Run) -> None:
         super().__init__()
-        self.run, self.automatic_optimization = run, False
+        self.run = run
+        self.automatic_optimization = False
 
     def train_dataloader(self) -> Iterator[int]:
         return itertools.count()
@@ -48,7 +49,8 @@ class _Pace:
     """Says when a chore is due: not too often, and never for more than its share of the time."""
 
     def __init__(self, seconds: float) -> None:
-        self.seconds, self.next = seconds, time.monotonic() + seconds
+        self.seconds = seconds
+        self.next = time.monotonic() + seconds
 
     @property
     def due(self) -> bool:
@@ -65,8 +67,11 @@ class Keeper(lightning.Callback):
     """Logs and checkpoints between chunks, which is also where a signal stops the run."""
 
     def __init__(self, run: Run, board: Board, save: Callable[[], None]) -> None:
-        self.run, self.board, self.save = run, board, save
-        self.logging, self.saving = _Pace(LOG_SECONDS), _Pace(CHECKPOINT_SECONDS)
+        self.run = run
+        self.board = board
+        self.save = save
+        self.logging = _Pace(LOG_SECONDS)
+        self.saving = _Pace(CHECKPOINT_SECONDS)
         self.reached = run.reached
         self.handlers: dict[int, Any] = {}
         self.signals: list[int] = []
@@ -114,27 +119,17 @@ class Interrupted(SystemExit):
     """A signal stopped the run."""
 
 
-class ProgressBar(lightning.Callback):
-    def __init__(self, run: Run) -> None:
-        console = Console(stderr=True)
-        self.run, self.bar = run, Progress(console=console, transient=True, disable=not console.is_terminal)
-        self.task = self.bar.add_task(f"{run.size:,} learners", total=run.settings.episodes)
-
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        self.bar.update(self.task, completed=self.run.column("episode").mean())
-
-
 def fit(run: Run, board: Board, save: Callable[[], None]) -> None:
     """Train to the end, or to a signal."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    keeper, progress = Keeper(run, board, save), ProgressBar(run)
-    with warnings.catch_warnings(), progress.bar, keeper.deferring_signals():
+    keeper = Keeper(run, board, save)
+    with warnings.catch_warnings(), run.progress_bar() as bar, keeper.deferring_signals():
         warnings.filterwarnings("ignore", module="lightning")
         trainer = lightning.Trainer(
             accelerator="cpu",  # the run places its own tensors
             plugins=[LightningEnvironment()],  # under Slurm too, this is one process
-            callbacks=[keeper, progress],
+            callbacks=[keeper, LambdaCallback(on_train_batch_end=lambda *_: run.show(bar))],
             default_root_dir=os.devnull,  # under Slurm, Lightning would load any hpc_ckpt_*.ckpt in it
             max_epochs=1,
             logger=False,

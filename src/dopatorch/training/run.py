@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from dopatorch.core.generators import Generators
 from dopatorch.core.part import is_finite, parts
@@ -21,6 +22,7 @@ from dopatorch.engine.pace import Paced
 from dopatorch.engine.program import Engine, Phase
 from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.machine import available_cores
+from dopatorch.progress import progress_bar
 from dopatorch.training.grid import points
 from dopatorch.training.history import History
 from dopatorch.training.individual import Individual, individual, shared_state
@@ -41,7 +43,9 @@ class Run:
     """
 
     def __init__(self, build: Recipe, settings: Settings) -> None:
-        self.build, self.settings, self.points = build, settings, points(settings.grid)
+        self.build = build
+        self.settings = settings
+        self.points = points(settings.grid)
         self.threads = settings.threads or available_cores()
         self.size = len(self.points) * settings.seeds
         start = time.perf_counter()
@@ -55,7 +59,10 @@ class Run:
         self.reached = 0
         """The number of episodes that the last whole stage ended at."""
         self.engine_name = ""
-        self.compile_seconds = self.train_seconds = 0.0
+        self.code_changed = False
+        """Whether other code than today's did some of the training, so that a rerun may differ."""
+        self.compile_seconds = 0.0
+        self.train_seconds = 0.0
         self._turn = 0
 
     @classmethod
@@ -129,12 +136,15 @@ class Run:
         return not declared and not self.needs_python
 
     def _watch(self, cohort: Simulation, recording: bool) -> None:
-        record, seeds, numbers = self.settings.record, self.settings.seeds, cohort.learner
-        first = numbers % seeds < (seeds if record.seeds == "all" else record.seeds)
-        cohort.watched.copy_((first | torch.isin(numbers, numbers.new_tensor(record.learners))) & recording)
+        record = self.settings.record
+        seeds = self.settings.seeds
+        among_first = cohort.learner % seeds < (seeds if record.seeds == "all" else record.seeds)
+        listed = torch.isin(cohort.learner, cohort.learner.new_tensor(record.learners))
+        cohort.watched.copy_((among_first | listed) & recording)
 
     @property
     def finished(self) -> bool:
+        """Whether every learner has had all its episodes, or has overflowed."""
         return self.reached == self.settings.episodes
 
     @cached_property
@@ -156,8 +166,9 @@ class Run:
                 compiling = paced[k].engine.compile_seconds - before
             if self._next_cohort(goal) is None:
                 self.reached = goal
-            for cohort in self.cohorts if self.finished else ():
-                cohort.overflowed |= ~is_finite(cohort, all_weights=True)
+            if self.finished:
+                for cohort in self.cohorts:
+                    cohort.overflowed |= ~is_finite(cohort, all_weights=True)
         self.compile_seconds += compiling
         self.train_seconds += time.perf_counter() - start - compiling
 
@@ -174,19 +185,38 @@ class Run:
                 return k
         return None
 
+    def progress_bar(self) -> tqdm:
+        """A bar for `show`."""
+        return progress_bar(self.settings.episodes, "Training", "episode")
+
+    def show(self, bar: tqdm) -> None:
+        """Move a bar to the mean number of episodes so far."""
+        if not bar.disable:
+            bar.update(self.column("episode").mean() - bar.n)
+
     def finish(self) -> None:
-        while not self.finished:
-            self.advance()
+        """Train to the end."""
+        with self.progress_bar() as bar:
+            while not self.finished:
+                self.advance()
+                self.show(bar)
+
+    def find(self, number: int) -> tuple[Simulation, int]:
+        """The cohort that holds a learner, and the learner's place in it."""
+        for cohort in self.cohorts:
+            if places := (cohort.learner == number).nonzero()[:, 0].tolist():
+                return cohort, places[0]
+        raise IndexError(f"there is no learner {number} among {self.size}")
 
     def column(self, name: str) -> np.ndarray:
         """One of the simulations' own buffers, in the order of the learners' numbers."""
-        numbers, values = (
-            torch.cat([getattr(each, key) for each in self.cohorts]).cpu() for key in ("learner", name)
-        )
+        numbers = torch.cat([cohort.learner for cohort in self.cohorts]).cpu()
+        values = torch.cat([getattr(cohort, name) for cohort in self.cohorts]).cpu()
         return torch.empty_like(values).index_copy_(0, numbers, values).numpy()
 
     @property
     def steps(self) -> int:
+        """How many all the learners have taken."""
         return sum(map(_steps, self.cohorts))
 
 

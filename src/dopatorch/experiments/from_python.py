@@ -1,0 +1,123 @@
+"""The config of parts that were made in Python: the reverse of `instantiate`."""
+
+import dataclasses
+import inspect
+import io
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from dopatorch.agents import Agent
+from dopatorch.core import Part
+from dopatorch.core.origin import module_of
+from dopatorch.envs import Env
+from dopatorch.errors import SettingError
+from dopatorch.experiments.assemble import instantiate
+from dopatorch.experiments.blueprint import Blueprint, Variant
+from dopatorch.studies.trials import has_trials
+from dopatorch.training.grid import axes
+from dopatorch.training.results import Results
+
+PLAIN = (type(None), bool, int, float, str)
+FOR_ANY_TASK: dict[str, Any] = {
+    "measures": ["basic.performance"],
+    "figures": ["curves.learning", "finite.beside_optimal", "navigation.paths", "navigation.values"],
+    "objective": {"measure": "final_return"},
+}
+FOR_CONDITIONING: dict[str, Any] = {
+    "measures": ["conditioning.expectation"],
+    "figures": ["conditioning.probes", "conditioning.courses", "dopamine.over_trials"],
+    "objective": {"measure": "prediction", "ranked": False},
+}
+
+
+def blueprint_of(agent: Agent, env: Env, results: Results, origin: str) -> Blueprint:
+    """The blueprint of a call of `train` in the directory `origin`, with measures and figures for its task."""
+    grid = {
+        key: config_of(values if isinstance(values, Mapping) else _listed(values))
+        for key, values in axes(results.settings.grid).items()
+    }
+    record = dataclasses.asdict(results.settings.record)
+    record = {key: x if isinstance(x, int | str) else _listed(x) for key, x in record.items()}
+    choices = {"agent": type(agent).__name__, "env": type(env).__name__}
+    return Blueprint(
+        experiment="run",
+        description="Trained from Python.",
+        settings=vars(results.settings) | {"grid": grid, "record": record},
+        variants=[Variant({}, choices, config_of(agent), config_of(env))],
+        origin=origin,
+        **FOR_CONDITIONING if has_trials(results) else FOR_ANY_TASK,
+    )
+
+
+def _listed(values: Any) -> list:
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def config_of(value: Any) -> Any:
+    """Plain data from which `instantiate` makes the value again, or says that it cannot."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if type(value) in PLAIN:
+        return value
+    if isinstance(value, os.PathLike):
+        return {"_path_": os.fspath(value)}
+    if type(value) is list:
+        return [config_of(each) for each in value]
+    if type(value) is tuple:
+        return {"_tuple_": config_of(list(value))}
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {key: config_of(each) for key, each in value.items()}
+    if type(value) is dict:
+        return {"_dict_": [config_of(list(item)) for item in value.items()]}
+    if isinstance(value, torch.Tensor):
+        return {"_tensor_": config_of(value.numpy(force=True))}
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        np.save(file := io.BytesIO(), value)
+        return {"_array_": file.getvalue()}
+    if isinstance(value, Part):
+        return {"_target_": _name(type(value)), **config_of(value.settings)}
+    if isinstance(value, nn.Module) and (config := _layer_config(value)):
+        return config
+    return {"_object_": _name(value)}
+
+
+def _name(thing: Any) -> str:
+    """The shortest import path of a class or a function. What has none gets a description in <>."""
+    name = getattr(thing, "__qualname__", None)
+    if name is None:
+        return f"<an instance of {type(thing).__name__}>"
+    steps = module_of(thing).split(".")
+    for end in range(1, len(steps) + 1):
+        module = ".".join(steps[:end])
+        if getattr(sys.modules.get(module), "__dict__", {}).get(name) is thing:
+            return f"{module}.{name}"
+    return f"<{name.replace('<lambda>', 'a lambda').rpartition('.')[2]}>"
+
+
+def _layer_config(module: nn.Module) -> dict[str, Any] | None:
+    """That of one of torch's own modules, which keep their arguments. None unless it gives the same layers."""
+    config: dict[str, Any] = {"_target_": _name(type(module))}
+    if not config["_target_"].startswith("torch.nn."):
+        return None
+    if isinstance(module, nn.Sequential):
+        config["_args_"] = config_of(list(module))
+    for name in sorted(inspect.signature(type(module)).parameters.keys() & dir(module)):
+        value = getattr(module, name)
+        config[name] = value is not None if name == "bias" else config_of(value)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            again = instantiate(config, trusted=False)
+    except SettingError:
+        return None
+    return config if repr(again) == repr(module) and _shapes(again) == _shapes(module) else None
+
+
+def _shapes(module: nn.Module) -> list[tuple[str, torch.Size, bool]]:
+    """These also show layers that are frozen, or tied to others."""
+    return [(name, x.shape, x.requires_grad) for name, x in module.named_parameters()]

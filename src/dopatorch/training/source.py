@@ -1,0 +1,147 @@
+"""What a `Results` is read from. `experiments` adds the sources that have measures, figures and files."""
+
+import importlib.metadata
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dopatorch.errors import SettingError
+from dopatorch.training.formats import FORMAT_VERSION
+from dopatorch.training.grid import Point
+from dopatorch.training.run import Run
+from dopatorch.training.settings import Settings
+
+PACKAGES = ("dopatorch", "torch", "llvmlite", "numpy")
+
+
+def extent(settings: Settings, points: int) -> str:
+    """How much a run has, such as "2 settings × 20 seeds × 500 episodes"."""
+    counts = {"setting": points} if points > 1 else {}
+    counts |= {"seed": settings.seeds, "episode": settings.episodes}
+    return " × ".join(f"1 {noun}" if n == 1 else f"{n:,} {noun}s" for noun, n in counts.items())
+
+
+class Source:
+    """The attributes are those of `Results`. A subclass finds each when it is first asked for."""
+
+    run: Run
+    settings: Settings
+    grid: list[Point]
+    roster: pd.DataFrame
+    """`learners`, which here need not have its measures."""
+    learners: pd.DataFrame
+    episodes: pd.DataFrame
+    trace: pd.DataFrame
+    columns: list[str]
+    summary: dict[str, Any]
+    ranking: pd.DataFrame
+    jobs: Mapping[str, "Source"] = {}
+    unfinished: Sequence[str] = ()
+    trusted = False
+    """Whether a stored run may import the user's code."""
+
+    def single(self, job: str | int | None = None) -> "Source":
+        """The one run that is meant: this one, or a job of a multirun."""
+        if job is not None:
+            raise SettingError(f"job={job} needs a multirun, and these results are of one run")
+        return self
+
+    def table(self, column: str) -> np.ndarray:
+        """One of `columns`, as (learners, episodes)."""
+        raise NotImplementedError
+
+    def figures(self) -> dict[str, Any]:
+        """Matplotlib figures by name."""
+        raise NotImplementedError
+
+    def report(self, path: Path) -> Path:
+        """Write the report as one page, and return its path."""
+        raise NotImplementedError
+
+    def save(self, directory: Path) -> None:
+        """Write the command's files."""
+        raise NotImplementedError
+
+    def extent(self) -> str:
+        """How much was run, in a few words."""
+        return extent(self.settings, len(self.grid))
+
+    def headline(self) -> pd.DataFrame:
+        """The summary's row for each grid point, with its measures under their labels."""
+        return pd.DataFrame(self.summary.get("results")).rename(columns=self.summary.get("measures", {}))
+
+
+def _grid_table(grid: list[Point]) -> pd.DataFrame:
+    """A row per grid point. A key whose values are not all numbers has them as text."""
+    rows = [{key: x if isinstance(x, int | float) else str(x) for key, x in point.items()} for point in grid]
+    table = pd.DataFrame(rows, range(len(grid)))
+    return table.astype({key: str for key in table if table[key].dtype == object})
+
+
+class Trained(Source):
+    """A run that is in memory."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.settings = run.settings
+        self.grid = run.points
+        self.columns = list(run.history.tables)
+        numbers = np.arange(run.size)
+        point, offset = np.divmod(numbers, run.settings.seeds)
+        self.roster = pd.DataFrame({"learner": numbers, "seed": run.settings.seed + offset}).assign(
+            **{str(key): column.to_numpy()[point] for key, column in _grid_table(run.points).items()},
+            status=np.where(run.column("overflowed"), "overflowed", "finished"),
+            episodes=run.column("episode"),
+        )
+
+    def table(self, column: str) -> np.ndarray:
+        return self.run.history.tables[column]
+
+    @cached_property
+    def learners(self) -> pd.DataFrame:
+        return self.roster.copy()
+
+    def episode_frames(self, rows: int) -> Iterator[pd.DataFrame]:
+        """`episodes` in pieces of about this many rows."""
+        identity = self.roster[["learner", "seed", *self.grid[0]]]
+        completed = self.roster.episodes.to_numpy()
+        step = max(1, rows // self.settings.episodes)
+        for first in range(0, len(identity), step):
+            some = slice(first, first + step)
+            done = np.arange(self.settings.episodes) < completed[some, None]
+            who, episode = np.nonzero(done)
+            values = {name: self.table(name)[some][done] for name in self.columns}
+            yield identity[some].take(who).reset_index(drop=True).assign(episode=episode, **values)
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        return next(self.episode_frames(self.run.size * self.settings.episodes))
+
+    @cached_property
+    def trace(self) -> pd.DataFrame:
+        frames = [pd.DataFrame(rows) for rows in self.run.history.merged_steps()]
+        if not frames:
+            return pd.DataFrame(columns=["learner", "episode", "step", "reward", "value", "delta"])
+        return pd.concat(frames).sort_values(["learner", "episode", "step"], ignore_index=True)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        versions = {name: importlib.metadata.version(name) for name in PACKAGES}
+        return {
+            "format_version": FORMAT_VERSION,
+            "engine": self.run.engine_name,
+            "learners": self.run.size,
+            "overflowed": int(self.run.column("overflowed").sum()),
+            "episodes": self.settings.episodes,
+            "steps": self.run.steps,
+            "train_seconds": self.run.train_seconds,
+            "setup_seconds": self.run.setup_seconds,
+            "compile_seconds": self.run.compile_seconds,
+            "threads": self.run.threads,
+            "versions": {"python": platform.python_version()} | versions,
+        }
