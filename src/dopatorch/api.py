@@ -51,7 +51,9 @@ def experiment(name: str, *overrides: str) -> Results:
     run = assemble(blueprint)
     check_run(blueprint, run)
     run.finish()
-    return Results(Unsaved(run, lambda: blueprint))
+    source = Unsaved(run, lambda: blueprint)
+    _ = source.evaluation  # so that a measure that fails does so here
+    return Results(source)
 
 
 def load(directory: str | os.PathLike, trust: bool = False) -> Results:

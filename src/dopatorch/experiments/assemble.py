@@ -90,6 +90,11 @@ def instantiate(config: Any, trusted: bool = True) -> Any:
         raise SettingError(f"this run names {code}, which holds code; add trust=true to import it")
     if issubclass(target, Part):  # a part checks its own settings
         return target(*arguments, **settings)
+    if (state := settings.pop("_state_", None)) is not None:  # a finished module, as Python gave it
+        with torch.random.fork_rng(devices=[]):
+            module = target(*arguments, **settings)
+        module.load_state_dict(state, strict=False)
+        return module
     try:
         inspect.signature(target.__init__).bind_partial(None, *arguments, **settings)
     except TypeError as error:

@@ -14,9 +14,9 @@ from torch import nn
 
 from dopatorch.agents import Agent
 from dopatorch.core import Part
+from dopatorch.core.description import whole_description
 from dopatorch.core.origin import module_of
 from dopatorch.envs import Env
-from dopatorch.errors import SettingError
 from dopatorch.experiments.assemble import instantiate
 from dopatorch.experiments.blueprint import Blueprint, Variant
 from dopatorch.studies.trials import has_trials
@@ -37,7 +37,7 @@ FOR_CONDITIONING: dict[str, Any] = {
 
 
 def blueprint_of(agent: Agent, env: Env, results: Results, origin: str) -> Blueprint:
-    """The blueprint of a call of `train` in the directory `origin`, with measures and figures for its task."""
+    """The blueprint of a call of `train` made in `origin`, with measures and figures that suit its task."""
     grid = {
         key: config_of(values if isinstance(values, Mapping) else _listed(values))
         for key, values in axes(results.settings.grid).items()
@@ -82,7 +82,7 @@ def config_of(value: Any) -> Any:
         return {"_array_": file.getvalue()}
     if isinstance(value, Part):
         return {"_target_": _name(type(value)), **config_of(value.settings)}
-    if isinstance(value, nn.Module) and (config := _layer_config(value)):
+    if isinstance(value, nn.Module) and (config := _module_config(value)):
         return config
     return {"_object_": _name(value)}
 
@@ -100,24 +100,24 @@ def _name(thing: Any) -> str:
     return f"<{name.replace('<lambda>', 'a lambda').rpartition('.')[2]}>"
 
 
-def _layer_config(module: nn.Module) -> dict[str, Any] | None:
-    """That of one of torch's own modules, which keep their arguments. None unless it gives the same layers."""
-    config: dict[str, Any] = {"_target_": _name(type(module))}
-    if not config["_target_"].startswith("torch.nn."):
-        return None
-    if isinstance(module, nn.Sequential):
-        config["_args_"] = config_of(list(module))
-    for name in sorted(inspect.signature(type(module)).parameters.keys() & dir(module)):
-        value = getattr(module, name)
-        config[name] = value is not None if name == "bias" else config_of(value)
+def _module_config(module: nn.Module) -> dict[str, Any] | None:
+    """For a plain module that keeps its arguments as attributes. None unless that gives the same module."""
+    config: dict[str, Any] = {"_target_": _name(type(module)), "_state_": {}}
     try:
-        with torch.random.fork_rng(devices=[]):
-            again = instantiate(config, trusted=False)
-    except SettingError:
+        if type(module) is nn.Sequential:
+            config["_args_"] = config_of(list(module))
+        else:
+            config["_state_"] = config_of(dict(module.state_dict()))
+        for name in sorted(inspect.signature(type(module)).parameters.keys() & dir(module)):
+            value = getattr(module, name)
+            is_switch = name == "bias" and not isinstance(value, bool)  # a layer keeps the bias itself
+            config[name] = value is not None if is_switch else config_of(value)
+        again = instantiate(config).train(module.training)
+    except Exception:  # the arguments were a guess
         return None
-    return config if repr(again) == repr(module) and _shapes(again) == _shapes(module) else None
+    return config if _likeness(again) == _likeness(module) else None
 
 
-def _shapes(module: nn.Module) -> list[tuple[str, torch.Size, bool]]:
-    """These also show layers that are frozen, or tied to others."""
-    return [(name, x.shape, x.requires_grad) for name, x in module.named_parameters()]
+def _likeness(module: nn.Module) -> tuple[dict, dict[str, bool]]:
+    learnt = {name: weight.requires_grad for name, weight in module.named_parameters()}
+    return whole_description(module), learnt

@@ -1,4 +1,4 @@
-"""The results of `train` and `experiment`. Imports wait, since a script that only trains needs no plotting."""
+"""The results of `train` and `experiment`. Imports wait, since training alone needs no plotting."""
 
 from collections.abc import Callable
 from functools import cached_property

@@ -26,8 +26,8 @@ from dopatorch.training.source import Source, Trained
 class Results:
     """What `train`, `experiment` and `load` return, and all that measures and figures see.
 
-    Learner k is seed `k % seeds` of grid point `k // seeds`. Of a multirun, `learners`, `episodes` and `trace`
-    hold all the jobs, and whatever needs a single run, such as `table`, is asked of one of `jobs`.
+    Learner k is seed `k % seeds` of grid point `k // seeds`. Of a multirun, `learners`, `episodes` and
+    `trace` hold all the jobs. Whatever needs a single run, such as `table`, is asked of one of `jobs`.
     """
 
     def __init__(self, source: Source) -> None:
