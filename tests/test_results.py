@@ -78,7 +78,9 @@ def test_figures_display_in_a_notebook_and_a_report_is_one_page(one_figure):
     results = on_the_cliff(5)
     figures = results.figures()
     assert list(figures) == ["learning"]
-    assert figures["learning"].axes[0].lines[1].get_ydata() == pytest.approx(results.table("return", 1).mean(0))
+    assert figures["learning"].axes[0].lines[1].get_ydata() == pytest.approx(
+        results.table("return", 1).mean(0)
+    )
     assert figures["learning"]._repr_png_()[0].startswith(PNG)
     assert figures._repr_html_().count("<img") == 1
     assert results.report("pages/cliff.html").read_text(encoding="utf-8").count("<img") == 1
