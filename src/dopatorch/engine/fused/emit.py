@@ -9,19 +9,8 @@ import torch
 
 from dopatorch.engine.fused.expressions import Evaluator
 from dopatorch.engine.fused.instructions import Value, literal
-from dopatorch.engine.fused.ir import Block, Node, Statement, Store, const
+from dopatorch.engine.fused.ir import Block, Node, Statement, Store, identity
 from dopatorch.engine.fused.vectorise import WIDTH, tiled, weaves
-
-
-def _identity(kind: str, dtype: torch.dtype) -> Value:
-    if kind in ("max", "min"):
-        low, high = (
-            (-math.inf, math.inf)
-            if dtype.is_floating_point
-            else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
-        )
-        return literal(const(low if kind == "max" else high, dtype).data, dtype)
-    return literal(-0.0 if kind == "add" else kind != "or", dtype)
 
 
 class Emitter(Evaluator):
@@ -102,8 +91,9 @@ class Emitter(Evaluator):
         kind, dtype, across = str(store.reduction), store.value.dtype, store.across or store.reduced[-1]
         sideways = across is store.vector  # the partial sums lie side by side in one vector
         width, count = (store.ways, 1) if sideways else (self.width, store.ways)
-        identity, nothing = _identity(kind, dtype), self.splat(literal(False, torch.bool), width)
-        totals = [[self.variable(self.splat(identity, width)) for _ in range(count)] for _ in points]
+        neutral = literal(identity(kind, dtype), dtype)
+        nothing = self.splat(literal(False, torch.bool), width)
+        totals = [[self.variable(self.splat(neutral, width)) for _ in range(count)] for _ in points]
         # Comparisons pass over NaN, so it is looked for apart, off the path that the result waits for.
         compares = kind in ("max", "min") and dtype.is_floating_point
         spoilt = [self.variable(nothing) for _ in points]
@@ -115,10 +105,10 @@ class Emitter(Evaluator):
             for point, total, nan in zip(points, totals, spoilt):
                 self.move_to(point)
                 if kind == "add" and store.value.op == "mul" and dtype.is_floating_point:
-                    a, b = map(spread, store.value.args, (identity, literal(1, dtype)))
+                    a, b = map(spread, store.value.args, (neutral, literal(1, dtype)))
                     self.write(total[way], self.operate("fma", dtype, [a, b, self.read(total[way])]))
                     continue
-                term = spread(store.value, identity)
+                term = spread(store.value, neutral)
                 self.write(total[way], self.combine(kind, self.read(total[way]), term))
                 if compares:
                     self.write(

@@ -19,6 +19,7 @@ class Evaluator(Writer):
         self.along: Node | None = None
         self.width = 1
         self.known: dict[Node, Value] = {}
+        self.loop_hint = ""  # LLVM metadata for the loops that are being written
 
     @contextlib.contextmanager
     def block(self, condition: Callable[[], Value], repeats: bool) -> Iterator[None]:
@@ -26,7 +27,7 @@ class Evaluator(Writer):
         self.label(start)
         self.branch(condition(), end)
         yield
-        self.leave(f"br label {start if repeats else end}", end)
+        self.leave(f"br label {start}{self.loop_hint}" if repeats else f"br label {end}", end)
 
     def move_to(self, point: dict[Node, Value]) -> None:
         self.position |= point
@@ -95,7 +96,7 @@ class Evaluator(Writer):
         return result
 
     def check(self, index: Value, size: int, site: int, wraps: bool) -> Value:
-        """Return the site's number, plus one, before anything is read or written out of range."""
+        """The index, which has failed before anything is read or written out of range."""
         limit, place = self.splat(literal(size), index.width), self.variable(index)
 
         def outside() -> Value:
@@ -108,8 +109,12 @@ class Evaluator(Writer):
                 wrapped = self.operate("add", torch.int64, [index, limit])
                 self.write(place, self.operate("select", torch.int64, [negative, wrapped, index]))
             with self.block(outside, False):
-                self.leave(f"ret i64 {site + 1}", self.name())
+                self.fail(site + 1, place)
         return self.read(place)
+
+    def fail(self, status: int, index: Value) -> None:
+        """Report that the variable `index` is out of range."""
+        self.leave(f"ret i64 {status}", self.name())
 
     def unless(self, needed: Value, exception: Callable[[], Value], usual: Value) -> Value:
         """Like a select, but the exception is computed only if some lane needs it."""

@@ -57,6 +57,7 @@ class Writer:
         self.allocations: list[str] = []
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
+        self.pointer_types: dict[str, str] = {}  # where they are not plain
         self.count = 0
 
     def name(self) -> str:
@@ -180,7 +181,10 @@ class Writer:
         return self.shuffle(vector, self.splat(filler, vector.width), places)
 
     def offset(self, pointer: str, elements: Value, dtype: torch.dtype) -> str:
-        return self.emit(f"getelementptr i{8 * SIZES[dtype]}, ptr {pointer}, {elements}").name
+        """The address that many elements on, with its type."""
+        kind = self.pointer_types.get(pointer, "ptr")
+        address = self.emit(f"getelementptr i{8 * SIZES[dtype]}, {kind} {pointer}, {elements}")
+        return f"{kind} {address.name}"
 
     def memory(self, base: str, offset: Value, dtype: torch.dtype, width: int, new: Value | None) -> Value:
         """Reads adjacent elements, or writes `new` to them. A bool takes a byte there."""
@@ -197,7 +201,7 @@ class Writer:
             ]
             return self.joined(pieces)
         stored = torch.uint8 if dtype == torch.bool else dtype
-        at = f"ptr {self.offset(base, offset, dtype)}, align {SIZES[dtype]}"
+        at = f"{self.offset(base, offset, dtype)}, align {SIZES[dtype]}"
         if new is not None:
             self.lines.append(f"store {self.cast(new, stored) if dtype == torch.bool else new}, {at}")
             return new

@@ -137,6 +137,15 @@ def combine(reduction: str, a: Node, b: Node) -> Node:
     )
 
 
+def identity(reduction: str, dtype: torch.dtype) -> float:
+    """The term that changes no result."""
+    if reduction not in ("max", "min"):
+        return -0.0 if reduction == "add" else reduction != "or"
+    if dtype.is_floating_point:
+        return -math.inf if reduction == "max" else math.inf
+    return const(torch.iinfo(dtype).min if reduction == "max" else torch.iinfo(dtype).max, dtype).data
+
+
 _axis_numbers = itertools.count()
 
 

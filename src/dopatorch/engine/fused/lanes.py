@@ -45,9 +45,8 @@ class Lanes(Layout):
             if node.op != "load" or node.data in kept:
                 return rebuilt(node, map(moved, node.args))
             side_by_side = lane is self.all and node.data in self.interleaved
-            for index in linear(node.args[0])[0] if side_by_side else ():
-                if index.op in ("check", "within") and 1 < index.size <= FEW:
-                    return _chosen(moved(index), [moved(x) for x in _options(node, index)])
+            if side_by_side and (index := few_choices(node)):
+                return selected(node, index, moved)
             return self.place(rebuilt(node, map(moved, node.args)), lane)
 
         return moved(root)
@@ -127,15 +126,18 @@ def _runs(body: list[Statement], is_odd: Callable[[Statement], bool]) -> dict[in
     return runs
 
 
-def _chosen(index: Node, options: list[Node]) -> Node:
-    result = options[0]
-    for k, option in enumerate(options[1:], 1):
-        result = where(index.to(torch.int32).equals(k), option, result)
+def few_choices(place: Node) -> Node | None:
+    """The index by which data picks `place` among a few elements, if it does."""
+    indices = (x for x in linear(place.args[0])[0] if x.op in ("check", "within"))
+    return next((x for x in indices if 1 < x.size <= FEW), None)
+
+
+def selected(place: Node, index: Node, moved: Callable[[Node], Node]) -> Node:
+    """`place`, by reading every element that `index` might pick. `moved` says where things lie now."""
+    result, *others = (moved(rewrite(place, {index: affine(offset=k)})) for k in range(index.size))
+    for k, option in enumerate(others, 1):
+        result = where(moved(index).to(torch.int32).equals(k), option, result)
     return result
-
-
-def _options(place: Node, index: Node) -> list[Node]:
-    return [rewrite(place, {index: affine(offset=k)}) for k in range(index.size)]
 
 
 def _uses(body: list[Statement]) -> Counter[Buffer]:

@@ -30,7 +30,7 @@ OWNER = Buffer("learner", "#owner", 8)
 """The place in the population of the learner that a lane holds, or −1."""
 
 
-def _element_types(body: list[Statement], kind: str) -> dict[Buffer, torch.dtype]:
+def element_types(body: list[Statement], kind: str) -> dict[Buffer, torch.dtype]:
     """The type of each buffer's elements: as they are stored or, failing that, read."""
     reads = sorted(
         (x for each in walk(body) for x in each.loads), key=lambda x: (x.data.name, SIZES[x.dtype])
@@ -38,9 +38,9 @@ def _element_types(body: list[Statement], kind: str) -> dict[Buffer, torch.dtype
     return {x.data: x.dtype for x in (*reads, *(each.target for each in stores(body))) if x.data.kind == kind}
 
 
-def _differing(body: list[Statement]) -> set[Buffer]:
+def differing(body: list[Statement]) -> set[Buffer]:
     """The buffers that depend on the learner. The others, such as a loop's counter, serve every lane."""
-    found, count = set(_element_types(body, "learner")), None
+    found, count = set(element_types(body, "learner")), None
     while count != (count := len(found)):
         found |= {each.buffer for each in stores(body) if any(load.data in found for load in each.loads)}
     return found
@@ -69,10 +69,10 @@ def _long(step: list[Statement], own: set[Buffer]) -> set[Buffer]:
 class Layout:
     def __init__(self, step: list[Statement], others: list[Statement]) -> None:
         """`others` are the statements that lanes run alone."""
-        self.all, self.one, own = axis(LANES), variable("lane"), _differing(step)
+        self.all, self.one, own = axis(LANES), variable("lane"), differing(step)
         long = _long(step, own)
-        self.types = _element_types(step + others, "learner") | {OWNER: torch.int64}
-        self.types |= {x: dtype for x, dtype in _element_types(step, "temporary").items() if x in own}
+        self.types = element_types(step + others, "learner") | {OWNER: torch.int64}
+        self.types |= {x: dtype for x, dtype in element_types(step, "temporary").items() if x in own}
         self.interleaved = {x for x in self.types if x not in long and x.size <= SMALL}
         self.copied = {x: dtype for x, dtype in self.types.items() if x.kind == "learner" and x.size <= SMALL}
         del self.copied[OWNER]

@@ -44,28 +44,50 @@ def _machine() -> llvm.TargetMachine:
 @functools.cache
 def _toolchain() -> str:
     """All that a kernel depends on, apart from the recording."""
-    generator = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    engine = Path(__file__).parents[1]
+    generator = [path.read_bytes() for path in sorted([*engine.glob("fused/*.py"), *engine.glob("gpu/*.py")])]
     versions = (llvmlite.__version__, torch.__version__, llvm.get_process_triple(), _processor())
     return hashlib.sha256(repr((generator, versions)).encode()).hexdigest()
 
 
-def optimised(text: str) -> llvm.ModuleRef:
-    machine, module = _machine(), llvm.parse_assembly(text)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+def parsed(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(text)
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
     module.verify()
+    return module
+
+
+def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = False  # the text is vectorised already
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
-    return module
 
 
-def _machine_code(path: Path, recording: Recording, kind: Kind) -> bytes:
+def machine_code(text: str) -> bytes:
+    """An object file for this processor, from LLVM text."""
+    machine = _machine()
+    module = parsed(text, machine)
+    optimise(module, machine)
+    return machine.emit_object(module)
+
+
+def linked(code: bytes) -> llvm.ExecutionEngine:
+    """The object file in memory, where it stays for as long as the result is kept."""
+    linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    linker.add_object_file(llvm.ObjectFileRef.from_data(code))
+    linker.finalize_object()
+    return linker
+
+
+def cached(path: Path, make: Callable[[], bytes]) -> bytes:
+    """What `make` returns, or returned when it was last called for this path."""
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if stored[:32] == hashlib.sha256(stored[32:]).digest():  # else a crash or the disk damaged it
             return stored[32:]
-    code = _machine().emit_object(optimised(source(recording, kind)))
+    code = make()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as draft:
@@ -75,21 +97,20 @@ def _machine_code(path: Path, recording: Recording, kind: Kind) -> bytes:
     return code
 
 
-def _path(recording: Recording, kind: Kind) -> Path:
+def cache_path(recording: Recording, kind: object) -> Path:
+    """`kind` tells apart the kernels of one recording, by its `repr`."""
     key = hashlib.sha256(repr((_toolchain(), torch.get_default_dtype(), recording.digest, kind)).encode())
     return cache_directory() / f"{key.hexdigest()[:40]}.kernel"
 
 
 def is_compiled(recording: Recording, kind: Kind) -> bool:
-    return os.path.exists(_path(recording, kind))
+    return os.path.exists(cache_path(recording, kind))
 
 
 def load(recording: Recording, kind: Kind) -> Kernel:
     """The kernel of a recording, from memory, from disk or newly compiled."""
-    path = _path(recording, kind)
+    path = cache_path(recording, kind)
     if path not in _loaded:
-        linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-        linker.add_object_file(llvm.ObjectFileRef.from_data(_machine_code(path, recording, kind)))
-        linker.finalize_object()
+        linker = linked(cached(path, lambda: machine_code(source(recording, kind))))
         _loaded[path] = _SIGNATURE(linker.get_function_address("run")), linker
     return _loaded[path][0]

@@ -15,8 +15,8 @@ from torch._ops import OpOverload
 
 @dataclass(frozen=True)
 class Buffer:
-    kind: Literal["learner", "shared", "temporary", "tape"]
-    """A tape belongs to one call of the kernel, and carries rows out of it."""
+    kind: Literal["learner", "shared", "temporary", "tape", "scratch"]
+    """A tape carries rows out of one call of the kernel. Scratch is a temporary in a GPU's main memory."""
     name: str
     size: int
     """In bytes, for one learner."""

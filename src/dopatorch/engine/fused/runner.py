@@ -6,6 +6,7 @@ import math
 import time
 
 import numpy as np
+import torch
 
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused import kernel, native, queueing, schedule
@@ -19,6 +20,24 @@ from dopatorch.engine.verdicts import Unfusable
 WORTH_COMPILING = 0.004  # seconds left in the run per operator, which takes a third of that to compile
 RACE_SHARE = 1 / 32  # of a chunk
 BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do
+
+
+def addresses_of(program: Program, recording: Recording, device: torch.device) -> dict[str, int]:
+    """Where the program's tensors are, by name. A kernel trusts their sizes, so those are checked."""
+    tensors = learner_tensors(program) | shared_tensors(program)
+    for buffer in recording.buffers:
+        tensor = tensors[buffer.name]
+        copies = len(program.phase) if buffer.kind == "learner" else 1
+        if tensor.nbytes != copies * buffer.size or not tensor.is_contiguous() or tensor.device != device:
+            raise RuntimeError(f"{buffer.name} changed its layout after the program was compiled")
+    return {name: tensor.data_ptr() for name, tensor in tensors.items()}
+
+
+def require_success(status: int, recording: Recording) -> None:
+    """Raise what a kernel has reported, with the line of the model."""
+    if status:
+        line = recording.lines[status - 1]
+        raise IndexError(f"{line}: an index is out of range, or an integer is divided by zero")
 
 
 class Fused(Engine):
@@ -82,12 +101,7 @@ class Fused(Engine):
         self._load_watching()
         program = self.program
         self.budget = np.empty(len(program.phase), np.int64)
-        tensors = learner_tensors(program) | shared_tensors(program)
-        for buffer in self.recording.buffers:  # the kernel trusts these sizes
-            tensor, copies = tensors[buffer.name], len(self.budget) if buffer.kind == "learner" else 1
-            if tensor.nbytes != copies * buffer.size or not tensor.is_contiguous() or not tensor.is_cpu:
-                raise RuntimeError(f"{buffer.name} changed its layout after the program was compiled")
-        self.addresses = {name: tensor.data_ptr() for name, tensor in tensors.items()}
+        self.addresses = addresses_of(program, self.recording, torch.device("cpu"))
         self.addresses[schedule.BUDGET.name] = self.budget.ctypes.data
         self.phase, self.watched = program.phase.numpy(), program.watched.numpy()
 
@@ -121,9 +135,7 @@ class Fused(Engine):
             )
             if status == kernel.OUT_OF_MEMORY:
                 raise MemoryError("no memory for the kernel's scratch space")
-            if status:
-                line = self.recording.lines[status - 1]
-                raise IndexError(f"{line}: an index is out of range, or an integer is divided by zero")
+            require_success(status, self.recording)
             rows = {name: each.empty() for name, each in tapes.items()}
             if sink:
                 sink.add_episodes(rows["end_episode"])

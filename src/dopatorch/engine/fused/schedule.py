@@ -25,8 +25,9 @@ def footprint(size: int) -> int:
     return 1 << (size - 1).bit_length() if size <= SMALL else -(-size // 64) * 64
 
 
-def tape_rows(row: dict[str, View]) -> int:
-    return max(1, TAPE_BYTES // max(1, sum(math.prod(x.shape) * SIZES[x.dtype] for x in row.values())))
+def tape_rows(row: dict[str, View], size: int = TAPE_BYTES) -> int:
+    """How many rows go on a tape of this many bytes."""
+    return max(1, size // max(1, sum(math.prod(x.shape) * SIZES[x.dtype] for x in row.values())))
 
 
 def tape(function: str, column: str | None = None) -> Buffer:

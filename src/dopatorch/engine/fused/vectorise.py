@@ -17,7 +17,8 @@ SUM_WIDTH = 32  # more partial sums than one register holds, so that additions o
 ROW = 4  # picked elements that lie side by side are fetched together, up to this many
 
 
-def _computed(*roots: Node) -> list[Node]:
+def computed(*roots: Node) -> list[Node]:
+    """The nodes that usually take an instruction."""
     found, frontier = set(roots), list(roots)
     while frontier:
         node = frontier.pop()
@@ -51,7 +52,7 @@ def cost(store: Store, vector: Node | None) -> float:
     total = math.fsum(  # exact, so that the order of a set decides no tie
         (_instructions(store, node, vector) if vector and vector in node.axes else 1)
         * math.prod(along.size for along in node.axes - {vector})
-        for node in _computed(store.target, store.value)
+        for node in computed(store.target, store.value)
     )
     if store.reduction:
         width = min(vector.size, 8) if vector else 1
