@@ -1,31 +1,30 @@
-"""The engine for GPUs. All learners run every function, so that the host never has to wait for an answer.
+"""The eager engine of a GPU, for what cannot be fused.
 
-A window is `begin_episode`, a few steps and `end_episode`, with writes masked for the learners whose turn it
-is not. On CUDA a window is captured once as a graph, and replayed.
+All learners run each function, with writes masked for those whose turn it is not. So no shape depends on
+data, and on CUDA each function is captured once as a graph, and replayed.
 """
 
+import functools
 import logging
+import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.utils._pytree import tree_map
 
 from dopatorch.core.copying import storage
 from dopatorch.core.loops import Body
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.tensors import per_learner
-from dopatorch.engine.program import Engine, Phase, Program, Row, Rows, Sink
+from dopatorch.engine.program import FUNCTIONS, Engine, Phase, Program, Row, Rows, Sink
 from dopatorch.engine.watch import OperatorMode, loops_go_to
 
 log = logging.getLogger(__name__)
 aten = torch.ops.aten
-WINDOW = 8  # steps. A longer one runs the episode's functions less often, and leaves more learners idle.
 VALID = "#valid"
-Window = tuple[Row, list[Row]]
-"""An episode row for every learner, and step rows for those that are watched. `VALID` says which count."""
+"""The column that says whose turn it was."""
 
 
 class Masked(OperatorMode):
@@ -68,60 +67,104 @@ def _unrolled(times: Tensor, body: Body, limit: int | None) -> None:
         body(torch.full_like(times, index))
 
 
+def _captured(call: Callable[[], Row]) -> Callable[[], Row]:
+    """`call` as a CUDA graph, if it can be one. It is run here, so no learner may be active."""
+    graph = torch.cuda.CUDAGraph()
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    try:
+        with torch.cuda.stream(side):  # which goes back to the usual stream even if the capture does not
+            call()
+            with torch.cuda.graph(graph, stream=side):
+                row = call()
+    except RuntimeError as error:
+        log.warning("Running without a CUDA graph: %s", str(error).splitlines()[0])
+        return call
+    finally:
+        torch.cuda.current_stream().wait_stream(side)
+
+    def replay() -> Row:
+        graph.replay()
+        return {name: column.clone() for name, column in row.items()}
+
+    return replay
+
+
 class Lockstep(Engine):
+    side_by_side = True
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.windows: dict[tuple[int, ...], Callable[[], Window]] = {}
-
-    def _call(self, phase: Phase, function: Callable[[], Row | None], whose: Tensor | slice) -> Row:
-        active = self.program.phase == phase
-        with Masked(self.program, active), loops_go_to(_unrolled):
-            row = function() or {}
-        return {name: column[whose].clone() for name, column in (row | {VALID: active}).items()}
+        self.calls: dict[tuple[Phase, tuple[int, ...]], Callable[[], Row]] = {}
+        self.seconds = [0.0] * len(FUNCTIONS)
+        """What each function took when it was last called."""
+        self.counts: list[int] = []
+        """The number of learners in each phase."""
 
     @torch.no_grad()
-    def window(self, watched: Tensor) -> Window:
-        program, everyone = self.program, slice(None)
-        self._call(Phase.BEGIN, program.begin_episode, everyone)
-        steps = [self._call(Phase.STEP, program.step, watched) for _ in range(WINDOW)]
-        return self._call(Phase.END, program.end_episode, everyone), steps
+    def masked(self, phase: Phase, whose: Tensor | slice) -> Row:
+        """Call the function of a phase, and return the rows of some learners."""
+        active = self.program.phase == phase
+        with Masked(self.program, active), loops_go_to(_unrolled):
+            row = getattr(self.program, FUNCTIONS[phase])() or {}
+        return {name: column[whose].clone() for name, column in (row | {VALID: active}).items()}
 
-    def _captured(self, watched: Tensor) -> Callable[[], Window]:
-        if not watched.is_cuda:
-            return lambda: self.window(watched)
-        phase, graph = self.program.phase.clone(), torch.cuda.CUDAGraph()
-        self.program.phase.fill_(Phase.STOPPED)  # so that warming up changes nothing
+    def _prepared(self, phase: Phase, watched: tuple[int, ...]) -> Callable[[], Row]:
+        phases = self.program.phase
+        whose = phases.new_tensor(watched) if phase == Phase.STEP else slice(None)
+        call = functools.partial(self.masked, phase, whose)
+        if not phases.is_cuda:
+            return call
+        before = phases.clone()
+        phases.fill_(Phase.STOPPED)
         try:
-            (stream := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                self.window(watched)
-            torch.cuda.current_stream().wait_stream(stream)
-            with torch.cuda.graph(graph):
-                rows = self.window(watched)
-        except RuntimeError as error:
-            log.warning("Running without a CUDA graph: %s", str(error).splitlines()[0])
-            return lambda: self.window(watched)
+            return _captured(call)
         finally:
-            self.program.phase.copy_(phase)
+            phases.copy_(before)
 
-        def replay() -> Window:
-            graph.replay()
-            return tree_map(torch.clone, rows if len(watched) else (rows[0], []))
+    def _count(self) -> None:
+        """This waits for the GPU."""
+        self.counts = self.program.phase.bincount(minlength=len(Phase)).tolist()
 
-        return replay
+    def _run(self, phase: Phase, watched: tuple[int, ...] = ()) -> Row:
+        if (phase, watched) not in self.calls:
+            start = time.perf_counter()
+            self.calls[phase, watched] = self._prepared(phase, watched)
+            self.compile_seconds += time.perf_counter() - start
+        start = time.perf_counter()
+        row = self.calls[phase, watched]()
+        self._count()
+        self.seconds[phase] = time.perf_counter() - start
+        return row
 
     def advance(self, steps: int, sink: Sink | None = None) -> int:
-        """Rounds `steps` up to whole windows."""
-        running = int((self.program.phase != Phase.STOPPED).sum())
-        watched = self.program.watched.nonzero()[:, 0]
-        if (key := tuple(watched.tolist())) not in self.windows:
-            self.windows[key] = self._captured(watched)
-        episodes, step_rows = zip(*(self.windows[key]() for _ in range(0, steps, WINDOW)))
-        if sink:
-            sink.add_episodes(_valid(list(episodes)))
-        if sink and key:
-            sink.add_steps(_valid([row for rows in step_rows for row in rows]))
-        return running * len(episodes) * WINDOW
+        watched = tuple(self.program.watched.nonzero()[:, 0].tolist())
+        episodes: list[Row] = []
+        recorded: list[Row] = []
+        taken = 0
+        self._count()
+        while steps and any(self.counts[: Phase.STOPPED]):
+            if self.counts[Phase.BEGIN]:
+                self._run(Phase.BEGIN)
+            wasted = 0.0
+            # Learners whose episode has ended wait for others, until that has cost as much as serving them.
+            while steps and self.counts[Phase.STEP] and wasted <= self._turnover_seconds():
+                taken += self.counts[Phase.STEP]
+                steps -= 1
+                recorded.append(self._run(Phase.STEP, watched))
+                wasted += (
+                    self.seconds[Phase.STEP] * self.counts[Phase.END] / sum(self.counts[: Phase.STOPPED])
+                )
+            if self.counts[Phase.END]:
+                episodes.append(self._run(Phase.END))
+        if sink and episodes:
+            sink.add_episodes(_valid(episodes))
+        if sink and watched and recorded:
+            sink.add_steps(_valid(recorded))
+        return taken
+
+    def _turnover_seconds(self) -> float:
+        return self.seconds[Phase.END] + self.seconds[Phase.BEGIN]
 
 
 def _valid(rows: list[Row]) -> Rows:

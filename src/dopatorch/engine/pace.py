@@ -15,15 +15,19 @@ class Paced:
         self.engine = engine
         self.speed = 0.0
         """Steps per second, of all learners together."""
+        self.running = 0
+        """The number of learners that this speed was measured with."""
 
     def advance(self, sink: Sink | None, steps_left: float = math.nan, steps: int | None = None) -> None:
         """Run one chunk, or exactly `steps`. `steps_left` estimates the work of the whole run from here."""
         running = int((self.engine.program.phase != Phase.STOPPED).sum())
         if steps is None:
-            steps = max(1, int(self.speed * CHUNK_SECONDS / running))
+            sharing = max(running, self.running) if self.engine.side_by_side else running
+            steps = max(1, int(self.speed * CHUNK_SECONDS / sharing))
             if self.speed:
                 self.engine.tune(steps, steps_left / self.speed, sink)
         start = time.perf_counter()
         taken = self.engine.advance(steps, sink)
         if taken:
             self.speed = taken / (time.perf_counter() - start)
+            self.running = running

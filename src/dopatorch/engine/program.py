@@ -58,6 +58,8 @@ class Engine:
     """As a run's summary gives it."""
     compile_seconds = 0.0
     """Spent on compiling since the engine was made."""
+    side_by_side = False
+    """Whether a step of a few learners takes as long as a step of thousands."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
