@@ -12,6 +12,7 @@ from dopatorch.core.population import moved, select
 from dopatorch.engine.eager import Eager, OneByOne
 from dopatorch.engine.fused.recording import Call, Recording
 from dopatorch.engine.fused.runner import Fused
+from dopatorch.engine.gpu.runner import FusedOnGpu
 from dopatorch.engine.guards.faithful import faithful_trace
 from dopatorch.engine.guards.independence import require_independence
 from dopatorch.engine.lockstep import Lockstep
@@ -60,7 +61,7 @@ def population_engine(program: Program, wanted: EngineName = "auto", threads: in
             raise
         if wanted == "auto":
             log.warning("Running eagerly: %s", reason)
-        return Eager(program)
+        return _eager(program)
 
 
 def _examined(program: Program, wanted: EngineName, threads: int) -> Engine:
@@ -73,14 +74,19 @@ def _examined(program: Program, wanted: EngineName, threads: int) -> Engine:
         on_cpu = moved(select(program, range(min(3, len(program.phase)))), "cpu")
     recording = faithful_trace(on_cpu)
     require_independence(on_cpu, recording)
-    if not program.phase.is_cpu:
-        if wanted == "fused":
-            raise Unfusable("the fused engine runs on the CPU")
-        return Lockstep(program)
     if wanted == "eager":
-        return Eager(program)
+        return _eager(program)
     if recording.obstacles:
         raise Unfusable(recording.obstacles[0])
     if wanted == "auto" and (work := _matrix_work(recording)) > MATRIX_WORK:
         raise Unfusable(f"BLAS is quicker at a step's matrix products ({work:,} multiplications)")
-    return Fused(program, recording, threads)
+    if program.phase.is_cpu:
+        return Fused(program, recording, threads)
+    return FusedOnGpu(program, recording, threads)
+
+
+def _eager(program: Program) -> Engine:
+    """Environments that are Python objects cannot be masked, or captured in a graph."""
+    if program.phase.is_cpu or any(part.eager_only for part in parts(program)):
+        return Eager(program)
+    return Lockstep(program)

@@ -1,0 +1,35 @@
+"""Moves programs to the GPU, if it can take them."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+
+from dopatorch.core.population import moved
+from dopatorch.engine.gpu.runner import TAPE_BYTES
+from dopatorch.engine.program import Program
+from dopatorch.errors import SettingError
+
+P = TypeVar("P", bound=Program)
+WORKING_BYTES = 4 * TAPE_BYTES  # the tapes, and the rows that are picked from them
+
+
+def _free_bytes() -> int:
+    """With what torch has taken from the driver and is not using."""
+    free, _ = torch.cuda.mem_get_info()
+    return free + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+
+
+def on_card(programs: Sequence[P]) -> list[P]:
+    """Copies of the programs on torch's current GPU."""
+    if not torch.cuda.is_available():
+        raise SettingError("device=cuda needs a GPU, and torch finds none on this machine; use device=cpu")
+    tensors = [x for program in programs for x in (*program.parameters(), *program.buffers())]
+    needed = WORKING_BYTES + sum(x.nbytes for x in tensors)
+    free = _free_bytes()
+    if needed > free:
+        raise SettingError(
+            f"these learners need about {needed / 1e9:,.1f} GB of the GPU's memory, and {free / 1e9:.1f} GB "
+            "is free; use fewer seeds or grid points, or device=cpu"
+        )
+    return [moved(program, "cuda") for program in programs]
