@@ -24,7 +24,7 @@ Composer = Callable[[Sequence[str]], DictConfig]
 
 
 def composer(name: str, directories: Sequence[str] = ()) -> Composer:
-    """Composes the config `name` with some overrides, as Hydra does for the command line."""
+    """Returns a function that composes the config `name` with some overrides, as the command does."""
     path = search_path(str(CONF), directories)
 
     def compose(overrides: Sequence[str]) -> DictConfig:
@@ -47,7 +47,7 @@ def key_of(override: str) -> str:
 
 
 def running_composer(running: Any) -> Composer:
-    """The same for the job whose `HydraConfig` is given."""
+    """Returns the `composer` of the job whose `HydraConfig` is given."""
     return composer(running.job.config_name, own_directories(running))
 
 
@@ -58,6 +58,7 @@ def own_directories(running: Any) -> list[str]:
 
 
 def keys(config: Any, prefix: str = "") -> Iterator[str]:
+    """Yields the dotted key of everything in a nested mapping."""
     for key, value in config.items():
         yield f"{prefix}{key}"
         if isinstance(value, dict):
@@ -66,6 +67,7 @@ def keys(config: Any, prefix: str = "") -> Iterator[str]:
 
 @contextlib.contextmanager
 def explained(compose: Composer, overrides: Sequence[str]) -> Iterator[None]:
+    """Turns Hydra's errors about these overrides into a `SettingError`."""
     try:
         yield
     except MissingConfigException as error:
@@ -76,13 +78,12 @@ def explained(compose: Composer, overrides: Sequence[str]) -> Iterator[None]:
             "a config file includes itself; one that builds on dopatorch's needs another name"
         ) from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        if missing := re.match(r"Could not override '([\w.]+)'\.\s+To append", str(error)):
-            choices = [each.split(",")[0] for each in overrides if (CONF / each.partition("=")[0]).is_dir()]
-            if missing[1] not in (each.partition("=")[0] for each in choices):
-                valid = [*keys(OmegaConf.to_container(compose(choices))), "experiment"]
-                raise Unknown(
-                    "setting", missing[1], (x for x in valid if not x.startswith("hydra"))
-                ) from None
+        missing = re.match(r"Could not override '([\w.]+)'\.\s+To append", str(error))
+        choices = [each.split(",")[0] for each in overrides if (CONF / each.partition("=")[0]).is_dir()]
+        if missing and missing[1] not in map(key_of, choices):
+            config = OmegaConf.to_container(compose(choices))
+            valid = [key for key in keys(config) if not key.startswith("hydra")]
+            raise Unknown("setting", missing[1], [*valid, "experiment"]) from None
         override = getattr(error, "override", None)
         first_line = str(error).strip().split("\nSee https")[0]
         raise SettingError(f"cannot read '{override}': {first_line}" if override else first_line) from None

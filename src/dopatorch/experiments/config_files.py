@@ -31,6 +31,7 @@ class ShippedFiles(FileConfigSource):
         return SHIPPED
 
     def load_config(self, config_path: str) -> ConfigResult:
+        """Returns the file's config, with the defaults that it takes from a class."""
         path = Path(self.path, self._normalize_file_name(config_path))
         try:
             text = path.read_text(encoding="utf-8-sig")

@@ -65,10 +65,10 @@ def defaults_of(target: str) -> dict[str, Any]:
 @functools.cache
 def _default_objects(target: str) -> dict[str, Any]:
     try:
-        owner = pkgutil.resolve_name(target)
+        owner: Any = pkgutil.resolve_name(target)
     except (ModuleNotFoundError, AttributeError, ValueError):  # building it will name the nearest class
         return {}
-    if not inspect.isclass(owner):
+    if not isinstance(owner, type):
         return {}
     _, *parameters = inspect.signature(owner.__init__, eval_str=True).parameters.values()
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]

@@ -18,14 +18,16 @@ from dopatorch.training.effects import Setting, Verdict
 from dopatorch.training.grid import lies_in
 from dopatorch.training.run import Run
 
-ENDLESS = 2**61
+ENDLESS = 2**61  # episodes
 RESHAPING = (*GROUPS, "grid", "conditions", "tuned", "max_steps", "metric@agent", "agent@agent")
+"""The keys by which a command can leave a value in a config file without an effect."""
 
 
 def _hear(verdict: Verdict, request: Request, run: Run) -> None:
-    """What is typed must have an effect. So must what files set, unless what is typed may have taken it.
+    """Adds the typed settings to the verdict, and refuses at once an idle one that a config file sets.
 
-    An experiment's tuned `alpha_v` is no reason to refuse `agent.baseline=false`.
+    The files are not judged if the command changes the agent or the task: an experiment's tuned `alpha_v` is
+    no reason to refuse `agent.baseline=false`.
     """
     dotted = [key for key in request.typed if "." in key]
 

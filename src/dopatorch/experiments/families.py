@@ -41,7 +41,7 @@ def family_of(name: str | None) -> str | None:
 
 
 def _class(target: str) -> Any:
-    from dopatorch.experiments.assemble import locate  # slow, and a shipped experiment needs none of it
+    from dopatorch.experiments.assemble import locate  # `--cfg job` has no other need of training
 
     origin = HydraConfig.get().runtime.cwd if HydraConfig.initialized() else os.getcwd()
     if origin not in sys.path:
@@ -50,7 +50,7 @@ def _class(target: str) -> Any:
 
 
 def settings_of(target: str) -> set[str]:
-    """The names that the constructor of the class with this dotted name takes."""
+    """Returns the names that the constructor of the class with this dotted name takes."""
     return set(inspect.signature(_class(target).__init__).parameters) - {"self"}
 
 

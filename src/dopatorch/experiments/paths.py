@@ -30,19 +30,25 @@ def quoted(override: str) -> str:
     if (listed or len(paths) > 1) and not key.startswith("hydra") and any(map(_exists, paths)):
         joined = ",".join(each if each[:1] in "'\"" else _literal(each) for each in paths)
         return f"{key}=[{joined}]" if listed else f"{key}={joined}"
-    if not is_path or (parsed and _is_hydras_own(key, value, parsed)):
+    if not is_path or (parsed and _is_hydras_own(key, value)):
         return override
     return f"{key}={_literal(value)}"
 
 
 def unquoted(value: str) -> str:
     """The text that Hydra reads from the value of an override."""
-    parsed = _parsed(value)
-    text = parsed and not parsed.is_sweep_override() and parsed.value()
+    text = _read(value)
     return text if isinstance(text, str) else value
 
 
+def _read(value: str) -> object:
+    """What Hydra makes of a single value, or None if it is a sweep or cannot be read."""
+    parsed = _parsed(value)
+    return parsed.value() if parsed and not parsed.is_sweep_override() else None
+
+
 def _parsed(value: str) -> Override | None:
+    """Hydra's reading of a value, or None if it has none."""
     try:
         return OverridesParser.create().parse_override(f"key={value}")
     except HydraException:
@@ -53,7 +59,7 @@ def _exists(path: str) -> bool:
     return os.path.exists(os.path.expanduser(path))
 
 
-def _is_hydras_own(key: str, value: str, parsed: Override) -> bool:
+def _is_hydras_own(key: str, value: str) -> bool:
     """Whether a value that names no file was written in Hydra's grammar on purpose."""
     if value[0] in "'\"":
         return True
@@ -63,8 +69,6 @@ def _is_hydras_own(key: str, value: str, parsed: Override) -> bool:
 
 
 def _literal(path: str) -> str:
+    """The path as a value that Hydra reads back unchanged, in quotes only if it needs them."""
     path = os.path.expanduser(path)
-    parsed = _parsed(path)
-    if parsed and not parsed.is_sweep_override() and parsed.value() == path:
-        return path
-    return QuotedString(path, Quote.single).with_quotes()
+    return path if _read(path) == path else QuotedString(path, Quote.single).with_quotes()

@@ -49,7 +49,9 @@ class Request(Blueprint):
     """Those that the experiment tunes or varies."""
 
 
-class Tuned(NamedTuple):
+class TunedConfig(NamedTuple):
+    """A whole config as plain data, with the experiment's tuned values in their places."""
+
     config: dict[str, Any]
     choices: dict[str, str]
     """The option chosen from each group."""
@@ -58,11 +60,11 @@ class Tuned(NamedTuple):
 
 
 def tuned_config(compose: Composer, overrides: Sequence[str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The whole config, and the option chosen from each group."""
+    """Returns the whole config, and the option chosen from each group."""
     return _tuned(compose, overrides)[:2]
 
 
-def _tuned(compose: Composer, overrides: Sequence[str]) -> Tuned:
+def _tuned(compose: Composer, overrides: Sequence[str]) -> TunedConfig:
     config = compose(overrides)
     choices = {k: v for k, v in config.hydra.runtime.choices.items() if k in (*GROUPS, "experiment") and v}
     OmegaConf.set_struct(config, False)
@@ -75,10 +77,11 @@ def _tuned(compose: Composer, overrides: Sequence[str]) -> Tuned:
     if unknown := plain.keys() - set(TOP_LEVEL):
         raise Unknown("setting", min(unknown), TOP_LEVEL)
     plain |= {group: completed(plain[group]) for group in GROUPS if group in plain}
-    return Tuned(plain, choices, sources)
+    return TunedConfig(plain, choices, sources)
 
 
 def _grid(config: dict[str, Any], given: set[str]) -> dict[str, Any]:
+    """The grid's axes, without those of the experiment that the command line gives one value."""
     if not isinstance(config["grid"], dict | None):
         raise SettingError("grid must map settings to lists of values, as in +grid.agent.alpha=[0.1,0.5]")
     grid = axes(config["grid"])
@@ -91,14 +94,14 @@ def _grid(config: dict[str, Any], given: set[str]) -> dict[str, Any]:
 
 
 def _conditions(config: dict[str, Any], grid: dict[str, Any], given: set[str]) -> dict[str, list[str]]:
+    """The overrides of each condition that is run. Takes the key `condition` out of the grid."""
     conditions = {str(name): overrides or [] for name, overrides in (config["conditions"] or {}).items()}
     if not all(isinstance(each, list) for each in conditions.values()):
         raise SettingError("each of conditions must be a list of overrides, such as [agent=sarsa]")
-    for name in map(str, grid.get("condition", ())):
-        if name not in conditions:
-            raise Unknown("condition", name, conditions)
-    if "condition" in grid:
-        conditions = {str(name): conditions[str(name)] for name in grid.pop("condition")}
+    chosen = [str(name) for name in grid.pop("condition", conditions)]
+    if unknown := [name for name in chosen if name not in conditions]:
+        raise Unknown("condition", unknown[0], conditions)
+    conditions = {name: conditions[name] for name in chosen}
     varied = _set_keys(itertools.chain(*conditions.values()))
     if clash := sorted(varied & (given | set(map(short_key, grid)))):
         if varied - set(clash):
@@ -116,23 +119,47 @@ def _conditions(config: dict[str, Any], grid: dict[str, Any], given: set[str]) -
 def _referred_to(
     compose: Composer, overrides: Sequence[str], conditions: dict[str, list[str]], grid: dict[str, Any]
 ) -> list[str]:
-    """The grid keys that a `${…}` leads to. It follows them only if each value is composed on its own."""
+    """The grid keys that some `${…}` refers to. Each of their values must be composed by itself."""
     if not (dotted := [key for key in grid if "." in key]):
         return []
     choices = [[f"{group}={option}"] for group in GROUPS for option in grid.get(group, ())]
-    configs = (compose([*extra, *overrides]) for extra in [*(conditions.values() or [[]]), *choices])
+    extras = [*(conditions.values() or [[]]), *choices]
+    configs = (compose([*extra, *overrides]) for extra in extras)
     text = "".join(str([config.get(key) for key in (*GROUPS, "tuned")]) for config in configs)
     targets = re.findall(r"\$\{(?:[\w.]+:)?\s*\.*([\w.]+)", text)  # a relative one names only a key's end
     return [key for key in dotted if any(f".{target}." in f".{key}." for target in targets)]
 
 
 def _remembering(compose: Composer) -> Composer:
-    """Composing takes Hydra a tenth of a second, and each condition is needed twice."""
+    """Returns the composer with a cache, since each condition is needed twice."""
     cached = functools.lru_cache(compose)
     return lambda overrides: cached(tuple(overrides))
 
 
+def _overrides_at(when: dict[str, Any], conditions: dict[str, list[str]]) -> list[str]:
+    """The overrides that give these values of the grid, its condition's first."""
+    values = [
+        f"{key}={value}" if key in GROUPS else f"++{key}={json.dumps(value, ensure_ascii=False)}"
+        for key, value in when.items()
+        if key != "condition"
+    ]
+    return conditions.get(when.get("condition", ""), []) + values
+
+
+def _variant(when: dict[str, Any], tuned: TunedConfig, base: dict[str, Any]) -> Variant:
+    """The agent, with its features and policy, and the task. The run's settings must be those of `base`."""
+    config = tuned.config
+    if changed := [key for key in SETTINGS if config[key] != base[key]]:
+        raise SettingError(f"a condition sets {changed[0]}, which must be the same throughout a run")
+    inner = {group: config[group] for group in ("features", "policy") if config.get(group)}
+    if twice := [group for group in inner if config["agent"].get(group)]:
+        raise SettingError(f"agent.{twice[0]} would be ignored; it is set as {twice[0]}.KEY=VALUE")
+    choices = {group: tuned.choices[group] for group in GROUPS if group in tuned.choices}
+    return Variant(when, choices, config["agent"] | inner, config["env"])
+
+
 def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
+    """Returns the blueprint of a command. Each condition, and each option in the grid, is a variant."""
     overrides = [each for each in overrides if not key_of(each).startswith("hydra")]
     compose = _remembering(compose)
     base = _tuned(compose, overrides)
@@ -140,31 +167,17 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
     given = _set_keys(overrides)
     grid = _grid(config, given)
     conditions = _conditions(config, grid, given)
-    grid = ({"condition": list(conditions)} if conditions else {}) | grid
+    if conditions:
+        grid = {"condition": list(conditions)} | grid
     structural = ["condition", *GROUPS, *_referred_to(compose, overrides, conditions, grid)]
-    whens = {
-        repr(when): when
-        for point in points(grid)
-        for when in [{k: point[k] for k in point if k in structural}]
-    }
+    whens = ({key: point[key] for key in point if key in structural} for point in points(grid))
     variants = []
-    reached: dict[str, str] = {}  # by each key under `tuned`
-    for when in whens.values():
-        values = (
-            f"{k}={x}" if k in GROUPS else f"++{k}={json.dumps(x, ensure_ascii=False)}"
-            for k, x in when.items()
-            if k != "condition"
-        )
-        extra = [*conditions.get(when.get("condition", ""), ()), *values]
-        own, picked, sources = _tuned(compose, [*extra, *overrides]) if extra else base
-        reached |= {source: key for key, source in sources.items() if key not in map(short_key, grid)}
-        for key in (key for key in SETTINGS if own[key] != config[key]):
-            raise SettingError(f"a condition sets {key}, which must be the same throughout a run")
-        inner = {group: own[group] for group in ("features", "policy") if own.get(group)}
-        for group in (group for group in inner if own["agent"].get(group)):
-            raise SettingError(f"agent.{group} would be ignored; it is set as {group}.KEY=VALUE")
-        picked = {group: picked[group] for group in GROUPS if group in picked}
-        variants.append(Variant(when, picked, own["agent"] | inner, own["env"]))
+    reached: dict[str, str] = {}  # for each key under `tuned`, the setting that it gave a value to
+    for when in {repr(each): each for each in whens}.values():
+        extra = _overrides_at(when, conditions)
+        tuned = _tuned(compose, [*extra, *overrides]) if extra else base
+        reached |= {source: key for key, source in tuned.sources.items() if key not in map(short_key, grid)}
+        variants.append(_variant(when, tuned, config))
     request = Request(
         experiment=base.choices.get("experiment", "run"),
         settings={key: config[key] for key in SETTINGS} | {"grid": grid},

@@ -34,11 +34,12 @@ class Tuning:
         self.config = config
         self.given = given - set(GROUPS)
         self.choices = config.hydra.runtime.choices
+        # The parts whose class the command line names
         self.swapped = {key.removesuffix("._target_") for key in given if key.endswith("._target_")}
         self.tuned = self._checked(config.get("tuned") or OmegaConf.create())
 
     def apply(self) -> dict[str, str]:
-        """Returns, for each key that it sets, the key under `tuned` that the value came from."""
+        """Changes the config, and returns for each key that it sets the key under `tuned` of its value."""
         for key in sorted(self.swapped):
             self._set(key, self._only_given(key))
         kept = self.given | (self.swapped - AGENTS.keys())  # an agent of another class may be of the family
@@ -57,7 +58,7 @@ class Tuning:
         return any(lies_in(each, key) for each in self.given)
 
     def _only_given(self, key: str) -> dict[str, Any]:
-        """For another class than the default: of the settings under `key`, those of the command line."""
+        """The settings under `key` that the command line gave. The others belong to a class that is gone."""
         old = OmegaConf.select(self.config, key) or {}
         return {name: old[name] for name in old if self._is_given(f"{key}.{name}")}
 
@@ -98,7 +99,11 @@ class Tuning:
     def _agent_entries(
         self, path: str, agent: Any, option: str | None
     ) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Its family's entry, its kin's and its own. Without any, that of the first relative that has one."""
+        """Yields the name and the values of each entry that applies to the agent at `path`.
+
+        They are its family's, that of the shipped agent from which it descends, and its own option's.
+        An agent with none of these gets the entry of the first relative that has one.
+        """
         entries = self.tuned["agent"]
         shipped = agent._target_ == shipped_target(option)
         kin = option if shipped else nearest_kin(agent._target_)
@@ -123,7 +128,7 @@ class Tuning:
         return family_of(entry if ours else nearest_kin(self._option(entry)._target_))
 
     def _taken_by(self, target: str, entry: str, values: dict[str, Any]) -> dict[str, Any]:
-        """Leaves out what only relatives take, but not what is misspelt."""
+        """The values that the class `target` takes. One that no class of the entry takes is refused."""
         members = [shipped_target(x) or self._option(x)._target_ for x in FAMILIES.get(entry, [entry])]
         taken = settings_of(target)
         known = taken.union(*map(settings_of, members))
@@ -132,8 +137,12 @@ class Tuning:
         return {name: value for name, value in values.items() if name in taken}
 
     def _beside_own(self, path: str, agent: Any, kin: str, values: dict[str, Any]) -> dict[str, Any]:
-        """A user's agent keeps what its config sets otherwise than its kin's, and gets any missing part."""
-        usual, fitting = self._option(kin), {}
+        """The values for a user's agent, without those for which its option differs from its kin's.
+
+        A part that its option does not name is given the class that its kin uses.
+        """
+        usual = self._option(kin)
+        fitting = {}
         for name, value in values.items():
             held = agent.get(name)
             if held is not None and held != usual.get(name) and not self._is_given(f"{path}.{name}"):
