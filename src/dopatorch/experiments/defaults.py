@@ -68,14 +68,12 @@ def _default_objects(target: str) -> dict[str, Any]:
         owner: Any = pkgutil.resolve_name(target)
     except (ModuleNotFoundError, AttributeError, ValueError):  # building it will name the nearest class
         return {}
-    if not isinstance(owner, type):
-        return {}
-    _, *parameters = inspect.signature(owner.__init__, eval_str=True).parameters.values()
-    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    parameters = inspect.signature(owner.__init__, eval_str=True).parameters.values()
+    named = [x for x in parameters if x.name != "self" and x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)]
     defaults = {each.name: MISSING if each.default is each.empty else each.default for each in named}
     if MISSING not in defaults.values():
         if dataclasses.is_dataclass(owner):
-            defaults = vars(owner())
+            defaults = vars(owner())  # type: ignore[operator]
         elif any(map(_takes_part, named)):
             made = owner().settings  # the constructor makes the parts whose default is None
             defaults = {name: made[name] if x is None else x for name, x in defaults.items()}
