@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import dopatorch
-from dopatorch.cli.tracks import SAMPLE
+from dopatorch.datasets import TRACKS
 
 pool = ["env.radius=60", "env.platform=[20,20]", "env.platform_radius=6", "env.time_limit=40"]
 settings = [*pool, "seeds=6", "episodes=12"]
@@ -18,4 +18,4 @@ for (rat, trial), own in steps.groupby(["learner", "episode"]):
     samples = {"time (s)": 0.2 * np.arange(len(path)), "x (cm)": path[:, 0], "y (cm)": path[:, 1]}
     tracks.append(pd.DataFrame(labels | samples))
 table = pd.concat(tracks).to_csv(index=False, float_format="%.1f", na_rep="-", lineterminator="\n")
-SAMPLE.write_text("Simulated tracks from the water-maze actor-critic\n" + table, encoding="utf-8")
+TRACKS.write_text("Simulated tracks from the water-maze actor-critic\n" + table, encoding="utf-8")

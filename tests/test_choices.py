@@ -78,6 +78,7 @@ def test_codes_become_arms(read, codes, settings, arms, indices):
     [
         (table([0, 1, 2]), {}, r"2 \(1 trials\).*add missed=CODE.*add arms=\[0,1,2\]"),
         (table([0, 1, 2]), {"missed": 3}, "add missed=CODE"),
+        (table([0, 1, 2, 4]), {"missed": [2, 3]}, "add missed=CODE"),
         (table([0, 1, 2, -1]), {"missed": 2}, "add missed=CODE"),
         (table(["left", "timeout"]), {}, "add missed=CODE"),
         (table([1, 99]), {}, "add missed=CODE"),
@@ -116,6 +117,11 @@ def test_trial_numbers_give_the_order_and_may_not_repeat(read):
     with pytest.raises(SettingError, match="line 4: trial is '9' for the second time.*columns.session="):
         read(text + "A,9,1,1\n")
     assert read(text + "A,9,1,1\n", columns={"trial": None}).trials.line.tolist() == [2, 3, 4]
+
+
+def test_one_table_of_a_batch_may_have_no_missed_trial(read):
+    choices = read(table([0, 1]), missed=2)
+    assert (choices.arms, choices.notes[-1]) == (["0", "1"], "No trial has the missed code 2.")
 
 
 def test_a_subject_that_never_responds_is_named_and_left_out(read):

@@ -5,14 +5,12 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
+from omegaconf import OmegaConf
 
-from dopatorch.animals.fitting import report
-from dopatorch.animals.tracking import study
-from dopatorch.experiments import CONF
-from dopatorch.experiments.compose import keys
+from dopatorch.experiments.animals import findings, fits
+from dopatorch.experiments.compose import composer, keys
 
-SAME_BY_DESIGN = {"defaults", "data", "engine", "threads", "columns", "replay", "bounds", "priors"}
+SAME_BY_DESIGN = {"data", "engine", "threads", "columns", "replay", "bounds", "priors"}
 TRACKS = [
     *("columns.time=clock", "columns.x=nose_x", "columns.y=nose_y", "columns.subject=null"),
     *("columns.group=null", "columns.day=null", "columns.trial=null", "columns.reward=null"),
@@ -31,7 +29,9 @@ FIT = [
 
 @pytest.mark.parametrize(("name", "changes"), [("tracks", TRACKS), ("fit", FIT)])
 def test_every_setting_is_perturbed(name, changes):
-    settings = set(keys(yaml.safe_load((CONF / f"{name}.yaml").read_text("utf-8"))))
+    config = OmegaConf.to_container(composer(name)([]))
+    settings = {key for key in keys(config) if not key.startswith(("hydra", "model."))}
+    assert len(settings) > len(changes)
     assert settings - SAME_BY_DESIGN <= {change.partition("=")[0] for change in changes}
 
 
@@ -66,8 +66,8 @@ def test_each_setting_of_tracks_changes_the_result(command, tmp_path, monkeypatc
     def keep_the_models_side(summary, sections):
         generated.append(sections[0].tables[0][1].to_json())
 
-    monkeypatch.setattr(study, "write_page", keep_the_models_side)
-    monkeypatch.setattr(study, "draw", lambda *_: [])
+    monkeypatch.setattr(findings, "write_page", keep_the_models_side)
+    monkeypatch.setattr(findings, "draw", lambda *_: {})
     usual = ["tracks", "data=a.csv", "unit=cm", "time_unit=0.1", "namesakes=same", "platform=[0,0,6]"]
     assert_each_matters(command, tmp_path, [*usual, "seeds=2", "replay.cells=20"], TRACKS, generated)
 
@@ -83,10 +83,11 @@ def test_each_setting_of_fit_changes_the_result(command, tmp_path, monkeypatch):
     trials.to_csv(tmp_path / "a.csv", index=False)
     simulated = []
 
-    def keep_the_simulations(title, fits, checks, *_):
-        simulated.extend(check.refit.choices.trials.to_json() for check in checks.values())
+    def keep_the_simulations(result):
+        simulated.extend(check.refit.choices.trials.to_json() for check in result._checks.values())
+        return []
 
-    monkeypatch.setattr(report, "write_report", keep_the_simulations)
+    monkeypatch.setattr(fits.Fits, "_drawings", keep_the_simulations)
     usual = ["fit", "data=a.csv", "missed=2", "simulations=2", "threads=1"]
     assert_each_matters(command, tmp_path, usual, FIT, simulated)
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from omegaconf import OmegaConf
 from scipy import stats
 from support import assert_fused_equals_eager
 
@@ -19,10 +18,11 @@ from dopatorch.animals.fitting.fit import fit, likely_payoffs, simulate
 from dopatorch.animals.fitting.models import Model, Parameter
 from dopatorch.animals.fitting.optimise import minimise
 from dopatorch.animals.fitting.variants import FallibleQLearning, HabitualGibbs
-from dopatorch.cli.fit import SAMPLE, models
+from dopatorch.cli.fit import SAMPLE
 from dopatorch.envs.bandits import Bandit
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF
+from dopatorch.experiments.animals.models import models
 from dopatorch.nn import Gibbs
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -34,8 +34,7 @@ QUICK = [
 
 
 def shipped(name, bounds=None, priors=None):
-    config = OmegaConf.to_container(OmegaConf.load(CONF / "model" / f"{name}.yaml"))
-    return models(config, bounds or {}, priors or {})[0]
+    return models(name, bounds or {}, priors or {})[0]
 
 
 @functools.cache

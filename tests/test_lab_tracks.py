@@ -167,12 +167,21 @@ def test_what_cannot_be_read_is_asked_for(table, text, settings, message):
         table(text, **settings)
 
 
-@pytest.mark.parametrize("cm", [1, 100, 2.54, 0.1, 0.25])
+@pytest.mark.parametrize("cm", [1, 100, 2.54, 1.5, 0.1, 0.25])
 def test_only_positions_in_the_pools_coordinates_do_without_a_unit(table, cm):
     text = lines("time,x,y", lambda k: f"{k / 10},{(2 * k - 50) / cm},0")
     row = table(text, pool=(0, 0, 60)).iloc[0]
     assert row.duration == 5
     np.testing.assert_equal(row.path_length, 100 if cm == 1 else np.nan)
+    assert (row.unit == "pool units") if cm == 1 else pd.isna(row.unit)
+
+
+@pytest.mark.parametrize("cm", [100, 0.1, 0.25])
+def test_thresholds_in_cm_are_not_applied_to_a_pool_in_metres_or_pixels(table, cm):
+    text = lines("time,x,y", lambda k: f"{k / 10},{(2 * k - 50) / cm},0")
+    row = table(text, pool=(0, 0, 60 / cm)).iloc[0]
+    assert (row.duration, row.missing) == (5, 0)
+    assert row[["unit", "path_length", "jumps"]].isna().all()
 
 
 def test_given_units_go_to_the_files_that_have_none(folder):

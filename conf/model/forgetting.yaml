@@ -2,7 +2,6 @@
 forgetting:
   agent:
     _target_: dopatorch.animals.fitting.variants.FallibleQLearning
-    policy: {_target_: dopatorch.nn.Gibbs}
   parameters:
     alpha: {setting: alpha, bounds: [0, 1]}
     beta: {setting: policy.beta, bounds: [0, 20]}

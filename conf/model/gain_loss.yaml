@@ -2,7 +2,6 @@
 gain_loss:
   agent:
     _target_: dopatorch.animals.fitting.variants.FallibleQLearning
-    policy: {_target_: dopatorch.nn.Gibbs}
   parameters:
     alpha_gain: {setting: alpha, bounds: [0, 1]}
     alpha_loss: {setting: alpha_loss, bounds: [0, 1]}

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from dopatorch.errors import BadValue
+from dopatorch.errors import BadValue, Unknown
 
 Columns = Mapping[str, Sequence[str | int]]
 """For each column that is wanted, the headings that it may have, or its number from 1. The first wins."""
@@ -17,6 +17,10 @@ GROUP_WORDS = (
     *("group", "grp", "cohort", "batch", "cage", "litter", "genotype", "strain", "sex"),
     *("treatment", "drug", "dose", "condition", "cond", "experiment"),
 )
+MEASURED = {
+    *("time", "onset", "offset", "start", "end", "duration", "dur", "delay", "latency", "rt", "ms"),
+    *("trial", "trials", "total", "mean", "length", "zone", "x", "y"),
+}
 NUMBERING = ("", "id", "number", "num", "no", "nr", "n", "index", "idx", "name", "label")
 
 
@@ -68,15 +72,19 @@ def named(column: str, heading: object) -> list[str | int]:
     )
 
 
+def refuse_unknown(given: Iterable[str], known: Sequence[str]) -> None:
+    """Raises if the setting `columns` has a key that is not `known`."""
+    if unknown := set(given) - set(known):
+        raise Unknown("setting", f"columns.{min(unknown)}", [f"columns.{each}" for each in known])
+
+
 def mentioning(header: Sequence[str], wanted: Collection[str]) -> list[int]:
     """The places of the headings that have one of the `wanted` words, and are no time or measurement."""
-    measured = {"time", "onset", "offset", "start", "end", "duration", "dur", "delay", "latency", "rt", "ms"}
-    measured |= {"trial", "trials", "total", "mean", "length", "zone", "x", "y"}
     wanted = {*wanted, *map(plain, numbered(*wanted))}
     return [
         place
         for place, heading in enumerate(header)
-        if plain(heading) in wanted or (wanted & set(words(heading)) and not measured & set(words(heading)))
+        if plain(heading) in wanted or (wanted & set(words(heading)) and not MEASURED & set(words(heading)))
     ]
 
 

@@ -6,19 +6,23 @@ import itertools
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
+from dopatorch.animals.frames import as_csv
 from dopatorch.animals.headings import Columns, places
 from dopatorch.errors import SettingError
 
+FRAME = "DataFrame"  # in place of a file's name
 MAX_BYTES = 500_000_000
 HEADER_WITHIN = 500  # rows
 SEPARATORS = (",", ";", "\t", "|", " ")
 BINARY = (".h5", ".hdf5", ".slp", ".nwb", ".mat", ".xls", ".ods", ".pickle", ".parquet")
 MISSING = ("", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null")
-NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,:]*(e[-+]?\d+)?|\d{4}-\d\d-\d\d[ t]\d.*|true|false", re.IGNORECASE)
+NUMBER = re.compile(r"(?i)([-+−]?[.,]?|0 days )\d[\d.,:]*(e[-+]?\d+)?|\d{4}-\d\d-\d\d[ t]\d.*|true|false")
 UNIT = re.compile(r"[(\[]?(m?s|sec|[cm]?m|px)[)\]]?")
 
 Rows = Iterator[tuple[int, list[str]]]
@@ -41,7 +45,7 @@ class Sheet:
 
 
 def read_sheet(
-    path: Path,
+    data: Path | pd.DataFrame,
     required: Columns,
     numeric: Sequence[str] = (),
     is_header: Callable[[list[str]], bool] = lambda row: False,
@@ -50,20 +54,21 @@ def read_sheet(
 
     Where all are given by number there need be no header: the table begins where the `numeric` ones do.
     """
+    name = FRAME if isinstance(data, pd.DataFrame) else str(data)
     by_number = all(isinstance(names[0], int) for names in required.values())
     found = []
     nearest: tuple[int, list[str]] = (0, [])
-    for separator, rows in _readings(path):
+    for separator, rows in _readings(data):
         above: list[tuple[int, list[str]]] = []
         for line, row in itertools.islice(rows, HEADER_WITHIN):
             at = places(row, required)
             if by_number:
                 if len(at) == len(required) and all(NUMBER.fullmatch(row[at[x]]) for x in numeric):
                     start = [*above, (line, row)]
-                    found.append(_from_numbers(path, separator, start, rows, [at[x] for x in numeric]))
+                    found.append(_from_numbers(name, separator, start, rows, [at[x] for x in numeric]))
                     break
             elif len(at) == len(required) or is_header(row):
-                found.append(Sheet(str(path), row, rows, [cells for _, cells in above], separator))
+                found.append(Sheet(name, row, rows, [cells for _, cells in above], separator))
                 break
             above.append((line, row))
             if (len(at), len(row) > 1) > (len(places(nearest[1], required)), len(nearest[1]) > 1):
@@ -71,27 +76,29 @@ def read_sheet(
         if found and separator:
             break
     if len(found) > 1:
-        raise SettingError(f"{path} has such a table on {len(found)} sheets: save each as a file of its own")
+        raise SettingError(f"{name} has such a table on {len(found)} sheets: save each as a file of its own")
     if not found:
-        raise _not_found(path, required, *nearest)
+        raise _not_found(name, required, *nearest)
     return found[0]
 
 
-def _not_found(path: Path, required: Columns, line: int, row: list[str]) -> NoTable:
+def _not_found(file: str, required: Columns, line: int, row: list[str]) -> NoTable:
     if not row:
-        return NoTable(f"{path} holds no table")
+        return NoTable(f"{file} holds no table")
     seen = f"line {line} has {', '.join(filter(None, row))[:300]}"
     absent = [column for column in required if column not in places(row, required)]
     if not absent:
-        return NoTable(f"{path} has no row with numbers in the columns that were given ({seen})")
+        return NoTable(f"{file} has no row with numbers in the columns that were given ({seen})")
     name = required[absent[0]][0]
     lacks = f"no column {name}" if isinstance(name, int) else f"no column called {name!r}"
-    setting = f"columns.{absent[0].split()[0]}"
-    return NoTable(f"{path} has {lacks} ({seen}); name yours with {setting}=HEADING, or by its number from 1")
+    advice = f"name yours with columns.{absent[0].split()[0]}=HEADING, or by its number from 1"
+    if file == FRAME:
+        advice += ". An index of whole numbers is read once it has a name, as after rename_axis('frame')"
+    return NoTable(f"{file} has {lacks} ({seen}); {advice}")
 
 
 def _from_numbers(
-    path: Path, separator: str, start: list[tuple[int, list[str]]], rows: Rows, numeric: list[int]
+    file: str, separator: str, start: list[tuple[int, list[str]]], rows: Rows, numeric: list[int]
 ) -> Sheet:
     """`start` ends with the first row to have numbers at all of `numeric`. Earlier ones may lack some."""
 
@@ -109,15 +116,16 @@ def _from_numbers(
     if first > 1 and any(map(UNIT.fullmatch, cells(start[first - 1][1]))):
         first -= 1
     above = [row for _, row in start[:first]]
-    if above and len(above[-1]) >= len(start[-1][1]) and sum(map(bool, above[-1])) > 1:
-        header = above.pop()
-    else:
-        header = [""] * len(start[-1][1])
-    return Sheet(str(path), header, itertools.chain(start[first:], rows), above, separator)
+    width = len(start[-1][1])
+    is_headed = above and len(above[-1]) >= width and sum(map(bool, above[-1])) > 1
+    header = above.pop() if is_headed else [""] * width
+    return Sheet(file, header, itertools.chain(start[first:], rows), above, separator)
 
 
-def _readings(path: Path) -> Iterator[tuple[str, Rows]]:
-    """Each way to cut the file into rows: by worksheet, or by separator."""
+def _readings(path: Path | pd.DataFrame) -> Iterable[tuple[str, Rows]]:
+    """Each way to cut the file into rows, by worksheet or by separator, with that separator."""
+    if isinstance(path, pd.DataFrame):
+        return [(",", _text_rows(FRAME, as_csv(path), ","))]
     if path.suffix.lower() in BINARY:
         raise SettingError(f"cannot read {path}, a {path.suffix} file: export it as CSV or xlsx")
     try:
@@ -127,10 +135,9 @@ def _readings(path: Path) -> Iterator[tuple[str, Rows]]:
     except OSError as error:
         raise SettingError(f"cannot read {path}: {error.strerror or error}") from None
     if content and path.suffix.lower() in (".xlsx", ".xlsm"):
-        yield from (("", rows) for rows in _worksheets(path, content))
-    else:
-        text = content.decode(json.detect_encoding(content), "backslashreplace")  # EthoVision writes UTF-16
-        yield from ((separator, _text_rows(path, text, separator)) for separator in SEPARATORS)
+        return (("", rows) for rows in _worksheets(path, content))
+    text = content.decode(json.detect_encoding(content), "backslashreplace")  # EthoVision writes UTF-16
+    return ((separator, _text_rows(str(path), text, separator)) for separator in SEPARATORS)
 
 
 def _worksheets(path: Path, content: bytes) -> Iterator[Rows]:
@@ -147,7 +154,7 @@ def _worksheets(path: Path, content: bytes) -> Iterator[Rows]:
         yield iter([(line, row + [""] * (width - len(row))) for line, row in enumerate(rows, 1) if any(row)])
 
 
-def _text_rows(path: Path, text: str, separator: str) -> Rows:
+def _text_rows(file: str, text: str, separator: str) -> Rows:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
@@ -155,4 +162,4 @@ def _text_rows(path: Path, text: str, separator: str) -> Rows:
             if any(cells):
                 yield reader.line_num, cells
     except csv.Error as error:
-        raise SettingError(f"cannot read {path} as a table: {error}") from None
+        raise SettingError(f"cannot read {file} as a table: {error}") from None

@@ -13,12 +13,14 @@ from dopatorch.errors import SettingError
 TRUTH = {"true": "1", "false": "0"}
 TOTALS = ("total", "totals", "sum", "mean", "average")
 EXCEL_ERROR = r"#[A-Za-z/0]+[!?]"
-CLOCK = r"(?i)^(?:\+ ?)?(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>[0-5]?\d(?:[.,]\d+)?) ?(?P<half>[ap]m)?$"
+CLOCK = r"(?i)^(?:\+ ?|0 days )?(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>[0-5]?\d(?:[.,]\d+)?) ?(?P<half>[ap]m)?$"
 DAY = 86400  # seconds
 
 
 @dataclass(frozen=True)
 class Table:
+    """The columns of a table that are in use, as text."""
+
     name: str
     cells: pd.DataFrame
     """The text of the wanted columns, indexed by line number."""
@@ -35,6 +37,10 @@ class Table:
         line = where.idxmax()
         cell = self.cells.at[line, column]
         return SettingError(f"{self.name}, line {line}: {self.headings[column]} is {cell[:40]!r}{complaint}")
+
+    def parts(self, key: str) -> list[str]:
+        """The columns whose name is `key`, or begins with that word, as `reward` and `reward 1` do."""
+        return [column for column in self.cells if column.split()[0] == key]
 
     def missing(self, column: str) -> pd.Series:
         """Which cells are blank, say that they have no value, or hold one of Excel's errors."""

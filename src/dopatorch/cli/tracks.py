@@ -1,15 +1,14 @@
 """`dopatorch tracks`: measures recorded paths, sets them beside the models, and replays them."""
 
+import shlex
 from pathlib import Path
+from typing import Any
 
-from omegaconf import DictConfig
+from dopatorch.cli.data import run
+from dopatorch.datasets import TRACKS as SAMPLE
+from dopatorch.experiments.animals import tracks
 
-from dopatorch.animals.tracking.settings import Settings
-from dopatorch.cli.data import data_job
-from dopatorch.cli.hydra_app import launch
-
-SAMPLE = Path(__file__).parents[1] / "animals" / "tracking" / "sample.csv"
-USAGE = """\
+USAGE = f"""\
 Measure recorded paths, set them beside the models, and replay them through a TD learner.
 
   dopatorch tracks data=sample 'platform=[20,20,6]'       on simulated data
@@ -21,33 +20,16 @@ Measure recorded paths, set them beside the models, and replay them through a TD
 
 It reads tables of time, x and y as CSV, text or xlsx, among them the exports of EthoVision, ANY-maze,
 ezTrack, DeepLabCut and SLEAP, and .npz files.
-The pool and the platform are [x,y,radius], in cm."""
+The pool and the platform are [x,y,radius], in cm.
+The sample is {SAMPLE}"""
 
 
 def main(arguments: list[str]) -> None:
-    launch(job, "tracks", arguments)
+    """Runs the command."""
+    run(tracks, arguments, _advice)
 
 
-def job(config: DictConfig) -> None:
-    from dopatorch.animals.tracking.read import read_tracks
-
-    with data_job(config, Settings, SAMPLE, "the tracks, as in: dopatorch tracks data=FILE_OR_DIR") as given:
-        settings, text, path, directory = given
-        reading = read_tracks(
-            path,
-            settings.columns,
-            settings.unit,
-            settings.time_unit,
-            pool=settings.pool,
-            bodypart=None if settings.bodypart is None else str(settings.bodypart),
-            confidence=settings.confidence,
-            max_speed=settings.max_speed,
-            namesakes=settings.namesakes,
-        )
-
-        from dopatorch.animals.tracking.study import Study  # a faulty file is refused before torch loads
-        from dopatorch.experiments.terminal import show
-
-        study = Study(reading, settings)
-        study.write(directory, text)
-        show(study.extent, study.comparison(), [*study.warnings, *study.advice(directory)], directory)
+def _advice(study: Any, directory: Path) -> list[str]:
+    folder = shlex.quote((directory / "conf").as_posix())
+    command = f"dopatorch --config-dir {folder} experiment=rat +measured=rat"
+    return [f"To use them: {command}"] if study.estimate else []

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.animals.fitting.design import Given, design, required, table_of
+from dopatorch.animals.fitting.settings import Code
 from dopatorch.animals.headings import plain
-from dopatorch.animals.sheets import MISSING, Sheet, read_sheet
+from dopatorch.animals.sheets import MISSING, read_sheet
 from dopatorch.animals.tables import Table, as_numbers
 from dopatorch.errors import BadValue, SettingError
 
@@ -23,11 +24,11 @@ NO_RESPONSE = re.compile(
 )
 RARE = 0.05  # the share of trials below which a third value among two rewards looks like a slip
 
-Code = str | float | bool
-
 
 @dataclass(frozen=True)
 class Choices:
+    """Subjects' trials, ready to be fitted."""
+
     trials: pd.DataFrame
     """`subject`, `session`, `line`, `choice` (an index of `arms`, or `MISSED`) and `reward`.
 
@@ -40,16 +41,18 @@ class Choices:
 
     @property
     def answered(self) -> pd.DataFrame:
+        """The trials that have a choice."""
         return self.trials[self.trials.choice != MISSED]
 
     @property
     def runs(self) -> pd.Series:
-        """For each trial, the number of the agent that lives through it: one per session and stimulus."""
+        """For each trial, the number of the learner that lives through it: one per session and stimulus."""
         keys = [key for key in ("subject", "session", "stimulus") if key in self.trials]
         return self.trials.groupby(keys, sort=False).ngroup()
 
     @property
     def subjects(self) -> pd.Index:
+        """In the order of the table."""
         return pd.Index(self.trials.subject.unique(), name="subject")
 
     @property
@@ -60,43 +63,26 @@ class Choices:
 
 
 def read_choices(
-    data: str | Path,
+    data: str | Path | pd.DataFrame,
     columns: Given | None = None,
     arms: Sequence[Code] | None = None,
     missed: Code | Sequence[Code] | None = None,
     rewards: Sequence[float] | Literal["any"] | None = None,
 ) -> Choices:
-    """The trials in a delimited text file or a workbook.
-
-    Args:
-        columns: the headings or numbers of `subject`, `choice`, `reward`, `session`, `trial`, `group` and
-            `stimulus`. None goes without a column. Several columns of rewards are added up, and several of
-            subjects or sessions are joined. `schedule` lists a column for each arm, with its chance of the
-            higher reward.
-        arms: the codes of the options.
-        missed: the codes for no response. A blank choice always is one.
-        rewards: the values that a reward may take.
-    """
+    """The trials in a delimited text file, a workbook or a DataFrame. `FitSettings` describes the rest."""
     columns = columns or {}
-    sheet = read_sheet(Path(data), required(columns), numeric=["reward"])
-    return choices_in(sheet, columns, arms, missed, rewards)
-
-
-def choices_in(
-    sheet: Sheet,
-    columns: Given,
-    arms: Sequence[Code] | None = None,
-    missed: Code | Sequence[Code] | None = None,
-    rewards: Sequence[float] | Literal["any"] | None = None,
-) -> Choices:
-    """The trials in a table. The arguments are those of `read_choices`."""
-    table = table_of(sheet, columns)
-    names, choice = _arms(table, arms, missed)
+    source = data if isinstance(data, pd.DataFrame) else Path(data)
+    table = table_of(read_sheet(source, required(columns), numeric=["reward"]), columns)
+    codes = _codes(table.cells.choice)
+    skipped = set(_codes([missed] if isinstance(missed, Code) else missed or []))
+    names, choice = _arms(table, codes, arms, skipped)
     trials, warnings = design(table, columns)
     trials["choice"] = choice
     answered = dataclasses.replace(table, cells=table.cells[choice != MISSED])
     trials["reward"] = _rewards(answered, trials.subject.reindex(answered.cells.index), rewards)
     trials = trials.join(_schedule(answered, columns.get("schedule", "auto"), names, trials.reward))
+    if unused := sorted(skipped - set(codes)):  # no error, as one of a batch of tables may have no misses
+        warnings.append(f"No trial has the missed code {_listed(unused)}.")
     silent = trials.groupby("subject").choice.transform("max") == MISSED
     if silent.any():
         warnings.append(f"Left out, as they never responded: {_listed(trials.subject[silent].unique())}.")
@@ -115,10 +101,9 @@ def _codes(cells: pd.Series | Sequence[Code]) -> pd.Series:
 
 
 def _arms(
-    table: Table, arms: Sequence[Code] | None, missed: Code | Sequence[Code] | None
+    table: Table, codes: pd.Series, arms: Sequence[Code] | None, skipped: set[str]
 ) -> tuple[list[str], pd.Series]:
-    codes = _codes(table.cells.choice)
-    skipped = set(_codes([missed] if isinstance(missed, str | int | float) else missed or []))
+    """The arms' codes, and each trial's index into them, or `MISSED`."""
     given = None if arms is None else list(_codes(arms))
     blank = codes.isin(MISSING)  # a formula's error is no blank: it may hide a choice
     absent = (blank & ~codes.isin(given or [])) | codes.isin(skipped)
@@ -129,7 +114,8 @@ def _arms(
             f"{table.name} has {count} choice codes, and the limit is {MAX_ARMS}; check columns.choice"
         )
     if given is None:
-        given = _evident_arms(table, codes[~absent], misses_named=codes.isin(skipped).any())
+        # A missed code that never occurs may be mistyped, and the real one would then pass for an arm.
+        given = _evident_arms(table, codes[~absent], misses_named=bool(skipped) and skipped <= set(codes))
     elif len(set(given) - skipped) < max(2, len(given)):
         raise BadValue(
             "arms", f"={arms} is not valid: it needs two or more distinct codes, none of them missed"
@@ -155,7 +141,7 @@ def _evident_arms(table: Table, codes: pd.Series, misses_named: bool) -> list[st
 
 
 def _rewards(table: Table, subject: pd.Series, allowed: Sequence[float] | str | None) -> pd.Series:
-    parts = [column for column in table.cells if column.split()[0] == "reward"]
+    parts = table.parts("reward")
     for column in parts:
         if (blank := table.missing(column)).any():
             advice = "if its choice means no response, add missed=CODE"
@@ -186,7 +172,7 @@ def _schedule_columns(arms: Sequence[str]) -> list[str]:
 
 def _schedule(table: Table, given: object, arms: list[str], reward: pd.Series) -> pd.DataFrame:
     names = _schedule_columns(arms)
-    columns = [column for column in table.cells if column.split()[0] == "schedule"]
+    columns = table.parts("schedule")
     if given == "auto":
         found = {plain(table.headings[column]): column for column in columns}
         columns = [found[name] for name in dict.fromkeys(map(plain, names)) if name in found]
@@ -204,8 +190,10 @@ def _schedule(table: Table, given: object, arms: list[str], reward: pd.Series) -
 
 
 def _statement(table: Table, choices: Choices) -> list[str]:
-    trials, answered = choices.trials, choices.answered
-    sessions, values = len(trials.groupby(["subject", "session"])), np.unique(answered.reward)
+    trials = choices.trials
+    answered = choices.answered
+    sessions = len(trials.groupby(["subject", "session"]))
+    values = np.unique(answered.reward)
     rewards = f"{len(values):,} values from {values[0]:g} to {values[-1]:g}"
     if len(values) <= 6:
         rewards = _counted(answered.reward.map("{:g}".format), [f"{x:g}" for x in values])

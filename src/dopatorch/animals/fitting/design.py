@@ -16,11 +16,12 @@ from dopatorch.animals.headings import (
     numbered,
     places,
     plain,
+    refuse_unknown,
     respelt,
 )
 from dopatorch.animals.sheets import Sheet
 from dopatorch.animals.tables import Table, as_numbers, refuse_twins, select
-from dopatorch.errors import SettingError, Unknown
+from dopatorch.errors import SettingError
 
 Given = Mapping[str, str | int | Sequence[str | int] | None]
 """The setting `columns`."""
@@ -31,7 +32,7 @@ REQUIRED = {
     "reward": ("reward", "rewarded", "outcome"),
 }
 OPTIONAL = {"session": numbered(*SESSION_WORDS), "trial": numbered("trial"), "group": numbered("group")}
-SETTINGS = (*REQUIRED, *OPTIONAL, "stimulus", "schedule")
+COLUMNS = (*REQUIRED, *OPTIONAL, "stimulus", "schedule")
 LOOKS_LIKE = {
     "session": (*SESSION_WORDS, *DAY_WORDS, "run", "visit", "week"),
     "block": ("block", "phase", "stage", "game"),
@@ -45,17 +46,15 @@ LOOKS_LIKE = {
 
 def required(columns: Given) -> Columns:
     """The columns that the table must have. Where several make up one, they are `reward`, `reward 1`, …"""
-    if unknown := columns.keys() - set(SETTINGS):
-        raise Unknown("setting", f"columns.{min(unknown)}", [f"columns.{each}" for each in SETTINGS])
+    refuse_unknown(columns, COLUMNS)
     wanted: dict[str, Sequence[str | int]] = {}
-    for key in SETTINGS:
+    for key in COLUMNS:
         given = columns.get(key, "auto")
-        if given == "auto":
-            if key in REQUIRED:
-                wanted[key] = REQUIRED[key]
+        if given == "auto" and key in REQUIRED:
+            wanted[key] = REQUIRED[key]
         elif isinstance(given, list | tuple) and given and key not in ("choice", "trial"):
             wanted |= {f"{key} {k}" if k else key: named(key, each) for k, each in enumerate(given)}
-        elif given is not None or key in ("choice", "reward"):
+        elif given not in ("auto", None) or (given is None and key in ("choice", "reward")):
             wanted[key] = named(key, given)
     return wanted
 
@@ -75,22 +74,21 @@ def table_of(sheet: Sheet, columns: Given) -> Table:
     usual = {key: names for key, names in OPTIONAL.items() if columns.get(key, "auto") == "auto"}
     found |= {key: place for key, place in places(sheet.header, usual).items() if place not in taken}
     refuse_twins(sheet, found, wanted | usual)
-    further: dict[str, int] = {}
-    for kind, kind_words in LOOKS_LIKE.items():
-        further |= {f"like {kind} {place}": place for place in mentioning(sheet.header, kind_words)}
+    further = {
+        f"like {kind} {place}": place
+        for kind, kind_words in LOOKS_LIKE.items()
+        for place in mentioning(sheet.header, kind_words)
+    }
     if columns.get("schedule", "auto") == "auto":
-        for place, heading in enumerate(sheet.header):
-            if plain(heading).startswith("rewardprobability"):
-                further[f"schedule {place}"] = place
+        odds = [place for place, x in enumerate(sheet.header) if plain(x).startswith("rewardprobability")]
+        further |= {f"schedule {place}": place for place in odds}
     return select(sheet, found | {key: x for key, x in further.items() if x not in found.values()})
 
 
 def design(table: Table, columns: Given) -> tuple[pd.DataFrame, list[str]]:
     """Each trial's labels and `line`, with the trials of a session and stimulus together; and warnings."""
-    trials = pd.DataFrame({key: _labels(table, key) for key in ("subject", "session")})
-    for key in ("stimulus", "group"):
-        if key in table.cells:
-            trials[key] = _labels(table, key)
+    keys = ["subject", "session", *(key for key in ("stimulus", "group") if key in table.cells)]
+    trials = pd.DataFrame({key: _labels(table, key) for key in keys})
     trials["line"] = trials.index
     _ask_about_lookalikes(table, columns, trials)
     return _in_order(table, trials)
@@ -106,7 +104,7 @@ def in_time(trials: pd.DataFrame) -> pd.DataFrame:
 
 def _labels(table: Table, key: str) -> pd.Series:
     """Whole numbers if all of them are, and otherwise text. Several columns are joined with a slash."""
-    parts = [_label(table, column) for column in table.cells if column.split()[0] == key]
+    parts = [_label(table, column) for column in table.parts(key)]
     if len(parts) > 1:
         return parts[0].astype(str).str.cat([part.astype(str) for part in parts[1:]], sep="/")
     return parts[0] if parts else pd.Series(1, table.cells.index)
@@ -136,19 +134,14 @@ def _ask_about_lookalikes(table: Table, columns: Given, trials: pd.DataFrame) ->
     if "group" in trials and (changed := _changes(trials.group, [trials.subject])).any():
         raise _two_groups(table, "group", changed)
     session = [trials.subject, trials.session]
-    for column in table.cells:
-        if not column.startswith("like "):
-            continue
+    for column in table.parts("like"):
         kind = column.split()[1]
         setting = "session" if kind == "block" else kind
         values = table.cells[column].mask(table.missing(column)).str.casefold()
         is_measurement = values.nunique() > max(20, len(values) / 2)
-        if columns.get(setting, "auto") != "auto" or is_measurement:
-            continue
-        if kind == "block" and "session" in table.cells:
-            continue
+        is_settled = columns.get(setting, "auto") != "auto" or (kind == "block" and "session" in table.cells)
         changed = _changes(values, [trials.subject] if kind == "group" else session)
-        if changed.any():
+        if changed.any() and not (is_settled or is_measurement):
             raise _question(table, column, setting, changed)
 
 

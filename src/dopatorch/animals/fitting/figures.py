@@ -15,14 +15,12 @@ SHOWN_SUBJECTS = 4
 BLOCKS = 25
 
 
-def chance_bic(fit: Fit) -> np.ndarray:
-    return 2 * fit.table.trials.to_numpy() * np.log(len(fit.choices.arms))
-
-
 def comparison(fits: Sequence[Fit]) -> Plate:
+    """Each subject's gain in BIC over random choice, model by model."""
     figure, (axes,) = panels(size=(5.5, 1.4 + 0.4 * len(fits)))
     for k, fit in enumerate(fits):
-        gain = chance_bic(fit) - fit.table.bic.to_numpy()
+        chance = 2 * fit.table.trials.to_numpy() * np.log(len(fit.choices.arms))
+        gain = chance - fit.table.bic.to_numpy()
         spread = np.linspace(-0.25, 0.25, len(gain) + 2)[1:-1]
         axes.plot(gain, k + spread, "o", color=COLOURS[k % len(COLOURS)], alpha=0.5, markersize=4)
         axes.plot([gain.mean()] * 2, [k - 0.35, k + 0.35], color="black")
@@ -46,6 +44,7 @@ def staying(choices: Choices, threshold: float) -> np.ndarray:
 
 
 def win_stay(real: Choices, checks: Mapping[str, Check]) -> Plate | None:
+    """Observed against simulated rates of repeating a choice, or None without simulations."""
     if not checks:
         return None
     figure, both = panels(2, sharex=True, sharey=True)
@@ -68,19 +67,20 @@ def win_stay(real: Choices, checks: Mapping[str, Check]) -> Plate | None:
     )
 
 
-def time_course(fit: Fit, regressors: pd.DataFrame, check: Check | None) -> Plate:
-    subjects, arm = fit.choices.subjects, fit.choices.arms[-1]
+def time_course(fit: Fit, check: Check | None) -> Plate:
+    """A few subjects' choices over trials, beside the model's predictions and simulations."""
+    subjects = fit.choices.subjects
+    arm = fit.choices.arms[-1]
+    regressors = fit.regressors()
     shown = min(len(subjects), SHOWN_SUBJECTS)
     figure, rows = panels(1, shown, size=(6.8, 1.3 + 0.7 / shown), sharey=True)
     for k, axes in enumerate(rows):
         own = regressors[(regressors.subject == subjects[k]) & ~regressors.missed]
         blocks = max(1, min(BLOCKS, len(own) // 10))
-        axes.plot(
-            *block_means((own.choice == arm).to_numpy(), blocks), "o-", color="black", ms=3, label="Observed"
-        )
-        axes.plot(
-            *block_means(own[f"probability_{arm}"].to_numpy(), blocks), label="Predicted one trial ahead"
-        )
+        observed = block_means((own.choice == arm).to_numpy(), blocks)
+        predicted = block_means(own[f"probability_{arm}"].to_numpy(), blocks)
+        axes.plot(*observed, "o-", color="black", ms=3, label="Observed")
+        axes.plot(*predicted, label="Predicted one trial ahead")
         if check:
             trials = check.refit.choices.answered
             trials = in_time(trials[trials.subject % len(subjects) == k])
@@ -101,7 +101,9 @@ def time_course(fit: Fit, regressors: pd.DataFrame, check: Check | None) -> Plat
 
 
 def recovery(check: Check) -> Plate | None:
-    names, found = list(check.refit.model.free), check.refit.estimates
+    """Recovered against true parameters, or None if none is free."""
+    names = list(check.refit.model.free)
+    found = check.refit.estimates
     if not names:
         return None
     figure, every = wrapped(len(names), 3, (2.7, 2.5))

@@ -79,6 +79,9 @@ class Model:
     agent: Agent
     parameters: Mapping[str, Parameter]
 
+    def __post_init__(self) -> None:
+        validate(Model, self.name, self.agent, self.parameters)
+
     @property
     def free(self) -> dict[str, Parameter]:
         """The parameters that their bounds do not fix."""

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dopatorch.progress import progress_bar
+
 Objective = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The values of the numbered problems, (rows,), at some points, (rows, dimensions)."""
 
@@ -16,6 +18,8 @@ MAX_ITERATIONS = 300
 
 
 class Minimum(NamedTuple):
+    """For each problem, the best point, the value there, and whether its search came to rest."""
+
     point: np.ndarray
     value: np.ndarray
     converged: np.ndarray
@@ -35,17 +39,18 @@ def derivatives(
     count, n = x.shape
     h = np.where(x < 0.5, OFFSET, -OFFSET)
     points = x[:, None] + stencil(n) * h[:, None]
-    rise = (
-        objective(problems.repeat(points.shape[1]), points.reshape(-1, n)).reshape(count, -1) - value[:, None]
-    )
-    hessian, (i, j) = np.empty((count, n, n)), np.triu_indices(n)
+    around = objective(problems.repeat(points.shape[1]), points.reshape(-1, n))
+    rise = around.reshape(count, -1) - value[:, None]
+    i, j = np.triu_indices(n)
+    hessian = np.empty((count, n, n))
     hessian[:, i, j] = hessian[:, j, i] = (rise[:, n:] - rise[:, i] - rise[:, j]) / (h[:, i] * h[:, j])
     return rise[:, :n] / h - h / 2 * hessian.diagonal(0, 1, 2), hessian
 
 
 def newton_step(x: np.ndarray, gradient: np.ndarray, hessian: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """−(|H| + μ)⁻¹·g, where μ keeps it within `radius`. Coordinates that press against a bound stay there."""
-    step, held = -gradient, np.zeros(x.shape, bool)
+    step = -gradient
+    held = np.zeros(x.shape, bool)
     for _ in range(2):  # the second pass also holds those that only the first step would take outside
         held |= ((x <= 0) & (step < 0)) | ((x >= 1) & (step > 0))
         slope = np.where(held, 0, gradient)
@@ -59,39 +64,50 @@ def newton_step(x: np.ndarray, gradient: np.ndarray, hessian: np.ndarray, radius
 def screen(objective: Objective, count: int, candidates: np.ndarray) -> np.ndarray:
     """Each problem's best of each restart's candidates, (restarts, candidates, dimensions)."""
     problems = np.arange(count).repeat(candidates.shape[1])
-    best = [
-        each[objective(problems, np.tile(each, (count, 1))).reshape(count, -1).argmin(1)]
-        for each in candidates
-    ]
+    best = []
+    with progress_bar(len(candidates), "Choosing starts", "restart") as bar:
+        for points in candidates:
+            values = objective(problems, np.tile(points, (count, 1))).reshape(count, -1)
+            best.append(points[values.argmin(1)])
+            bar.update()
     return np.stack(best, 1)
 
 
 def minimise(objective: Objective, starts: np.ndarray) -> Minimum:
     """The best of each problem's searches, which begin at `starts`, (problems, restarts, dimensions)."""
     count, restarts, n = starts.shape
-    problems, x = np.arange(count).repeat(restarts), starts.reshape(count * restarts, n).copy()
+    problems = np.arange(count).repeat(restarts)
+    x = starts.reshape(count * restarts, n).copy()
     value = objective(problems, x)
-    gradient, hessian, radius = np.zeros_like(x), np.zeros((len(x), n, n)), np.full(len(x), 0.25)
-    searching, converged = np.isfinite(value) & (n > 0), np.full(len(x), n == 0)
+    gradient = np.zeros_like(x)
+    hessian = np.zeros((len(x), n, n))
+    radius = np.full(len(x), 0.25)
+    converged = np.full(len(x), n == 0)
+    searching = np.isfinite(value) & ~converged
     moved = searching.copy()
-    for _ in range(MAX_ITERATIONS):
-        if len(k := np.flatnonzero(moved & searching)):
-            with np.errstate(invalid="ignore"):
-                gradient[k], hessian[k] = derivatives(objective, problems[k], x[k], value[k])
-            searching[k] = np.isfinite(hessian[k]).all((1, 2))
-        k = np.flatnonzero(searching)
-        gain = -(gradient[k] * newton_step(x[k], gradient[k], hessian[k], np.ones(len(k)))).sum(1)
-        converged[k] = (gain < TOLERANCE) | (radius[k] < TOLERANCE)
-        if not len(k := k[~converged[k]]):
-            break
-        proposal = (x[k] + newton_step(x[k], gradient[k], hessian[k], radius[k])).clip(0, 1)
-        proposed = objective(problems[k], proposal)
-        moved[k] = better = proposed < value[k]
-        radius[k] = np.where(better, radius[k] * 4, np.linalg.norm(proposal - x[k], axis=1) / 2).clip(
-            1e-9, 1e3
-        )
-        x[k[better]], value[k[better]] = proposal[better], proposed[better]
-        searching &= ~converged & ~_followers(x.reshape(starts.shape), value.reshape(count, restarts))
+    with progress_bar(len(x), "Fitting", "restart") as bar:
+        for _ in range(MAX_ITERATIONS):
+            k = np.flatnonzero(moved & searching)
+            if len(k):
+                with np.errstate(invalid="ignore"):
+                    gradient[k], hessian[k] = derivatives(objective, problems[k], x[k], value[k])
+                searching[k] = np.isfinite(hessian[k]).all((1, 2))
+            k = np.flatnonzero(searching)
+            gain = -(gradient[k] * newton_step(x[k], gradient[k], hessian[k], np.ones(len(k)))).sum(1)
+            converged[k] = (gain < TOLERANCE) | (radius[k] < TOLERANCE)
+            k = k[~converged[k]]
+            if not len(k):
+                break
+            proposal = (x[k] + newton_step(x[k], gradient[k], hessian[k], radius[k])).clip(0, 1)
+            proposed = objective(problems[k], proposal)
+            better = proposed < value[k]
+            distance = np.linalg.norm(proposal - x[k], axis=1)
+            radius[k] = np.where(better, radius[k] * 4, distance / 2).clip(1e-9, 1e3)
+            moved[k] = better
+            x[k[better]] = proposal[better]
+            value[k[better]] = proposed[better]
+            searching &= ~converged & ~_followers(x.reshape(starts.shape), value.reshape(count, restarts))
+            bar.update((~searching).sum() - bar.n)
     best = value.reshape(count, restarts).argmin(1) + np.arange(count) * restarts
     return Minimum(x[best], value[best], converged[best])
 

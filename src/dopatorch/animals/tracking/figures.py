@@ -10,12 +10,14 @@ from dopatorch.analysis.figures.arenas import draw_goal, draw_path
 from dopatorch.analysis.statistics import mean_interval
 from dopatorch.animals.tracking.measure import TURNS, Gait
 from dopatorch.animals.tracking.track import Disc, Track, by_subject
+from dopatorch.animals.tracking.units import common_unit
 from dopatorch.envs import Arena
 from dopatorch.envs.layout import Goal
 
 SHOWN_SECONDS = 120
 MOST_GROUPS = 4  # that get a learning curve each
-ANIMALS, MODEL = COLOURS[0], COLOURS[2]
+ANIMALS = COLOURS[0]
+MODEL = COLOURS[2]
 
 
 def _examples(tracks: Sequence[Track], most: int) -> list[int]:
@@ -36,6 +38,7 @@ def paths(
     platform: Disc | None,
     step_time: float,
 ) -> Plate:
+    """A few real paths, above paths that the rat model generated."""
     shown = [tracks[k] for k in _examples(tracks, min(4, len(generated)))]
     figure, axes = panels(len(shown), 2, size=(2.6, 2.6), sharex=True, sharey=True)
     for track, path, real, model in zip(shown, generated, axes, axes[len(shown) :]):
@@ -47,7 +50,9 @@ def paths(
         model.set_title("Generated")
         if platform:
             draw_goal(real, Goal(centre=platform[:2], radius=platform[2]), 0)
+    unit = common_unit(tracks)
     for panel in axes:
+        panel.set(xlabel=f"x ({unit})", ylabel=f"y ({unit})")
         panel.autoscale()  # real positions may lie outside the outline
         panel.label_outer()
     return Plate(
@@ -58,7 +63,8 @@ def paths(
     )
 
 
-def statistics(real: Gait, generated: Gait, step_time: float) -> Plate:
+def statistics(real: Gait, generated: Gait, step_time: float, unit: str) -> Plate:
+    """The distributions of steps, turns and straight segments, real and generated."""
     figure, (steps, turns, segments) = panels(3, size=(3.2, 2.9))
     bins = {
         field: np.linspace(
@@ -73,9 +79,9 @@ def statistics(real: Gait, generated: Gait, step_time: float) -> Plate:
         for panel, (field, edges) in zip((steps, segments), bins.items()):
             values = getattr(gait, field)
             panel.stairs(np.histogram(values, edges)[0] / len(values), edges, color=colour, linewidth=1.3)
-    steps.set(xlabel=f"Step in {step_time:.3g} s (cm)", ylabel="Share of steps")
+    steps.set(xlabel=f"Step in {step_time:.3g} s ({unit})", ylabel="Share of steps")
     turns.set(xlabel="Turn to either side (°)", ylabel="Share of turns", xticks=TURNS)
-    segments.set(xlabel="Straight segment (cm)", ylabel="Share of segments")
+    segments.set(xlabel=f"Straight segment ({unit})", ylabel="Share of segments")
     legend(figure, turns)
     return Plate(
         figure,
@@ -85,6 +91,7 @@ def statistics(real: Gait, generated: Gait, step_time: float) -> Plate:
 
 
 def learning(table: pd.DataFrame, model: np.ndarray, overrides: Sequence[str]) -> Plate:
+    """The animals' latencies over trials, beside the model's, (seeds, trials)."""
     figure, (axes,) = panels(size=WIDE)
     timed = table.dropna(subset="latency")
     groups = (
@@ -111,6 +118,7 @@ def learning(table: pd.DataFrame, model: np.ndarray, overrides: Sequence[str]) -
 
 
 def signals(tracks: Sequence[Track], replayed: pd.DataFrame) -> Plate:
+    """The replay's value and δ along a few tracks."""
     shown = _examples(tracks, 4)
     figure, axes = panels(len(shown), 2, size=(2.6 if len(shown) > 1 else 6, 2.1), sharex="col", sharey="row")
     for number, value, delta in zip(shown, axes, axes[len(shown) :]):

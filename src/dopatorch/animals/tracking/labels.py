@@ -5,14 +5,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from dopatorch.animals.headings import SUBJECT_WORDS, respelt
 from dopatorch.animals.tracking.layouts import Wanted
+from dopatorch.animals.tracking.settings import Namesakes
 from dopatorch.animals.tracking.track import Track
 from dopatorch.errors import BadValue, SettingError
-
-Namesakes = Literal["same", "different"]
 
 _WORD = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"  # where one begins
 _NUMBER = r"\d+(?:[A-Za-z]+(?![A-Za-z\d]))?"  # 7 or 7a
@@ -42,6 +41,7 @@ class Named(NamedTuple):
 
 
 def parse(file: str) -> Named:
+    """The subject, day and trial that a file's path names."""
     path = re.sub(r"(DLC|DeepCut)_[^/]*$", "", str(PurePosixPath(file).with_suffix("")))
 
     def last(word: str) -> str | None:
@@ -94,10 +94,10 @@ def _completed(track: Track, path: Named, wanted: Wanted, with_species: bool, al
     if track.slot and alone and subject:
         track = dataclasses.replace(track, subject=None, slot=False)
     from_path = {"subject": subject, "day": path.day, "trial": path.trial}
-    for label, value in from_path.items():
-        if getattr(track, label) is None and not wanted.goes_without(label):
-            track = dataclasses.replace(track, **{label: value})  # type: ignore[arg-type]
-    return track
+    lacking = [
+        label for label in from_path if getattr(track, label) is None and not wanted.goes_without(label)
+    ]
+    return dataclasses.replace(track, **{label: from_path[label] for label in lacking})  # type: ignore[arg-type]
 
 
 def _with_numbers(tracks: list[Track]) -> list[Track]:

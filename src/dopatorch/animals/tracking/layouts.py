@@ -15,12 +15,13 @@ from dopatorch.animals.headings import (
     numbered,
     places,
     plain,
+    refuse_unknown,
     split_unit,
 )
 from dopatorch.animals.sheets import Sheet
 from dopatorch.animals.tables import refuse_twins
 from dopatorch.animals.tracking.units import CM, SECONDS
-from dopatorch.errors import BadValue, SettingError, Unknown
+from dopatorch.errors import BadValue, SettingError
 
 _COORDINATES = (
     *("{}", "{} center", "{} centre", "center {}", "centre {}"),
@@ -43,7 +44,11 @@ OPTIONAL = {
     "reward": ("reward",),
     "confidence": ("likelihood", "confidence"),
 }
+COLUMNS = ("time", *POSITION, *OPTIONAL)
 MIDDLE = re.compile(r"(body|mid)?(cent(er|re|roid))?|midbody|trunk|torso|thorax")
+
+Parts = dict[str, dict[str, int]]
+"""For each body part, the places of `x`, `y` and perhaps `confidence`."""
 
 
 class Animal(NamedTuple):
@@ -65,33 +70,40 @@ class Wanted:
     """Whether a frame counter is preferred to a time."""
 
     def __post_init__(self) -> None:
-        settings = ["time", *POSITION, *OPTIONAL]
+        refuse_unknown(self.given, COLUMNS)
         for column, heading in self.given.items():
-            if column not in settings:
-                raise Unknown("setting", f"columns.{column}", [f"columns.{each}" for each in settings])
             if heading is not None or column not in OPTIONAL:
                 named(column, heading)
-        if self.bodypart and not (self.is_auto("x") and self.is_auto("y")):
+        if self.bodypart and self.names_position:
             raise BadValue("bodypart", " and columns.x or columns.y both choose the position: give one")
 
     def is_auto(self, column: str) -> bool:
+        """Whether the column is looked for by its usual headings."""
         return self.given.get(column, "auto") == "auto"
 
     def goes_without(self, column: str) -> bool:
+        """Whether the user has set the column to None."""
         return self.given.get(column, "auto") is None
 
     @property
+    def names_position(self) -> bool:
+        """Whether the user says which columns hold the position."""
+        return not (self.is_auto("x") and self.is_auto("y"))
+
+    @property
     def required(self) -> Columns:
+        """The columns that a table of tracks must have."""
         usual: Columns = {"time": FRAMES + TIMES if self.frames_first else TIMES + FRAMES, **POSITION}
         return {**usual, **{key: [x] for key, x in self.given.items() if x not in ("auto", None) and x}}
 
     @property
     def columns(self) -> Columns:
+        """All the columns that are looked for."""
         return {**{key: names for key, names in OPTIONAL.items() if self.is_auto(key)}, **self.required}
 
     def heads_poses(self, row: list[str]) -> bool:
         """Whether `row` is the header, or the last row of it, of a table of body parts."""
-        if not (self.is_auto("x") and self.is_auto("y")):
+        if self.names_position:
             return False
         return _is_deeplabcut(row) or (bool(_flat_parts(row)) and "time" in places(row, self.required))
 
@@ -99,20 +111,18 @@ class Wanted:
 def animals(sheet: Sheet, wanted: Wanted) -> list[Animal]:
     """The columns of each animal that the table has side by side. Most tables have one such set."""
     found = places(sheet.header, wanted.columns)
-    by_hand = not (wanted.is_auto("x") and wanted.is_auto("y"))
-    if _is_deeplabcut(sheet.header):
+    is_deeplabcut = _is_deeplabcut(sheet.header)
+    individuals = _deeplabcut_parts(sheet) if is_deeplabcut else {"": _flat_parts(sheet.header)}
+    if is_deeplabcut:
         found.setdefault("time", 0)
-        if by_hand:
+        if wanted.names_position:
             refuse_twins(sheet, {axis: found[axis] for axis in "xy"}, wanted.columns)
-            return [Animal(_pose_by_hand(sheet, found, wanted), part=sheet.header[found["x"]])]
-        individuals = _deeplabcut_parts(sheet)
-    elif wanted.bodypart or not found.keys() >= {"x", "y"}:
-        individuals = {"": _flat_parts(sheet.header)}
-    elif not by_hand and (blocks := _side_by_side(sheet, found)):
-        return blocks
-    else:
+            return [Animal(_with_confidence(found, individuals, wanted), part=sheet.header[found["x"]])]
+    elif not wanted.bodypart and found.keys() >= {"x", "y"}:
+        if not wanted.names_position and (blocks := _side_by_side(sheet, found)):
+            return blocks
         refuse_twins(sheet, found, wanted.columns)
-        return [Animal(_pose_by_hand(sheet, found, wanted))]
+        return [Animal(_with_confidence(found, individuals, wanted))]
     chosen = []
     for name, parts in individuals.items():
         part = _chosen_part(sheet.name, parts, wanted.bodypart)
@@ -121,22 +131,13 @@ def animals(sheet: Sheet, wanted: Wanted) -> list[Animal]:
     return chosen
 
 
-def _pose_by_hand(sheet: Sheet, found: dict[str, int], wanted: Wanted) -> dict[str, int]:
+def _with_confidence(found: dict[str, int], individuals: dict[str, Parts], wanted: Wanted) -> dict[str, int]:
     """`found`, with the confidence of the body part whose x it names."""
-    if not wanted.is_auto("confidence"):
-        return found
-    individuals = (
-        _deeplabcut_parts(sheet) if _is_deeplabcut(sheet.header) else {"": _flat_parts(sheet.header)}
-    )
     for parts in individuals.values():
         for own in parts.values():
-            if own["x"] == found["x"] and "confidence" in own:
+            if wanted.is_auto("confidence") and own["x"] == found["x"] and "confidence" in own:
                 return found | {"confidence": own["confidence"]}
     return found
-
-
-Parts = dict[str, dict[str, int]]
-"""For each body part, the places of `x`, `y` and perhaps `confidence`."""
 
 
 def _is_deeplabcut(row: list[str]) -> bool:

@@ -30,6 +30,7 @@ class Escape:
 
     @property
     def known(self) -> bool:
+        """Whether an escape can be told from a failure."""
         return bool(self.platform or self.time_limit)
 
     def at_platform(self, track: Track, margin: float = 0.0) -> np.ndarray:
@@ -75,6 +76,8 @@ class Escape:
 
 
 class Gait(NamedTuple):
+    """The steps, turns and straight segments of a path."""
+
     steps: np.ndarray
     """Their lengths in cm."""
     turns: np.ndarray
@@ -84,13 +87,15 @@ class Gait(NamedTuple):
 
     @classmethod
     def pooled(cls, gaits: Sequence["Gait"]) -> "Gait":
+        """Those of several paths together."""
         return cls(*(np.concatenate([np.zeros(0), *(each[k] for each in gaits)]) for k in range(3)))
 
     @classmethod
     def of_moves(cls, moves: np.ndarray, least: float = 0.0) -> "Gait":
         """From unbroken displacements (steps, 2). Those no longer than `least` are rests, and are skipped."""
         moves = moves[np.hypot(*moves.T) > least]
-        steps, headings = np.hypot(*moves.T), np.arctan2(moves[:, 1], moves[:, 0])
+        steps = np.hypot(*moves.T)
+        headings = np.arctan2(moves[:, 1], moves[:, 0])
         segments: list[float] = []
         course = math.nan
         for step, heading in zip(steps.tolist(), headings.tolist()):
@@ -122,6 +127,7 @@ def gait(track: Track, step_time: float, resting: float) -> Gait:
 
 
 def mean(values: np.ndarray) -> float:
+    """The mean, or NaN if there are no values."""
     return float(values.mean()) if len(values) else math.nan
 
 
@@ -131,7 +137,7 @@ def _length(track: Track) -> float:
 
 def _outcome(track: Track, escape: Escape) -> dict[str, object]:
     """The latency, whether the animal escaped, and its visits to the platform before that."""
-    if escape.platform and not track.in_cm:
+    if escape.platform and not track.unit:
         return {"latency": math.nan, "reached": None, "crossings": None, "first_entry": math.nan}
     arrival = escape.arrival(track)
     search = escape.search(track)
@@ -156,12 +162,13 @@ def _row(track: Track, gait: Gait, escape: Escape) -> dict[str, object]:
     return {
         **{key: getattr(track, key) for key in ("file", "subject", "group", "day", "trial", "duration")},
         **_outcome(track, escape),
+        "unit": track.unit,
         "path_length": _length(search),
         "total_path_length": _length(track),
         "speed": _length(search) / np.ptp(watched) if len(watched) > 1 else math.nan,
         "samples": len(track.time) + track.untimed,
         "missing": (~track.seen).sum() + track.untimed,
-        "jumps": track.jumps if track.in_cm else None,
+        "jumps": track.jumps if track.unit else None,
         "gaps": len(track.gaps),
         "longest_gap": track.gaps.max(initial=0),
         "mean_segment": mean(gait.segments),
@@ -180,6 +187,6 @@ def track_table(tracks: Sequence[Track], gaits: Sequence[Gait], escape: Escape) 
             table[column] = pd.array([spelt(label) for label in labels], "string")
         else:
             table[column] = np.array(labels, float)
-    types = dict.fromkeys(["subject", "group"], "string") | {"reached": "boolean"}
+    types = dict.fromkeys(["subject", "group", "unit"], "string") | {"reached": "boolean"}
     types |= dict.fromkeys(["order", "crossings", "jumps"], "Int64")
     return table.astype(types).rename_axis("track").reset_index()

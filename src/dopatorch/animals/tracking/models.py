@@ -19,6 +19,8 @@ ROUND = 1.28  # half sides of their box; tracks that keep this near to its middl
 
 
 class Estimate(NamedTuple):
+    """The rat model's settings that give it the animals' gait."""
+
     step_length: tuple[float, float]
     """The uniform range with the steps' mean and, as far as lengths stay positive, their variance."""
     turns: list[float]
@@ -26,36 +28,35 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, gait: Gait) -> "Estimate":
+        """The estimate from measured steps and turns, to four digits."""
         middle = float(gait.steps.mean())
         half = min(middle, math.sqrt(3) * float(gait.steps.std()))
-        low, high, *turns = (
-            float(f"{x:.4g}") for x in (middle - half, middle + half, *gait.turn_shares() / (1, 2, 2, 2, 1))
-        )
+        to_one_side = gait.turn_shares() / (1, 2, 2, 2, 1)
+        low, high, *turns = (float(f"{x:.4g}") for x in (middle - half, middle + half, *to_one_side))
         return cls((low, high), turns)
 
-    def config(self) -> str:
+    def config(self, unit: str) -> str:
+        """A config file that gives `experiment=rat` this gait, whose steps are in `unit`."""
         settings = {"env": {"step_length": list(self.step_length)}, "policy": {"turns": self.turns}}
-        return "# @package _global_\n" + yaml.safe_dump(settings, default_flow_style=None)
+        return f"# @package _global_\n# Steps are in {unit}.\n" + yaml.safe_dump(
+            settings, default_flow_style=None
+        )
 
 
 def enclosure(tracks: Sequence[Track], pool: Disc | None, estimate: Estimate) -> Arena:
     """An arena with no goal: the pool, or else the circle or rectangle that the tracks fill."""
-    points, room = np.concatenate([track.position for track in tracks]), 2 * estimate.step_length[1]
+    points = np.concatenate([track.position for track in tracks])
     low, high = np.quantile(points, [0.001, 0.999], axis=0)  # a few stray positions do not widen it
-    middle, half = (low + high) / 2, np.maximum((high - low) / 2, room)
-    if (
-        not pool
-        and half.max() < 1.15 * half.min()
-        and np.quantile(np.hypot(*((points - middle) / half).T), 0.998) < ROUND
-    ):
+    middle = (low + high) / 2
+    half = np.maximum((high - low) / 2, 2 * estimate.step_length[1])
+    reach = np.quantile(np.hypot(*((points - middle) / half).T), 0.998)
+    if not pool and half.max() < 1.15 * half.min() and reach < ROUND:
         pool = float(middle[0]), float(middle[1]), float(half.mean())
     outline: Any = (middle + half * [(-1, -1), (1, -1), (1, 1), (-1, 1)]).tolist()
     if pool:
-        middle, half, outline = (
-            np.array(pool[:2]),
-            np.full(2, pool[2]),
-            Circle(centre=pool[:2], radius=pool[2]),
-        )
+        middle = np.array(pool[:2])
+        half = np.full(2, pool[2])
+        outline = Circle(centre=pool[:2], radius=pool[2])
     offsets = (np.array([track.position[0] for track in tracks[:100]]) - middle) / half
     starts = middle + half * offsets / np.maximum(1, np.hypot(*offsets.T) / 0.9)[:, None]
     return Arena(outline=outline, start=starts.tolist(), goals=(), step_length=estimate.step_length)
@@ -78,16 +79,10 @@ def maze_overrides(arena: Arena, escape: Escape, speed: float, longest: float) -
     overrides = [f"env.speed={speed:.4g}", f"env.time_limit={escape.time_limit or longest:.6g}"]
     floor = arena.geometry.floor
     if escape.platform and floor.corners is None:
-        (x, y), radius = np.mean([floor.low, floor.high], 0), (floor.high[0] - floor.low[0]) / 2
-        overrides += [f"env.centre=[{x:.6g},{y:.6g}]", f"env.radius={radius:.6g}"]
         overrides += [
+            "env.centre=[{:.6g},{:.6g}]".format(*np.mean([floor.low, floor.high], 0)),
+            f"env.radius={(floor.high[0] - floor.low[0]) / 2:.6g}",
             "env.platform=[{:.6g},{:.6g}]".format(*escape.platform),
             f"env.platform_radius={escape.platform[2]:.6g}",
         ]
     return overrides
-
-
-def maze_latencies(overrides: Sequence[str], trials: int, **settings: Any) -> np.ndarray:
-    """(seeds, trials), in seconds."""
-    given = [f"{key}={value}" for key, value in settings.items() if value is not None]
-    return dopatorch.experiment("water_maze", *overrides, f"episodes={trials}", *given).table("latency")

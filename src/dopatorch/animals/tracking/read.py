@@ -9,28 +9,31 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from dopatorch.animals.sheets import MISSING, NUMBER, NoTable, read_sheet
-from dopatorch.animals.tracking.labels import Namesakes, labelled
+from dopatorch.animals.sheets import FRAME, MISSING, NUMBER, NoTable, read_sheet
+from dopatorch.animals.tracking.labels import labelled
 from dopatorch.animals.tracking.layouts import Wanted
 from dopatorch.animals.tracking.recordings import from_arrays, from_sheet
+from dopatorch.animals.tracking.settings import Namesakes, TrackSettings
 from dopatorch.animals.tracking.track import Disc, Track
 from dopatorch.animals.tracking.units import Recording, converted
 from dopatorch.errors import BadValue, SettingError
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".xlsx", ".xlsm", ".npz")
 CONFIDENCE = 0.6
-MAX_SPEED = 200.0  # cm/s
 
 
 class Reading(NamedTuple):
+    """The tracks that were read."""
+
     tracks: list[Track]
     notes: list[str]
     """What was decided, and what was left out."""
 
 
 def read_tracks(
-    path: str | Path,
+    data: str | Path | pd.DataFrame,
     columns: Mapping[str, str | int | None] | None = None,
     unit: str | float | None = None,
     time_unit: str | float | None = None,
@@ -38,25 +41,13 @@ def read_tracks(
     pool: Disc | None = None,
     bodypart: str | None = None,
     confidence: float | None = None,
-    max_speed: float = MAX_SPEED,
+    max_speed: float = TrackSettings.max_speed,
     namesakes: Namesakes | None = None,
 ) -> Reading:
-    """The tracks in a file, or in a directory and those below it.
-
-    Args:
-        columns: headings or numbers for time, x, y, subject, group, day, trial, reward and confidence.
-            None goes without an optional one.
-        unit: of positions, by name or as cm per unit.
-        time_unit: by name or as seconds per frame.
-        pool: in cm. Positions that have no unit, and lie in it, are in its coordinates.
-        bodypart: the one to follow, where files have several.
-        confidence: positions of a lower one are missing. None stands for 0.6.
-        max_speed: in cm/s. Faster moves are jumps.
-        namesakes: whether subjects of one name in several folders or groups are the same animal.
-    """
+    """The tracks in a file, a directory and those below it, or a DataFrame. `TrackSettings` has the rest."""
     wanted = Wanted(columns or {}, bodypart, frames_first=isinstance(time_unit, int | float))
     least = CONFIDENCE if confidence is None else confidence
-    recordings, left_out = _gather(Path(path).expanduser(), wanted, least)
+    recordings, left_out = _gather(data, wanted, least)
     if confidence is not None and not any(each.track.rated for each in recordings):
         raise BadValue("confidence", " has no effect, as no file gives one; name it with columns.confidence=")
     tracks, on_units = converted(recordings, unit, time_unit, pool)
@@ -66,21 +57,18 @@ def read_tracks(
     return Reading(tracks, [*on_parts, *on_units, *on_subjects, *(f"Left out: {x}" for x in left_out)])
 
 
-def _gather(path: Path, wanted: Wanted, confidence: float) -> tuple[list[Recording], list[str]]:
+def _gather(
+    data: str | Path | pd.DataFrame, wanted: Wanted, confidence: float
+) -> tuple[list[Recording], list[str]]:
     """The recordings that have a path, and why each other file or track was left out."""
-    if not path.exists():
-        raise SettingError(f"there is no file or directory {path}")
-    root = path if path.is_dir() else path.parent
+    sources, other_kinds = (
+        ({FRAME: data}, []) if isinstance(data, pd.DataFrame) else _files(Path(data).expanduser())
+    )
     recordings = []
     left_out = []
-    other_kinds = []
-    for file in _files(path) if path.is_dir() else [path]:
-        name = file.relative_to(root).as_posix()
-        if path.is_dir() and file.suffix.lower() not in SUFFIXES:
-            other_kinds.append(name)
-            continue
+    for name, source in sources.items():
         try:
-            found = _read(file, name, wanted, confidence)
+            found = _read(source, name, wanted, confidence)
         except NoTable as error:
             left_out.append(str(error))
             continue
@@ -90,34 +78,39 @@ def _gather(path: Path, wanted: Wanted, confidence: float) -> tuple[list[Recordi
             else:
                 whose = f" for {each.track.name}" if len(found) > 1 else ""
                 rating = f" of confidence={confidence:g} or more" if each.track.rated else ""
-                left_out.append(f"{file} has fewer than two positions{rating}{whose}")
+                left_out.append(f"{name} has fewer than two positions{rating}{whose}")
     if not recordings:
         raise SettingError(
-            left_out[0] if left_out else f"{path} has no file that ends in {', '.join(SUFFIXES)}"
+            left_out[0] if left_out else f"{data} has no file that ends in {', '.join(SUFFIXES)}"
         )
     if other_kinds:
         left_out.append(f"files that end in none of {', '.join(SUFFIXES)}: {', '.join(other_kinds)}")
     return recordings, left_out
 
 
-def _files(directory: Path) -> list[Path]:
-    """In natural order, and without hidden files and Excel's locks."""
-    files = (
-        file
-        for file in directory.rglob("*")
-        if file.is_file()
-        and not any(part.startswith((".", "~$")) for part in file.relative_to(directory).parts)
-    )
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.as_posix()))
+def _files(path: Path) -> tuple[dict[str, Path], list[str]]:
+    """The files to read by name, in natural order, and the names of those of other kinds.
+
+    Hidden files and Excel's locks are passed over.
+    """
+    if not path.exists():
+        raise SettingError(f"there is no file or directory {path}")
+    if not path.is_dir():
+        return {path.name: path}, []
+    names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
+    names = [name for name in names if not re.search(r"(^|/)(\.|~\$)", name)]
+    names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    readable = {name: path / name for name in names if name.lower().endswith(SUFFIXES)}
+    return readable, [name for name in names if name not in readable]
 
 
-def _read(path: Path, name: str, wanted: Wanted, confidence: float) -> list[Recording]:
-    if path.suffix.lower() == ".npz" and path.stat().st_size:
-        return [_read_archive(path, name, wanted)]
-    sheet = read_sheet(path, wanted.required, ("time", "x", "y"), wanted.heads_poses)
+def _read(source: Path | pd.DataFrame, name: str, wanted: Wanted, confidence: float) -> list[Recording]:
+    if isinstance(source, Path) and source.suffix.lower() == ".npz" and source.stat().st_size:
+        return [_read_archive(source, name, wanted)]
+    sheet = read_sheet(source, wanted.required, ("time", "x", "y"), wanted.heads_poses)
     start = list(itertools.islice(sheet.rows, 20))
     if start and not any(sum(map(_is_value, row)) >= 2 for _, row in start):
-        raise NoTable(f"{path} has no numbers below the line that speaks of time, x and y")
+        raise NoTable(f"{sheet.name} has no numbers below the line that speaks of time, x and y")
     sheet = dataclasses.replace(sheet, rows=itertools.chain(start, sheet.rows))
     return list(from_sheet(sheet, name, wanted, confidence))
 

@@ -81,8 +81,7 @@ def _recordings(
         bool(animal.name) or plain(table.headings.get("subject", "")) == "track"
     )
     keys = [labels[label] for label in labels]
-    unit = _length_unit(table, animal)
-    time_unit = _time_unit(table)
+    units = _length_unit(table, animal), _time_unit(table)
     for values, own in rows.groupby(keys, sort=False) if keys else [((), rows)]:
         if (backward := own.time.dropna().diff() <= 0).any():
             advice = "if it holds several tracks, name their columns with columns.subject= and columns.trial="
@@ -90,7 +89,7 @@ def _recordings(
         track = _track(file, own, **(fixed | dict(zip(labels, values))))
         slot = tracker_named or bool(PLACEHOLDER.fullmatch(track.subject or ""))
         track = dataclasses.replace(track, part=animal.part, slot=slot, rated="confidence" in table.cells)
-        yield Recording(track, unit, time_unit)
+        yield Recording(track, *units)
 
 
 def _samples(table: Table, confidence: float) -> pd.DataFrame:

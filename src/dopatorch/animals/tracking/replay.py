@@ -13,8 +13,10 @@ import dopatorch
 from dopatorch.agents import Agent
 from dopatorch.agents.prediction import TD
 from dopatorch.animals.tracking.measure import SECTOR, Escape
+from dopatorch.animals.tracking.settings import ReplaySettings
 from dopatorch.animals.tracking.track import Track, by_subject
-from dopatorch.core import Box, Count, Discrete, Index, NonNegative, Observation, Positive, shared, state
+from dopatorch.checks import validate
+from dopatorch.core import Box, Discrete, Index, Observation, shared, state
 from dopatorch.envs import Env, Outcome
 from dopatorch.envs.arena import COMPASS
 from dopatorch.errors import SettingError
@@ -99,24 +101,15 @@ class _MeanWeight(Linear):
     eligibility = Linear.active
 
 
-def place_cell_learner(
-    interval: Positive,
-    rate: NonNegative = 0.5,
-    horizon: Positive = 5.0,
-    trace: NonNegative = 1.0,
-    cells: Count = 500,
-    sigma: Positive = 22.6,
-) -> TD:
-    """TD(λ) on place cells, with settings in seconds so that they mean the same at any sampling `interval`.
-
-    α = rate·interval, γ = exp(−interval/horizon) and λ = exp(−interval/trace).
-    """
+def place_cell_learner(interval: float, **settings: Any) -> TD:
+    """TD(λ) on place cells, for tracks sampled every `interval` seconds. It takes any of `ReplaySettings`."""
+    own = ReplaySettings(**validate(ReplaySettings, **settings))
     return TD(
-        PlaceCells(cells, sigma, amplitude=1.0, output="rates", layout="even"),
+        PlaceCells(own.cells, own.sigma, amplitude=1.0, output="rates", layout="even"),
         value=_MeanWeight(normalise=True),
-        alpha=rate * interval,
-        gamma=math.exp(-interval / horizon),
-        lam=math.exp(-interval / trace) if trace else 0.0,
+        alpha=own.rate * interval,
+        gamma=math.exp(-interval / own.horizon),
+        lam=math.exp(-interval / own.trace) if own.trace else 0.0,
     )
 
 

@@ -1,4 +1,4 @@
-"""One animal's path in one trial."""
+"""Tracks, and the order in which they were swum."""
 
 import dataclasses
 import math
@@ -21,16 +21,15 @@ Label = float | str | None
 
 @dataclass(frozen=True, eq=False)
 class Track:
+    """One animal's path in one trial."""
+
     file: str
     time: np.ndarray
     """Every time stamp, in seconds and rising."""
     seen: np.ndarray
     """Which of them have a position."""
     position: np.ndarray
-    """(time stamps, 2), in cm. Where it is missing, it is interpolated between its neighbours.
-
-    All are NaN where their unit is unknown.
-    """
+    """(time stamps, 2), in `unit`. Where it is missing, it is interpolated between its neighbours."""
     subject: str | None = None
     day: Label = None
     trial: Label = None
@@ -47,17 +46,17 @@ class Track:
     """Whether the file gives the confidence of each position."""
     slot: bool = False
     """Whether `subject` is a tracker's name for an animal, which holds only within one video."""
-
-    @property
-    def in_cm(self) -> bool:
-        return bool(np.isfinite(self.position).all())
+    unit: str | None = "cm"
+    """Of the positions: `cm`, `pool units`, or None where they are all NaN for want of one."""
 
     @property
     def duration(self) -> float:
+        """The seconds from the first time stamp to the last."""
         return float(self.time[-1] - self.time[0])
 
     @cached_property
     def interval(self) -> float:
+        """The median seconds between time stamps."""
         return float(np.median(np.diff(self.time)))
 
     @property
@@ -68,6 +67,7 @@ class Track:
 
     @property
     def name(self) -> str:
+        """The subject or the file, with the day and the trial."""
         labels = (("day", self.day), ("trial", self.trial))
         when = [f"{key} {spelt(label)}" for key, label in labels if label is not None]
         return ", ".join([self.subject or self.file, *when])

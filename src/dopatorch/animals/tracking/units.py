@@ -11,6 +11,8 @@ from dopatorch.errors import BadValue, SettingError
 
 CM = {"m": 100.0, "cm": 1.0, "mm": 0.1}
 SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "msec": 1e-3}
+POOL_UNITS = "pool units"
+USUAL_RADII = (30, 150)  # of a pool in cm; with any other, thresholds in cm would be far out in its units
 LIKE_SECONDS = (5e-4, 0.99)  # intervals between time stamps that no counter of frames or milliseconds has
 
 
@@ -33,12 +35,17 @@ def converted(
     seconds = _seconds(recordings, _given("time_unit", time_unit, SECONDS))
     if time_unit == "s" and any(each.time_unit == "frames" for each in recordings):
         raise BadValue("time_unit", "=s is not valid for a count of frames: give the seconds per frame")
-    cm, notes = _centimetres(recordings, _given("unit", unit, CM), pool)
+    lengths, notes = _lengths(recordings, _given("unit", unit, CM), pool)
     tracks = [
-        dataclasses.replace(each.track, time=each.track.time * time, position=each.track.position * length)
-        for each, time, length in zip(recordings, seconds, cm)
+        dataclasses.replace(x.track, time=x.track.time * time, position=x.track.position * factor, unit=name)
+        for x, time, (factor, name) in zip(recordings, seconds, lengths)
     ]
     return tracks, notes
+
+
+def common_unit(tracks: Sequence[Track]) -> str:
+    """What to call the lengths of these tracks together."""
+    return POOL_UNITS if any(track.unit == POOL_UNITS for track in tracks) else "cm"
 
 
 def _factor(unit: str | float, known: dict[str, float]) -> float | None:
@@ -81,36 +88,45 @@ def _unknown_time(recording: Recording) -> SettingError:
     return SettingError(f"{track.file} {fault}; {advice}")
 
 
-def _centimetres(
+def _lengths(
     recordings: Sequence[Recording], given: float | None, pool: Disc | None
-) -> tuple[list[float], list[str]]:
-    """The cm in each recording's unit of length, or NaN where only its times can be measured."""
+) -> tuple[list[tuple[float, str | None]], list[str]]:
+    """For each recording, the factor for its positions and their unit after it; and notes."""
     own = [_factor(each.unit, CM) for each in recordings]
     unknown = [each for each, factor in zip(recordings, own) if factor is None]
-    if not unknown:
-        overridden = given is not None and set(own) != {given}
-        notes = (
-            [f"Positions are taken in units of {given:g} cm, not in the files' own."] if overridden else []
-        )
-        return [given or factor or 1.0 for factor in own], notes
-    if given is not None:
-        return [factor or given for factor in own], []
+    if given is not None and not unknown:
+        note = f"Positions are taken in units of {given:g} cm, not in the files' own."
+        return [(given, "cm")] * len(own), [] if set(own) == {given} else [note]
+    if given is not None or not unknown:
+        return [(factor or given or 1.0, "cm") for factor in own], []
+    stand_in, note = _without_unit(unknown, pool)
+    return [(factor, "cm") if factor else stand_in for factor in own], [note]
+
+
+def _without_unit(recordings: Sequence[Recording], pool: Disc | None) -> tuple[tuple[float, str | None], str]:
+    """The factor and the unit for positions that have none, and a note. They are never taken for cm."""
     request = "give unit=cm, unit=mm, unit=m or the cm per pixel, as in unit=0.25"
-    for each in unknown:
+    for each in recordings:
         if each.unit:
             raise SettingError(f"{each.track.file} has positions in {each.unit!r}; {request}")
-    fault = f"{unknown[0].track.file} gives no unit for its positions"
+    fault = f"{recordings[0].track.file} gives no unit for its positions"
     if pool is None:
         raise SettingError(f"{fault}; {request}")
-    if _swim_in(pool, [each.track for each in unknown]):
-        note = f"{fault}. They lie in the pool, so they are in cm as it is."
-        return [factor or 1.0 for factor in own], [note]
-    note = f"{fault}, and they do not fit the pool, so only times are measured. For the rest, {request}."
-    return [factor or np.nan for factor in own], [note]
+    if not _swim_in(pool, [each.track for each in recordings]):
+        obstacle = "they do not fit the pool"
+    elif not USUAL_RADII[0] <= pool[2] <= USUAL_RADII[1]:
+        obstacle = "the pool seems to be given in that same unknown unit, where it should be in cm"
+    else:
+        return (1.0, POOL_UNITS), (
+            f"{fault}. They lie in the pool, so lengths are in {POOL_UNITS}: the unknown unit that pool= "
+            "seems to share with them. Settings such as max_speed are taken in it too. "
+            f"To settle it, {request}."
+        )
+    return (np.nan, None), f"{fault}, and {obstacle}, so only times are measured. For the rest, {request}."
 
 
 def _swim_in(pool: Disc, tracks: Sequence[Track]) -> bool:
-    """Whether the positions are in the pool's coordinates: nearly all within its square, and well spread."""
+    """Whether nearly all positions lie in the pool's square, and reach further than at half scale."""
     points = np.concatenate([track.position[track.seen] for track in tracks])
     reach = np.quantile(np.abs(points - pool[:2]).max(1), 0.95) / pool[2]
-    return bool(0.5 < reach < 1.1 and np.ptp(points, axis=0).max() > pool[2] / 2)
+    return bool(0.6 < reach < 1.1 and np.ptp(points, axis=0).max() > pool[2] / 2)

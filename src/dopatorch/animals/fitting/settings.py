@@ -1,0 +1,48 @@
+"""The settings of `dopatorch.fit` and of its command."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from dopatorch.animals.fitting.design import COLUMNS
+from dopatorch.checks import Count, Index, Real
+
+Code = str | bool | int | float
+"""What a cell of the column of choices may hold."""
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """How a table of trials is read and fitted.
+
+    Attributes:
+        columns: the heading, or the number from 1, of `subject`, `choice`, `reward`, `session`, `trial`,
+            `group` and `stimulus`. `auto` looks for the usual headings, and None goes without. Several
+            columns of rewards are added up, and several of subjects or sessions are joined. `schedule` lists
+            a column for each arm, with its chance of the higher reward.
+        arms: the codes of the options. They are needed where there are more than two.
+        missed: the codes for no response. A blank choice always is one.
+        rewards: the values that a reward may take, or `any`.
+        bounds: by parameter, for every model that has it: `{"beta": (0, 50)}`.
+        priors: likewise: `{"alpha": ("beta", 2, 2)}`.
+        restarts: the searches for each subject. None is five for each free parameter.
+        simulations: how many subjects are simulated from each fit, to check it in the figures.
+        seed: of the starting points and the simulations.
+        threads: None is one per core.
+    """
+
+    columns: Mapping[str, str | int | list[str | int] | None] = field(
+        default_factory=lambda: dict.fromkeys(COLUMNS, "auto")
+    )
+    arms: Sequence[Code] | None = None
+    missed: Code | Sequence[Code] | None = None
+    rewards: Sequence[Real] | Literal["any"] | None = None
+    bounds: Mapping[str, Any] = field(default_factory=dict)
+    priors: Mapping[str, Any] = field(default_factory=dict)
+    restarts: Annotated[Count, Field(le=1000)] | None = None
+    simulations: Index = 100
+    seed: Annotated[Index, Field(lt=2**31)] = 0
+    engine: Literal["auto", "fused", "eager"] = "auto"
+    threads: Count | None = None

@@ -1,0 +1,23 @@
+"""The simulated data that is shipped, for trying out `dopatorch.fit` and `dopatorch.tracks`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+CHOICES = Path(__file__).parent / "animals" / "fitting" / "sample.csv"
+"""The file that `choices()` reads."""
+TRACKS = Path(__file__).parent / "animals" / "tracking" / "sample.csv"
+"""The file that `tracks()` reads."""
+
+
+def choices() -> pd.DataFrame:
+    """A row per trial of six forgetful Q-learners, in two sessions of 200 trials of a reversal task."""
+    return pd.read_csv(CHOICES)
+
+
+def tracks() -> pd.DataFrame:
+    """A row per position, at 5 Hz, of six model rats in twelve water-maze trials each.
+
+    They swam with `pool=(0, 0, 60)`, `platform=(20, 20, 6)` and `time_limit=40`.
+    """
+    return pd.read_csv(TRACKS, skiprows=1)

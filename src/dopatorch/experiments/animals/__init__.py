@@ -1,0 +1,104 @@
+"""`dopatorch.fit` and `dopatorch.tracks`, which the commands of those names call too.
+
+Each reads its data before it imports torch, so that a faulty file is refused at once.
+"""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pandas as pd
+
+from dopatorch import datasets
+from dopatorch.animals.fitting.choices import read_choices
+from dopatorch.animals.fitting.settings import FitSettings
+from dopatorch.animals.tracking.read import read_tracks
+from dopatorch.animals.tracking.settings import TrackSettings
+from dopatorch.checks import validate
+from dopatorch.errors import SettingError
+
+if TYPE_CHECKING:
+    from dopatorch.experiments.animals.fits import Fits
+    from dopatorch.experiments.animals.models import Models
+    from dopatorch.experiments.animals.study import TrackStudy
+
+Data = str | os.PathLike | pd.DataFrame
+Settings = TypeVar("Settings", FitSettings, TrackSettings)
+
+
+def fit(data: Data, model: "Models" = "q_learning", *, verbose: bool = True, **settings: Any) -> "Fits":
+    """Fit learning models to each subject's choices. No file is written.
+
+    Args:
+        data: a table with one row per trial, as a path or a DataFrame.
+        model: the name of a shipped model, a `Model` of your own, or a list of these to compare.
+        verbose: whether to print how the table was understood, and any warnings.
+        **settings: any of `FitSettings`.
+
+    Returns:
+        The estimates, with each trial's regressors and the figures.
+    """
+    checked = _checked(FitSettings, settings)
+    source = _located(data, datasets.CHOICES, "the trials")
+    choices = read_choices(source, checked.columns, checked.arms, checked.missed, checked.rewards)
+    if verbose:
+        print(*choices.notes, sep="\n", flush=True)
+
+    from dopatorch.experiments.animals.fits import Fits
+
+    fits = Fits(source, choices, model, checked)
+    if verbose and fits.warnings:
+        print(*fits.warnings, sep="\n")
+    return fits
+
+
+def tracks(data: Data, *, verbose: bool = True, **settings: Any) -> "TrackStudy":
+    """Measure recorded paths, set them beside the models, and replay them. No file is written.
+
+    Args:
+        data: a file, a directory of files, or a DataFrame with one row per position.
+        verbose: whether to print what was decided or left out, and any warnings.
+        **settings: any of `TrackSettings`.
+
+    Returns:
+        Each track's measures, with the replay's regressors and the figures.
+    """
+    checked = _checked(TrackSettings, settings)
+    source = _located(data, datasets.TRACKS, "the tracks")
+    reading = read_tracks(
+        source,
+        checked.columns,
+        checked.unit,
+        checked.time_unit,
+        pool=checked.pool,
+        bodypart=None if checked.bodypart is None else str(checked.bodypart),
+        confidence=checked.confidence,
+        max_speed=checked.max_speed,
+        namesakes=checked.namesakes,
+    )
+
+    from dopatorch.experiments.animals.study import TrackStudy
+
+    study = TrackStudy(source, reading, checked)
+    if verbose and study.warnings:
+        print(*study.warnings, sep="\n")
+    return study
+
+
+def _checked(kind: type[Settings], given: dict[str, Any]) -> Settings:
+    """The defaults, with what is given in their place. A mapping such as `columns` may be given in part."""
+    values = dataclasses.asdict(kind())
+    for key, value in given.items():
+        is_part = isinstance(value, dict) and isinstance(values.get(key), dict)
+        values[key] = values[key] | value if is_part else value
+    return kind(**validate(kind, **values))
+
+
+def _located(data: Data, sample: Path, what: str) -> Path | pd.DataFrame:
+    """`sample` stands for the shipped file, unless the user has a file of that name."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if not isinstance(data, str | os.PathLike):
+        raise SettingError(f"name {what} with data=PATH, or try data=sample (or a DataFrame, in Python)")
+    return sample if data == "sample" and not os.path.exists(data) else Path(data).expanduser()

@@ -1,0 +1,128 @@
+"""The result of `dopatorch.fit`: several models' fits to one table, and their report."""
+
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dopatorch.analysis.page import Drawing, Picture, Section
+from dopatorch.animals.fitting import figures
+from dopatorch.animals.fitting.choices import Choices
+from dopatorch.animals.fitting.fit import Check, Fit, check, fit
+from dopatorch.animals.fitting.settings import FitSettings
+from dopatorch.errors import BadValue
+from dopatorch.experiments.animals.findings import Findings
+from dopatorch.experiments.animals.models import Models, by_name, config_of, models
+from dopatorch.machine import available_cores
+
+LISTED = 200  # rows of estimates in the page
+SCHEDULED = "Simulated agents are rewarded with the probabilities that the table gives for each trial."
+RESAMPLED = (
+    "The table does not say what the other arms would have paid, so a simulated agent draws its reward from "
+    "what the subject got from the same arm at about the same time. That blurs a schedule that changes, and "
+    "then even the true model follows the subject loosely. If you have the schedule, set columns.schedule."
+)
+
+
+class Fits(Findings):
+    """Models fitted to each subject's choices.
+
+    Attributes:
+        table: a row per subject and model, with the estimates and how well they fit, as in `fits.parquet`.
+        warnings: about searches that did not converge.
+    """
+
+    def __init__(
+        self, data: Path | pd.DataFrame, choices: Choices, model: Models, settings: FitSettings
+    ) -> None:
+        chosen = models(model, settings.bounds, settings.priors)
+        if settings.restarts and not any(each.free for each in chosen):
+            raise BadValue("restarts", " has no effect, as equal bounds fix every parameter")
+        super().__init__(data, settings, model={name: config_of(x) for name, x in by_name(model).items()})
+        self._choices = choices
+        self._simulations = settings.simulations
+        self._search: dict[str, Any] = {
+            "restarts": settings.restarts,
+            "seed": settings.seed,
+            "engine": settings.engine,
+            "threads": settings.threads or available_cores(),
+        }
+        self._fits = [fit(each, choices, **self._search) for each in chosen]
+        parameters = [name for each in chosen for name in each.parameters]
+        table = pd.concat([each.table for each in self._fits], ignore_index=True)
+        self.table = table[list(dict.fromkeys(["subject", "model", *parameters, *table]))]
+        unconverged = table.model[~table.converged].value_counts()
+        self.warnings = [
+            f"The search of {name} did not converge for {count} subjects; see the column `converged`."
+            for name, count in unconverged.items()
+        ]
+
+    def regressors(self) -> pd.DataFrame:
+        """A row per trial and model, with the values, probabilities and δ, as in `trials.parquet`."""
+        return pd.concat([each.regressors() for each in self._fits], ignore_index=True)
+
+    def comparison(self) -> pd.DataFrame:
+        """A row per model, with its totals over subjects. The lowest BIC comes first."""
+        winners = np.argmin([each.table.bic for each in self._fits], axis=0)
+        rows = [
+            {"model": each.model.name, "parameters": len(each.model.free)}
+            | {name.upper(): round(each.table[name].sum(), 1) for name in ("nll", "aic", "bic")}
+            | {"best for": (winners == k).sum(), "on a bound": each.table.at_bound.sum()}
+            for k, each in enumerate(self._fits)
+        ]
+        return pd.DataFrame(rows).sort_values("BIC", kind="stable")
+
+    def __repr__(self) -> str:
+        ranking = self.comparison().to_string(index=False)
+        speed = f"The search took {sum(each.seconds for each in self._fits):.2f} s."
+        return "\n".join([f"Fits to {self._source}", ranking, *map(_medians, self._fits), speed])
+
+    @cached_property
+    def _checks(self) -> dict[str, Check]:
+        """They cost more than the fit, so they wait until a figure needs them."""
+        if not self._simulations:
+            return {}
+        return {each.model.name: check(each, self._simulations, **self._search) for each in self._fits}
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"fits": self.table, "trials": self.regressors()}
+
+    def _drawings(self) -> list[tuple[str, Drawing]]:
+        best = min(self._fits, key=lambda each: each.table.bic.sum())
+        return [
+            ("comparison", partial(figures.comparison, self._fits)),
+            ("choices", partial(figures.time_course, best, self._checks.get(best.model.name))),
+            ("staying", partial(figures.win_stay, self._choices, self._checks)),
+            *((f"recovery_{name}", partial(figures.recovery, each)) for name, each in self._checks.items()),
+        ]
+
+    def _sections(self, pictures: dict[str, Picture]) -> list[Section]:
+        def shown(*names: str) -> dict[str, Picture]:
+            return {name: pictures[name] for name in names if name in pictures}
+
+        caption = "Totals over subjects; lower is better. The last two columns count subjects."
+        task = RESAMPLED if self._choices.schedule is None else SCHEDULED
+        sections = [
+            Section(
+                f"Fits to {self._source}",
+                " ".join(self._choices.notes),
+                self.warnings,
+                [(caption, self.comparison())],
+                shown("comparison"),
+                {"Settings": self.config},
+            ),
+            Section("Behaviour", task if self._simulations else "", figures=shown("choices", "staying")),
+        ]
+        for each in self._fits:
+            name = each.model.name
+            listed = each.table.drop(columns=["model", "log_prior"]).head(LISTED).round(3)
+            table = (f"{len(listed)} of {len(each.table)} subjects. All are in fits.parquet.", listed)
+            sections.append(Section(name, _medians(each), tables=[table], figures=shown(f"recovery_{name}")))
+        return sections
+
+
+def _medians(fitted: Fit) -> str:
+    values = ", ".join(f"{name} {fitted.table[name].median():.3g}" for name in fitted.model.parameters)
+    return f"{fitted.model.name}, median estimates: {values}."

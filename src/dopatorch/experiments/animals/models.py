@@ -1,0 +1,79 @@
+"""Builds the models that a fit is asked for."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from dopatorch.animals.fitting.models import Model, Parameter
+from dopatorch.checks import validate
+from dopatorch.errors import BadValue, SettingError, Unknown, within
+from dopatorch.experiments import CONF
+from dopatorch.experiments.assemble import instantiate
+
+Models = str | Model | Sequence[str | Model] | Mapping[str, Mapping[str, Any]]
+"""A shipped model's name, a `Model`, several of these, or the contents of a file in `conf/model/`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _ModelConfig:
+    agent: dict[str, Any]
+    parameters: dict[str, dict[str, Any]]
+
+
+def by_name(given: Models) -> dict[str, Any]:
+    """Each `Model`, or the config that describes it."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    shipped = {path.stem: path for path in CONF.glob("model/*.yaml")}
+    found: dict[str, Any] = {}
+    for each in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(each, str | Model):
+            raise BadValue(
+                "model", f" takes names and Model(name, agent, parameters), not {type(each).__name__}"
+            )
+        if isinstance(each, str) and each not in shipped:
+            raise Unknown("model", each, shipped)
+        name = each if isinstance(each, str) else each.name
+        if name in found:
+            raise BadValue("model", f" has two called {name}; give each a name of its own")
+        found |= yaml.safe_load(shipped[each].read_bytes()) if isinstance(each, str) else {name: each}
+    return found
+
+
+def models(given: Models, bounds: Mapping[str, Any], priors: Mapping[str, Any]) -> list[Model]:
+    """The models, with `bounds` and `priors` in place of their own."""
+    built = [_model(name, each, {"bounds": bounds, "prior": priors}) for name, each in by_name(given).items()]
+    if not built:
+        raise SettingError("name a model, as in model=q_learning")
+    names = {name for model in built for name in model.parameters}
+    if unknown := (bounds.keys() | priors.keys()) - names:
+        raise Unknown("parameter", min(unknown), names)
+    if fixed := priors.keys() - {name for model in built for name in model.free}:
+        raise BadValue(f"priors.{min(fixed)}", " has no effect, as equal bounds fix that parameter")
+    return built
+
+
+def config_of(model: Model | Mapping[str, Any]) -> Mapping[str, Any]:
+    """The model's `agent` and `parameters`, as a config has them."""
+    if not isinstance(model, Model):
+        return model
+    parameters = {name: dataclasses.asdict(each) for name, each in model.parameters.items()}
+    return {"agent": model.agent, "parameters": parameters}
+
+
+def _model(name: str, given: Model | Mapping[str, Any], changes: Mapping[str, Mapping[str, Any]]) -> Model:
+    if not re.fullmatch(r"[\w-]+", name):
+        raise SettingError(f"the name of a model may hold only letters, digits, _ and -, unlike {name!r}")
+    with within(f"model.{name}"):
+        config = config_of(given) if isinstance(given, Model) else validate(_ModelConfig, **given)
+        parameters = {}
+        for key, own in config["parameters"].items():
+            changed = {field: values[key] for field, values in changes.items() if key in values}
+            with within(f"parameters.{key}"):
+                parameters[key] = Parameter(**validate(Parameter, **own | changed))
+        with within("agent"):
+            agent = instantiate(config["agent"])
+        return Model(name, agent, parameters)

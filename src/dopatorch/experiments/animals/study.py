@@ -1,0 +1,243 @@
+"""The result of `dopatorch.tracks`: measured tracks, the models beside them, and their report."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import dopatorch
+from dopatorch.analysis.page import Drawing, Picture, Section
+from dopatorch.analysis.statistics import number
+from dopatorch.animals.tracking import figures, models
+from dopatorch.animals.tracking.measure import STAY, TURNS, Escape, Gait, gait, mean, track_table
+from dopatorch.animals.tracking.read import Reading
+from dopatorch.animals.tracking.replay import place_cell_learner, replay
+from dopatorch.animals.tracking.settings import ReplaySettings, TrackSettings
+from dopatorch.animals.tracking.track import repeated
+from dopatorch.animals.tracking.units import common_unit
+from dopatorch.checks import validate
+from dopatorch.errors import BadValue, SettingError, within
+from dopatorch.experiments.animals.findings import Findings
+from dopatorch.files import write_text
+
+REPLAY_NEEDS = "needs platform=, time_limit= or a reward column"
+LISTED = 300  # tracks in the report's table
+STEP_TIME = 0.2  # seconds
+MOST_STEPS = 3000  # of a generated path
+
+
+class TrackStudy(Findings):
+    """Recorded tracks, measured, set beside the models, and replayed.
+
+    Attributes:
+        table: a row per track, with its latency, length, speed and turns, as in `tracks.parquet`.
+        tracks: the paths themselves, in the order of the table.
+        estimate: the rat model's steps and turns, or None if the tracks do not give them.
+        warnings: what was decided, what was left out, and what looks wrong.
+    """
+
+    def __init__(self, data: Path | pd.DataFrame, reading: Reading, settings: TrackSettings) -> None:
+        super().__init__(data, settings)
+        self.tracks = reading.tracks
+        self.warnings = list(reading.notes)
+        self._settings = settings
+        self._unit = common_unit(self.tracks)
+        self._running: dict[str, Any] = {key: getattr(settings, key) for key in ("seed", "engine", "threads")}
+        stay = STAY if settings.stay is None else settings.stay
+        self._escape = Escape(settings.platform, settings.time_limit, stay)
+        self._rewarded = self._escape.known or any(track.reward is not None for track in self.tracks)
+        longest_interval = round(max(track.interval for track in self.tracks), 9)
+        self._step_time = max(settings.step_time or STEP_TIME, longest_interval)
+        self._check_settings()
+        gaits = [gait(self._escape.search(track), self._step_time, settings.resting) for track in self.tracks]
+        self.table = track_table(self.tracks, gaits, self._escape)
+        self._gaits = {"animals": Gait.pooled(gaits)}
+        self._figures: dict[str, Drawing] = {}
+        self._warn()
+        has_lengths = all(track.unit for track in self.tracks)
+        self.estimate = self._run_models() if has_lengths else None
+        self._replayed = self._replay() if has_lengths else None
+
+    def regressors(self) -> pd.DataFrame:
+        """A row per time stamp, with the replay's value and δ, as in `replay.parquet`."""
+        if self._replayed is None:
+            raise SettingError(f"there was no replay: it {REPLAY_NEEDS}, and positions of a known unit")
+        return self._replayed
+
+    def comparison(self) -> pd.DataFrame:
+        """The animals' mean step, mean straight segment and shares of turns, beside the rat model's."""
+        labels = [
+            f"mean step in {self._step_time:.3g} s ({self._unit})",
+            f"mean straight segment ({self._unit})",
+            *(f"share of turns near {angle}°" for angle in TURNS),
+        ]
+        columns = {
+            name: [mean(x.steps), mean(x.segments), *x.turn_shares()] for name, x in self._gaits.items()
+        }
+        return pd.DataFrame(columns, labels)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._extent(), self._comparison_text().to_string(index=False), *self._estimates()])
+
+    def _check_settings(self) -> None:
+        """Raises for those that contradict each other, or could have no effect."""
+        settings = self._settings
+        pool = settings.pool
+        platform = settings.platform
+        if pool and platform and math.dist(pool[:2], platform[:2]) >= pool[2]:
+            raise BadValue("platform", f"={list(platform)} lies outside pool={list(pool)}")
+        if settings.stay is not None and not platform:
+            raise BadValue("stay", " has no effect without platform=")
+        if settings.step_time and settings.step_time < self._step_time * 0.999:
+            raise BadValue(
+                "step_time",
+                f"={settings.step_time:g} is less than the longest sampling interval, {self._step_time:g} s",
+            )
+        if settings.replay is None and settings.columns["reward"] not in ("auto", None):
+            raise BadValue("columns.reward", " has no effect with replay=null")
+        with within("replay"):
+            given = validate(ReplaySettings, **settings.replay or {})
+        for key, value in given.items():
+            if not self._rewarded and value != getattr(ReplaySettings, key):
+                raise BadValue(f"replay.{key}", f" has no effect, as a replay {REPLAY_NEEDS}")
+
+    def _warn(self) -> None:
+        warn = self.warnings.append
+        table = self.table
+        if table.crossings.notna().any() and not any(map(self._escape.visits, self.tracks)):
+            warn(f"No track enters the platform. It is given as [x,y,radius], in {self._unit}.")
+        if pool := self._settings.pool:
+            positions = np.concatenate([track.position[track.seen] for track in self.tracks])
+            if outside := (np.hypot(*(positions - pool[:2]).T) > pool[2]).sum():
+                warn(f"{outside:,} of {len(positions):,} positions lie outside the pool. They are kept.")
+        if cut := (table.reached.notna() & table.latency.isna()).sum():
+            warn(
+                f"Tracks that stop before the time limit and away from the platform: {cut:,}. "
+                "They are no escapes, and have no latency."
+            )
+        if jumps := table.jumps.sum():
+            warn(
+                f"Jumps faster than max_speed={self._settings.max_speed:g} {self._unit}/s: {jumps:,}. "
+                "Positions between a jump away and a jump back are missing."
+            )
+        if table.subject.isna().any() and table.order.notna().any():
+            warn("Each track that names no subject is replayed as a new animal's.")
+        if self._step_time > (self._settings.step_time or STEP_TIME):
+            warn(f"Steps last {self._step_time:.3g} s, the longest sampling interval of any track.")
+        if twins := repeated(self.tracks):
+            warn(
+                f"Several tracks are {twins[0].name}, among them {twins[0].file}. So there is no learning "
+                "curve, and such tracks are replayed in the order of their files' names."
+            )
+
+    def _run_models(self) -> models.Estimate | None:
+        """Runs the rat with the animals' gait and, if the trials have an order, the water maze."""
+        real = self._gaits["animals"]
+        if not len(real.turns):
+            self.warnings.append(
+                f"No track has two steps faster than resting={self._settings.resting:g} {self._unit}/s, "
+                "so the rat model is not estimated."
+            )
+            return None
+        running = self._running | {"seeds": self._settings.seeds}
+        longest = self.table.duration.max()
+        estimate = models.Estimate.of(real)
+        arena = models.enclosure(self.tracks, self._settings.pool, estimate)
+        steps = min(math.ceil(longest / self._step_time), MOST_STEPS)
+        paths = models.generate(arena, estimate, steps, **running)
+        generated = Gait.pooled([Gait.of_moves(np.diff(path, axis=0)) for path in paths])
+        self._gaits["rat model"] = generated
+        platform = self._escape.platform
+        self._figures["paths"] = partial(figures.paths, self.tracks, paths, arena, platform, self._step_time)
+        self._figures["statistics"] = partial(
+            figures.statistics, real, generated, self._step_time, self._unit
+        )
+        if (trials := self.table.order.fillna(0).max()) > 1:
+            overrides = models.maze_overrides(arena, self._escape, self.table.speed.mean(), longest)
+            given = [f"{key}={value}" for key, value in running.items() if value is not None]
+            maze = dopatorch.experiment("water_maze", *overrides, f"episodes={trials}", *given)
+            self._figures["learning"] = partial(
+                figures.learning, self.table, maze.table("latency"), overrides
+            )
+        return estimate
+
+    def _replay(self) -> pd.DataFrame | None:
+        if self._settings.replay is None:
+            return None
+        if not self._rewarded:
+            self.warnings.append(f"There is no replay, which {REPLAY_NEEDS}.")
+            return None
+        intervals = [track.interval for track in self.tracks]
+        interval = float(np.median(intervals))
+        if max(intervals) > 1.1 * min(intervals):
+            self.warnings.append(
+                f"Sampling intervals are {min(intervals):.3g} to {max(intervals):.3g} s, and "
+                f"the replay takes each as {interval:.3g} s. Replay tracks of one rate at a time."
+            )
+        learner = place_cell_learner(interval, **self._settings.replay)
+        replayed = replay(self.tracks, learner, self._escape, **self._running)
+        self._figures["replay"] = partial(figures.signals, self.tracks, replayed)
+        return replayed
+
+    def _extent(self) -> str:
+        table = self.table
+        speed = f", mean speed {table.speed.mean():.1f} {self._unit}/s" if table.speed.notna().any() else ""
+        return (
+            f"{len(table):,} {'tracks' if len(table) > 1 else 'track'} with {table.samples.sum():,} samples, "
+            f"of which {table.missing.sum():,} are missing. Gaps: {table.gaps.sum():,}. "
+            f"Mean duration {table.duration.mean():.1f} s{speed}."
+        )
+
+    def _estimates(self) -> list[str]:
+        if self.estimate is None:
+            return []
+        steps, turns = self.estimate
+        return [f"Estimates: steps in {list(steps)} {self._unit}, and turns {turns}."]
+
+    def _comparison_text(self) -> pd.DataFrame:
+        return self.comparison().map("{:.3f}".format).replace("nan", "–").reset_index(names="")
+
+    def _listing(self) -> pd.DataFrame:
+        length = self._unit
+        units = {
+            "duration": "s",
+            "latency": "s",
+            "path_length": length,
+            "speed": f"{length}/s",
+            "mean_segment": length,
+        }
+        some = self.table[:LISTED]
+        names = [track.name for track in self.tracks[:LISTED]]
+        numbers = {f"{key.replace('_', ' ')} ({unit})": some[key].map(number) for key, unit in units.items()}
+        counts = some[["reached", "crossings", "missing", "jumps", "gaps"]].dropna(axis=1, how="all")
+        return pd.DataFrame({"track": names, **numbers}).join(counts)
+
+    def write(self, directory: Path) -> None:
+        if self.estimate:
+            write_text(directory / "conf" / "measured" / "rat.yaml", self.estimate.config(self._unit))
+        super().write(directory)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        if self._replayed is None:
+            return {"tracks": self.table}
+        return {"tracks": self.table, "replay": self._replayed}
+
+    def _drawings(self) -> list[tuple[str, Drawing]]:
+        return list(self._figures.items())
+
+    def _sections(self, pictures: dict[str, Picture]) -> list[Section]:
+        summary = Section(
+            f"Tracks in {self._source}",
+            " ".join([self._extent(), *self._estimates()]),
+            self.warnings,
+            [("Over all the steps of all tracks.", self._comparison_text())],
+            pictures,
+            {"Settings": self.config},
+        )
+        caption = "tracks.parquet has more."
+        if len(self.tracks) > LISTED:
+            caption = f"These are the first {LISTED}. {caption}"
+        return [summary, Section("Each track", tables=[(caption, self._listing())])]
