@@ -8,12 +8,10 @@ from dopatorch.agents import Agent
 from dopatorch.envs import Env
 from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.experiments.unsaved import Unsaved
-from dopatorch.training.effects import require_effects
 from dopatorch.training.evaluate import evaluate as evaluate
-from dopatorch.training.recipe import recipe
 from dopatorch.training.results import Results as Results
-from dopatorch.training.run import Run
 from dopatorch.training.source import Trained
+from dopatorch.training.train import finished_run
 
 
 def train(agent: Agent, env: Env, **settings: Any) -> Results:
@@ -22,9 +20,7 @@ def train(agent: Agent, env: Env, **settings: Any) -> Results:
     Takes the command's top-level settings: `seed`, `seeds`, `episodes`, `max_steps`, `grid`, `record`,
     `dtype`, `device`, `engine` and `threads`.
     """
-    run = Run.checked(recipe(agent, env, settings.get("max_steps")), **settings)
-    require_effects(run)
-    run.finish()
+    run = finished_run(agent, env, **settings)
     origin = os.getcwd()
 
     def blueprint() -> Blueprint:

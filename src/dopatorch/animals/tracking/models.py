@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-import dopatorch
 from dopatorch.agents import Sarsa
 from dopatorch.animals.tracking.measure import Escape, Gait
 from dopatorch.animals.tracking.track import Disc, Track
 from dopatorch.envs import Arena
 from dopatorch.envs.layout import Circle
 from dopatorch.nn import Straightening
+from dopatorch.training.source import Trained
+from dopatorch.training.train import finished_run
 
 ROUND = 1.28  # half sides of their box; tracks that keep this near to its middle leave its corners (√2) empty
 
@@ -65,12 +66,10 @@ def enclosure(tracks: Sequence[Track], pool: Disc | None, estimate: Estimate) ->
 def generate(arena: Arena, estimate: Estimate, steps: int, **settings: Any) -> list[np.ndarray]:
     """Paths (steps + 1, 2) of rats that have learnt nothing, and draw every turn from the estimate."""
     rat = Sarsa(policy=Straightening(epsilon=0.0, turns=estimate.turns), alpha=0.0)
-    trace = dopatorch.train(
-        rat, arena, episodes=1, max_steps=steps, record={"seeds": "all"}, **settings
-    ).trace
+    run = finished_run(rat, arena, episodes=1, max_steps=steps, record={"seeds": "all"}, **settings)
     return [
         np.concatenate([own[["x", "y"]][:1], own[["next_x", "next_y"]]], dtype=float)
-        for _, own in trace.groupby("learner")
+        for _, own in Trained(run).trace.groupby("learner")
     ]
 
 

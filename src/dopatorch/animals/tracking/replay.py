@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-import dopatorch
 from dopatorch.agents import Agent
 from dopatorch.agents.prediction import TD
 from dopatorch.animals.tracking.measure import SECTOR, Escape
@@ -21,6 +20,9 @@ from dopatorch.envs import Env, Outcome
 from dopatorch.envs.arena import COMPASS
 from dopatorch.errors import SettingError
 from dopatorch.nn import Linear, PlaceCells
+from dopatorch.training.results import Results
+from dopatorch.training.source import Trained
+from dopatorch.training.train import finished_run
 
 SUBJECTS_AT_ONCE = 64  # each is a grid point, which is built with the tape of them all
 
@@ -132,7 +134,8 @@ def replay(
         some = subjects[first : first + SUBJECTS_AT_ONCE]
         tape = Tape([[tracks[k] for k in own] for own in some], escape, box)
         grid = {"env.subject": range(len(some))}
-        results = dopatorch.train(agent, Replay(tape), episodes=max(map(len, some)), grid=grid, **settings)
+        run = finished_run(agent, Replay(tape), episodes=max(map(len, some)), grid=grid, **settings)
+        results = Results(Trained(run))
         if results.overflowed.any():
             learner = results.overflowed.argmax()
             name = tracks[some[learner][results.completed[learner] - 1]].name

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import dopatorch
 from dopatorch.analysis.page import Drawing, Picture, Section
 from dopatorch.analysis.statistics import number
 from dopatorch.animals.tracking import figures, models
@@ -21,7 +20,12 @@ from dopatorch.animals.tracking.units import common_unit
 from dopatorch.checks import validate
 from dopatorch.errors import BadValue, SettingError, within
 from dopatorch.experiments.animals.findings import Findings
+from dopatorch.experiments.assemble import assemble
+from dopatorch.experiments.compose import composer
+from dopatorch.experiments.resolve import resolve
 from dopatorch.files import write_text
+from dopatorch.training.results import Results
+from dopatorch.training.source import Trained
 
 REPLAY_NEEDS = "needs platform=, time_limit= or a reward column"
 LISTED = 300  # tracks in the report's table
@@ -158,10 +162,11 @@ class TrackStudy(Findings):
         if (trials := self.table.order.fillna(0).max()) > 1:
             overrides = models.maze_overrides(arena, self._escape, self.table.speed.mean(), longest)
             given = [f"{key}={value}" for key, value in running.items() if value is not None]
-            maze = dopatorch.experiment("water_maze", *overrides, f"episodes={trials}", *given)
-            self._figures["learning"] = partial(
-                figures.learning, self.table, maze.table("latency"), overrides
-            )
+            given += ["experiment=water_maze", f"episodes={trials}"]
+            maze = assemble(resolve(composer("config"), [*given, *overrides]))
+            maze.finish()
+            latencies = Results(Trained(maze)).table("latency")
+            self._figures["learning"] = partial(figures.learning, self.table, latencies, overrides)
         return estimate
 
     def _replay(self) -> pd.DataFrame | None:
