@@ -16,11 +16,15 @@ from torch import nn
 import dopatorch
 from dopatorch import progress
 from dopatorch.agents import TD, Sarsa
-from dopatorch.envs import Cliff, RandomWalk
+from dopatorch.core import Part
+from dopatorch.core.description import whole_description
+from dopatorch.envs import ArrayMDP, Cliff, RandomWalk
 from dopatorch.errors import SettingError
 from dopatorch.experiments import from_python
 from dopatorch.experiments.assemble import instantiate
-from dopatorch.nn import EpsilonGreedy
+from dopatorch.nn import EpsilonGreedy, Gibbs
+from dopatorch.nn.network import required_arguments
+from dopatorch.training.settings import Record
 
 PNG = b"\x89PNG"
 OWN = """
@@ -146,11 +150,38 @@ def again(value):
 
 @pytest.mark.parametrize(
     "value",
-    [(1, [2.5, None]), {(0, 1): "a"}, Path("a"), np.eye(2, dtype="float32"), torch.arange(3), nn.Tanh, again],
+    [
+        (1, [2.5, None]),
+        {3},
+        Record(seeds=2),
+        {(0, 1): "a"},
+        Path("a"),
+        np.eye(2, dtype="float32"),
+        torch.arange(3),
+        nn.Tanh,
+        again,
+    ],
     ids=lambda value: type(value).__name__,
 )
 def test_a_value_survives_its_config(value):
     assert repr(again(value)) == repr(value)
+
+
+@pytest.mark.parametrize("package", [dopatorch.agents, dopatorch.envs])
+def test_every_shipped_part_with_defaults_is_made_again_without_trust(package):
+    kinds = [x for x in vars(package).values() if isinstance(x, type) and issubclass(x, Part)]
+    made = [kind() for kind in kinds if not required_arguments(kind) and kind is not ArrayMDP]
+    assert len(made) > 10
+    for part in made:
+        remade = instantiate(from_python.config_of(part), trusted=False)
+        assert whole_description(remade) == whole_description(part)
+
+
+def test_parts_in_a_grid_are_stored(one_figure):
+    grid = {"agent.policy": (Gibbs(), EpsilonGreedy(0.3))}
+    trained = dopatorch.train(Sarsa(gamma=1.0), Cliff(), episodes=2, max_steps=5, grid=grid, engine="eager")
+    trained.save("run")
+    assert dopatorch.load("run").learner(1).agent.policy.epsilon.item() == pytest.approx(0.3)
 
 
 def test_a_module_is_made_again_only_if_that_gives_the_same_one():

@@ -1,6 +1,7 @@
 """Builds the objects that a blueprint names."""
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import inspect
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import BaseModel
 from torch import nn
 
 from dopatorch.agents import Agent
@@ -27,6 +29,7 @@ from dopatorch.training.run import Run
 
 VALUES: dict[str, Callable[[Any], Any]] = {
     "_tuple_": tuple,
+    "_set_": set,
     "_dict_": dict,
     "_path_": Path,
     "_array_": lambda content: np.load(io.BytesIO(content)),
@@ -40,8 +43,8 @@ def locate(name: str, trusted: bool = True) -> Any:
     module, _, attribute = str(name).rpartition(".")
     if str(name).startswith("<") or (module == "__main__" and not hasattr(sys.modules[module], attribute)):
         raise Unavailable(
-            f"this run was made with {str(name).strip('<>')}, which cannot be imported here; "
-            "a run's learners can be restored only if its classes and functions are at the top of a module"
+            f"this run was made with {str(name).strip('<>')}, which cannot be imported here "
+            "(define your classes and functions at the top of a module of their own)"
         )
     if not trusted and not f"{module}.".startswith(("dopatorch.", "torch.nn.")):
         raise SettingError(
@@ -61,6 +64,7 @@ def instantiate(config: Any, trusted: bool = True) -> Any:
     """Each mapping with a `_target_` becomes that torch module. `_args_` are its positional arguments.
 
     A class whose settings can name code says which, by a static method `imports` that takes them.
+    The other keys in underscores stand for values of a run that was saved from Python.
     """
     if isinstance(config, list):
         return [instantiate(each, trusted) for each in config]
@@ -71,12 +75,7 @@ def instantiate(config: Any, trusted: bool = True) -> Any:
         with within(key):
             settings[key] = instantiate(value, trusted)
     if "_object_" in settings:
-        found = locate(settings["_object_"], trusted)
-        if not trusted and not (
-            inspect.isclass(found) and issubclass(found, nn.Module)
-        ):  # a part may call it
-            raise SettingError(f"this run names {settings['_object_']}; add trust=true to let it be called")
-        return found
+        return _object(settings["_object_"], settings.get("_fields_"), trusted)
     if kinds := VALUES.keys() & settings.keys():
         kind = kinds.pop()
         return VALUES[kind](settings[kind])
@@ -100,6 +99,22 @@ def instantiate(config: Any, trusted: bool = True) -> Any:
     except TypeError as error:
         raise SettingError(f"{name}: {error}") from None
     return _plain(functools.partial(target, *arguments, **settings), config, trusted)
+
+
+def is_record(kind: type) -> bool:
+    """Whether a class only holds fields: a dataclass, a named tuple or a pydantic model."""
+    return dataclasses.is_dataclass(kind) or hasattr(kind, "_asdict") or issubclass(kind, BaseModel)
+
+
+def _object(name: str, fields: dict[str, Any] | None, trusted: bool) -> Any:
+    """A record with these fields, or without any, the class or function itself, for a part to call."""
+    found = locate(name, trusted)
+    harmless = inspect.isclass(found) and (
+        issubclass(found, nn.Module) if fields is None else is_record(found)
+    )
+    if not trusted and not harmless:
+        raise SettingError(f"this run names {name}, which is code; add trust=true to run it")
+    return found if fields is None else found(**fields)
 
 
 def _plain(construct: functools.partial, config: dict[str, Any], trusted: bool) -> Any:

@@ -28,6 +28,8 @@ class Variant:
 
 @dataclass
 class Blueprint:
+    """All that is needed to make a run, and its report."""
+
     experiment: str
     description: str
     settings: dict[str, Any]
@@ -56,6 +58,7 @@ class Blueprint:
         return repr((self.variants, [self.settings[key] for key in ("max_steps", "dtype", *settings)]))
 
     def text(self) -> str:
+        """The content of `config.yaml`."""
         return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)
 
     @classmethod

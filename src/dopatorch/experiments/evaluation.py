@@ -113,6 +113,8 @@ def _cell(measure: Measure, figure: float, known: int, missing: int) -> str:
 
 @dataclass
 class Evaluation:
+    """A run's results with their measures, and those summed up for each grid point."""
+
     analysis: Analysis
     results: Results
     measures: dict[str, Measure]
@@ -161,17 +163,18 @@ class Evaluation:
 
     @functools.cached_property
     def comparison(self) -> Comparison:
+        """The grid points, ranked by the objective."""
         objective = self.analysis.objective
         meaning = self.measures[objective.measure].label
         return Comparison(self.results.learners, self.results.grid_keys, objective, meaning)
 
     def table(self) -> pd.DataFrame:
         """The headline as text."""
-        headline, seeds = self.headline, self.results.settings.seeds
+        headline = self.headline
         text = {"setting": [self.results.label(k) for k in headline.index]} if self.results.grid_keys else {}
         for name, measure in self.measures.items():
             cells = zip(headline[name], self.known[name], self.missing[name])
             text[measure.label] = [_cell(measure, *each) for each in cells]
         if self.results.overflowed.any():
-            text["overflowed"] = [f"{n} of {seeds}" for n in headline.overflowed]
+            text["overflowed"] = [f"{n} of {self.results.settings.seeds}" for n in headline.overflowed]
         return pd.DataFrame(text)

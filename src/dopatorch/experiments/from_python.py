@@ -17,7 +17,7 @@ from dopatorch.core import Part
 from dopatorch.core.description import whole_description
 from dopatorch.core.origin import module_of
 from dopatorch.envs import Env
-from dopatorch.experiments.assemble import instantiate
+from dopatorch.experiments.assemble import instantiate, is_record
 from dopatorch.experiments.blueprint import Blueprint, Variant
 from dopatorch.studies.trials import has_trials
 from dopatorch.training.grid import axes
@@ -38,25 +38,26 @@ FOR_CONDITIONING: dict[str, Any] = {
 
 def blueprint_of(agent: Agent, env: Env, results: Results, origin: str) -> Blueprint:
     """The blueprint of a call of `train` made in `origin`, with measures and figures that suit its task."""
-    grid = {
-        key: config_of(values if isinstance(values, Mapping) else _listed(values))
-        for key, values in axes(results.settings.grid).items()
-    }
-    record = dataclasses.asdict(results.settings.record)
-    record = {key: x if isinstance(x, int | str) else _listed(x) for key, x in record.items()}
+    settings = vars(results.settings) | {"grid": axes(results.settings.grid)}
+    settings["record"] = vars(results.settings.record)
     choices = {"agent": type(agent).__name__, "env": type(env).__name__}
     return Blueprint(
-        experiment="run",
+        experiment=type(env).__name__,
         description="Trained from Python.",
-        settings=vars(results.settings) | {"grid": grid, "record": record},
+        settings=config_of(_as_lists(settings)),
         variants=[Variant({}, choices, config_of(agent), config_of(env))],
         origin=origin,
         **FOR_CONDITIONING if has_trials(results) else FOR_ANY_TASK,
     )
 
 
-def _listed(values: Any) -> list:
-    return values.tolist() if hasattr(values, "tolist") else list(values)
+def _as_lists(setting: Any) -> Any:
+    """A grid's values and a record's numbers may come as any sequence. The values themselves stay."""
+    if isinstance(setting, Mapping):
+        return {key: _as_lists(value) for key, value in setting.items()}
+    if hasattr(setting, "tolist"):
+        return setting.tolist()
+    return list(setting) if isinstance(setting, tuple | range) else setting
 
 
 def config_of(value: Any) -> Any:
@@ -69,8 +70,8 @@ def config_of(value: Any) -> Any:
         return {"_path_": os.fspath(value)}
     if type(value) is list:
         return [config_of(each) for each in value]
-    if type(value) is tuple:
-        return {"_tuple_": config_of(list(value))}
+    if type(value) in (tuple, set):
+        return {f"_{type(value).__name__}_": config_of(list(value))}
     if type(value) is dict and all(type(key) is str for key in value):
         return {key: config_of(each) for key, each in value.items()}
     if type(value) is dict:
@@ -84,7 +85,17 @@ def config_of(value: Any) -> Any:
         return {"_target_": _name(type(value)), **config_of(value.settings)}
     if isinstance(value, nn.Module) and (config := _module_config(value)):
         return config
+    if is_record(type(value)):
+        return {"_object_": _name(type(value)), "_fields_": config_of(_fields(value))}
     return {"_object_": _name(value)}
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    if isinstance(record, tuple):
+        return record._asdict()  # type: ignore[attr-defined]
+    if dataclasses.is_dataclass(record):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record) if field.init}
+    return {name: value for name, value in record if name in record.model_fields_set}
 
 
 def _name(thing: Any) -> str:

@@ -12,7 +12,7 @@ from dopatorch.analysis.page import Section, draw
 from dopatorch.errors import SettingError
 from dopatorch.experiments.blueprint import CONFIG, SUMMARY, Blueprint, other_command
 from dopatorch.experiments.differences import differences
-from dopatorch.experiments.report import TABLE_ROWS, overflow_warning, sweep_drawings
+from dopatorch.experiments.report import TABLE_ROWS, overflow_warning, stored_pictures, sweep_drawings
 from dopatorch.experiments.stored import OnDisk, Stored
 
 NOT_SETTINGS = ("seed", "seeds", "threads")
@@ -128,7 +128,9 @@ class Multirun(OnDisk):
         )
         prefix = f"{Path(section.title).name}_"
         if len(self.jobs) == 1:
-            section.figures = {prefix + name: picture for name, picture in first.pictures().items()}
+            section.figures = {
+                prefix + name: picture for name, picture in stored_pictures(first.directory).items()
+            }
         else:
             section.text += f" {len(self.jobs)} jobs, with {len(self.comparison.rows):,} distinct learners."
             section.tables = [self.comparison.table(TABLE_ROWS)]

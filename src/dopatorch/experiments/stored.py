@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from dopatorch.analysis.comparison import Comparison, Objective
-from dopatorch.analysis.page import Picture, Section
+from dopatorch.analysis.page import Section
 from dopatorch.analysis.statistics import number
 from dopatorch.errors import SettingError, Unavailable
 from dopatorch.experiments.blueprint import SUMMARY, Blueprint
@@ -69,7 +69,7 @@ class Stored(OnDisk):
     def grid(self) -> list[Point]:  # type: ignore[override]
         """With the values as the tables have them, since a part among them is not built."""
         keys = list(points(self.settings.grid)[0])
-        return self.roster[keys][:: self.settings.seeds].to_dict("records") or [{}]  # type: ignore[return-value]
+        return self.roster[keys][:: self.settings.seeds].to_dict("records") or [{}]
 
     @cached_property
     def columns(self) -> list[str]:  # type: ignore[override]
@@ -97,13 +97,9 @@ class Stored(OnDisk):
     def run(self) -> Run:  # type: ignore[override]
         return self._job.run
 
-    def pictures(self) -> dict[str, Picture]:
-        """The figures as the run stored them."""
-        return stored_pictures(self.directory)
-
     def sections(self, directory: Path | None = None) -> list[Section]:
         try:
-            return [run_section(self._job.evaluate(), directory, self.pictures())]
+            return [run_section(self._job.evaluate(), directory, stored_pictures(self.directory))]
         except SettingError as reason:
             if directory and not isinstance(reason, Unavailable):  # the command stops at what can be mended
                 raise
@@ -115,7 +111,7 @@ class Stored(OnDisk):
             text=f"{self.blueprint.description} {self.extent()}.",
             warnings=[note, *overflow_warning(self.roster)],
             tables=[("Means over seeds, unless a heading says otherwise.", table)],
-            figures=self.pictures(),
+            figures=stored_pictures(self.directory),
             details={"Settings": self.blueprint.text()},
         )
         return [section]

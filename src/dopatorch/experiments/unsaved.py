@@ -39,11 +39,11 @@ class Unsaved(Reported, Trained):
         return self.evaluation.results.learners.copy()
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:  # type: ignore[override]
         return self.evaluation.summary()
 
     @cached_property
-    def ranking(self) -> pd.DataFrame:  # type: ignore[override]
+    def ranking(self) -> pd.DataFrame:
         return self.evaluation.comparison.ranking
 
     def sections(self, directory: Path | None = None) -> list["Section"]:

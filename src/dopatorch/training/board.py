@@ -26,9 +26,10 @@ Value: TypeAlias = Summary.Value
 
 
 def _histogram(tag: str, values: np.ndarray) -> list[Value]:
-    if not len(values := np.sort(values[np.isfinite(values)]).astype(float).clip(-1e100, 1e100)):
+    values = np.sort(values[np.isfinite(values)]).astype(float).clip(-1e100, 1e100)
+    if not len(values):
         return []
-    low, high = values.min(), values.max()
+    low, high = values[[0, -1]]
     margin = 1e-6 * max(abs(low), abs(high), 1e-3)
     counts, edges = np.histogram(values, 30, (low - margin, high + margin))
     moments = {"num": len(values), "sum": values.sum(), "sum_squares": values @ values}
@@ -52,7 +53,8 @@ class Board:
     """A TensorBoard run per grid point. What concerns all of them goes to the directory itself."""
 
     def __init__(self, directory: Path, run: Run) -> None:
-        self.directory, self.run = directory, run
+        self.directory = directory
+        self.run = run
         count = len(run.points)
         names = (
             re.sub(r"[^\w=,.+-]", "_", point_label(point).replace(", ", ","))[:100] for point in run.points
@@ -64,20 +66,24 @@ class Board:
         self.sizes = dict.fromkeys([".", *self.folders], 0)
 
     def state_dict(self) -> dict[str, Any]:
+        """How far each curve and each file has got."""
         return {"logged": list(self.logged), "sizes": dict(self.sizes)}
 
     def open(self, saved: dict[str, Any] | None = None) -> None:
         """Cut off whatever was written after the checkpoint, since it will be written again."""
         if saved:
-            self.logged, self.sizes = saved["logged"], {name: saved["sizes"][name] for name in self.sizes}
+            self.logged = saved["logged"]
+            self.sizes = {name: saved["sizes"][name] for name in self.sizes}
         for folder, size in self.sizes.items():
             (self.directory / folder).mkdir(parents=True, exist_ok=True)
             with (self.directory / folder / EVENTS).open("ab") as file:
                 file.truncate(min(size, file.tell()))
 
     def write(self, folder: str, events: Iterable[tuple[int, Iterable[Value]]]) -> None:
+        """Append values to a folder's file, each at its step."""
         with (self.directory / folder / EVENTS).open("ab") as file:
-            records, now = RecordWriter(file), time.time()
+            records = RecordWriter(file)
+            now = time.time()
             if not file.tell():
                 records.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
             for step, values in events:
@@ -88,17 +94,20 @@ class Board:
 
     def curves(self) -> None:
         """Log the blocks of episodes that every learner of a grid point has left behind."""
-        run, seeds, episodes = self.run, self.run.settings.seeds, self.run.settings.episodes
-        completed, overflowed = (run.column(name).reshape(-1, seeds) for name in ("episode", "overflowed"))
+        seeds = self.run.settings.seeds
+        episodes = self.run.settings.episodes
+        completed = self.run.column("episode").reshape(-1, seeds)
+        overflowed = self.run.column("overflowed").reshape(-1, seeds)
         ready = np.where(overflowed, episodes, completed).min(1)
         ready = np.where(ready == episodes, ready, ready // self.block * self.block)
         for point in np.flatnonzero(ready > self.logged):
-            first, last = self.logged[point], int(ready[point])
+            first = self.logged[point]
+            last = int(ready[point])
             starts = np.arange(first, last, self.block)
             ends = np.minimum(starts + self.block, last)
             sound = ~overflowed[point, :, None] | (completed[point, :, None] > ends)
             series = {"learners/overflowed": (~sound).sum(0)}
-            for name, table in run.history.tables.items():
+            for name, table in self.run.history.tables.items():
                 rows = table[point * seeds : (point + 1) * seeds, first:last]
                 means = np.where(
                     sound, np.add.reduceat(rows, starts - first, 1, float) / (ends - starts), np.nan
@@ -115,11 +124,10 @@ class Board:
 
     def milestone(self) -> None:
         """Log the throughput, the weights, and δ in the last episode if it was recorded."""
-        run, episode = self.run, self.run.reached - 1
-        self.write(
-            ".",
-            [(episode, [Value(tag="speed/steps_per_second", simple_value=run.steps / run.train_seconds)])],
-        )
+        run = self.run
+        episode = run.reached - 1
+        speed = Value(tag="speed/steps_per_second", simple_value=run.steps / run.train_seconds)
+        self.write(".", [(episode, [speed])])
         steps = [rows for rows in run.history.merged_steps() if "delta" in rows]
         for point in np.unique(np.linspace(0, len(self.folders) - 1, HISTOGRAM_POINTS).round().astype(int)):
             values = []
@@ -135,6 +143,7 @@ class Board:
             self.write(self.folders[point], [(episode, values)])
 
     def image(self, name: str, png: bytes) -> None:
+        """Log a figure."""
         width, height = struct.unpack(">II", png[16:24])
         image = Summary.Image(height=height, width=width, colorspace=4, encoded_image_string=png)
         self.write(".", [(self.run.reached - 1, [Value(tag=f"figures/{name}", image=image)])])
@@ -142,12 +151,8 @@ class Board:
     def results(self, point: int, hparams: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
         """A row of the HParams table."""
         scalars = [Value(tag=f"result/{name}", simple_value=value) for name, value in metrics.items()]
-        run = self.directory.parent  # the jobs of every multirun are 0, 1, …
-        trial = Path(run.parent.name * run.name.isdigit(), run.name, self.folders[point]).as_posix()
-        self.write(
-            self.folders[point],
-            [
-                (0, hparams_pb(dict(map(_typed, hparams.items())), trial).value),
-                (self.run.reached - 1, scalars),
-            ],
-        )
+        run = self.directory.parent
+        multirun = run.parent.name if run.name.isdigit() else ""  # the jobs of every multirun are 0, 1, …
+        trial = Path(multirun, run.name, self.folders[point]).as_posix()
+        row = hparams_pb(dict(map(_typed, hparams.items())), trial).value
+        self.write(self.folders[point], [(0, row), (self.run.reached - 1, scalars)])

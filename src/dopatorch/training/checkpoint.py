@@ -31,6 +31,7 @@ def _tables(run: Run) -> str:
 
 
 def save(folder: Path, run: Run, extra: dict[str, Any]) -> None:
+    """Write a run's learners and history, and the caller's `extra`."""
     content = {
         "format_version": FORMAT_VERSION,
         "cohorts": [{name: x.detach() for name, x in learner_tensors(each).items()} for each in run.cohorts],
@@ -101,8 +102,10 @@ def restore(run: Run, content: dict[str, Any]) -> None:
         raise SettingError(f"episodes={run.settings.episodes} is fewer than the run's {content['episodes']}")
     _restore_learners(run, content["cohorts"])
     run.history.load_state_dict(content["history"], run.recorded)
-    run.reached, run.engine_name = content["reached"], content["engine"]
-    run.train_seconds, run.compile_seconds = content["train_seconds"], content["compile_seconds"]
+    run.reached = content["reached"]
+    run.engine_name = content["engine"]
+    run.train_seconds = content["train_seconds"]
+    run.compile_seconds = content["compile_seconds"]
 
 
 @torch.no_grad()

@@ -32,6 +32,7 @@ class Setting(NamedTuple):
 
     @property
     def default(self) -> Any:
+        """The value in the signature of its owner's class."""
         return inspect.signature(type(self.owner).__init__).parameters[self.name].default
 
     @property
@@ -81,7 +82,8 @@ def settings_at(run: Run, point: Point, episodes: int | None = None) -> list[Set
     """Every setting at a grid point, judged for the run's number of episodes or for another."""
     with run.environment(), Generators(run.settings.seed).in_use():
         learner = run.build(point)
-    env, record = learner.env, run.settings.record
+    env = learner.env
+    record = run.settings.record
     single_action = isinstance(env.actions, Discrete) and env.actions.size == 1
     scope = Scope(episodes or run.settings.episodes, int(learner.max_steps), env.single_step, single_action)
     parts = [*_parts(learner.agent, "agent"), *_parts(env, "env")]
@@ -107,7 +109,10 @@ class Verdict:
         self.used: set[str] = set()
 
     def hear(self, run: Run, chosen: Callable[[Setting], bool], episodes: int | None = None) -> None:
-        """Points that differ only in numbers have the same settings, so most need no look."""
+        """Look at a run's chosen settings.
+
+        Points that differ only in numbers have the same settings, so most need no look.
+        """
         seen = set()
         for point in run.points:
             kind = repr([value for value in point.values() if not isinstance(value, int | float)])
@@ -124,6 +129,7 @@ class Verdict:
                 self.idle.setdefault(setting.key, setting.need)
 
     def enforce(self) -> None:
+        """Raise if a chosen setting has had no effect anywhere."""
         if self.idle:
             key, need = next(iter(self.idle.items()))
             raise SettingError(f"{key} would have no effect: it needs {need}")

@@ -14,6 +14,7 @@ from dopatorch.engine.choose import ONE_AT_A_TIME
 from dopatorch.engine.guards.inventory import Inventory
 from dopatorch.engine.program import Engine, Phase, Rows
 from dopatorch.engine.verdicts import NeedsPython
+from dopatorch.progress import progress_bar
 from dopatorch.training.history import scalar_columns
 from dopatorch.training.individual import Individual
 from dopatorch.training.relay import simulation_engine
@@ -48,10 +49,11 @@ def evaluate(learner: Simulation, episodes: Count = 100, seed: Index = 0) -> pd.
         frozen.watched.zero_()
         reseed(frozen, torch.tensor([seed]), "evaluation")
         frozen.run_until(int(learner.episode[0]) + episodes)
-        with precision(frozen.precision):
+        with precision(frozen.precision), progress_bar(episodes, "Evaluating", "episode") as bar:
             engine = _engine(frozen, seed)
             while frozen.phase != Phase.STOPPED:
                 engine.advance(CHUNK, rows)
+                bar.update(int(frozen.episode - frozen.episodes) + episodes - bar.n)
         if frozen.overflowed:
             raise OverflowError("this learner's numbers have overflowed")
     finally:

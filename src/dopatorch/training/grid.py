@@ -3,7 +3,8 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -43,15 +44,11 @@ def points(grid: Mapping[str, Any] | None) -> list[Point]:
     crossed: list[list[Point]] = []
     sampled: dict[str, list] = {}
     for key, spec in (flat := axes(grid)).items():
+        values = _range(key, spec) if isinstance(spec, Mapping) else spec
         if isinstance(spec, Mapping) and spec.keys() & set(SAMPLED):
-            sampled[key] = _range(key, spec)
+            sampled[key] = values
         else:
-            crossed.append(
-                [
-                    {key: value}
-                    for value in _listed(key, _range(key, spec) if isinstance(spec, Mapping) else spec)
-                ]
-            )
+            crossed.append([{key: value} for value in _listed(key, values)])
     if len({len(values) for values in sampled.values()}) > 1:
         raise SettingError(
             f"the sampled grid keys {', '.join(sampled)} are drawn together and need the same n"
@@ -60,14 +57,8 @@ def points(grid: Mapping[str, Any] | None) -> list[Point]:
         crossed.append([dict(zip(sampled, values)) for values in zip(*sampled.values())])
     if (count := math.prod(map(len, crossed))) > MAX_POINTS:
         raise SettingError(f"the grid has {count:,} points, and the limit is {MAX_POINTS:,}")
-    return [
-        dict(sorted(_items(each), key=lambda item: list(flat).index(item[0])))
-        for each in itertools.product(*crossed)
-    ]
-
-
-def _items(pieces: tuple[Point, ...]) -> Iterator[tuple[str, Any]]:
-    return (item for piece in pieces for item in piece.items())
+    combinations = (ChainMap(*pieces) for pieces in itertools.product(*crossed))
+    return [{key: combination[key] for key in flat} for combination in combinations]
 
 
 def _listed(key: str, values: Any) -> list:
@@ -76,7 +67,9 @@ def _listed(key: str, values: Any) -> list:
         raise SettingError(
             f"grid.{key} must be a list such as [0.1,0.3] or a range such as {{log:[0.01,1],n:5}}"
         )
-    if len({repr(float(x) if isinstance(x, int) else x) for x in values}) < len(values):
+    if len({repr(float(x) if isinstance(x, int) else x) for x in values}) < len(
+        values
+    ):
         raise SettingError(f"grid.{key} lists a value twice")
     return list(values)
 
@@ -98,7 +91,8 @@ def _range(key: str, spec: Mapping[str, Any]) -> list:
         raise SettingError(f"grid.{key} needs n and one of {', '.join((*SPACED, *SAMPLED))}")
     with within(f"grid.{key}"):
         spec = validate(_range_settings, **spec)
-    kind, count = kinds[0], spec["n"]
+    kind = kinds[0]
+    count = spec["n"]
     low, high = spec[kind]
     if count > MAX_POINTS:
         raise SettingError(f"grid.{key} has {count:,} points, and the limit is {MAX_POINTS:,}")
@@ -113,6 +107,8 @@ def _range(key: str, spec: Mapping[str, Any]) -> list:
 
 
 def point_label(point: dict[str, Any]) -> str:
+    """A grid point's name, such as "alpha=0.1, epsilon=0.05"."""
+
     def name(key: str, value: Any) -> str:
         short = key.rpartition(".")[2]
         short = key if sum(other.rpartition(".")[2] == short for other in point) > 1 else short

@@ -49,17 +49,21 @@ class History:
                 self.tables[name] = self.tables[name].astype(dtype, copy=False)
 
     def add_episodes(self, rows: Rows) -> None:
-        learners, episodes, width = rows["learner"], rows["episode"], self.shape[1]
+        """Enter a row for each episode that has ended."""
+        learners = rows["learner"]
+        episodes = rows["episode"]
         if len(learners) and (learners == learners[0]).all():  # one learner's episodes lie side by side
-            places: Any = slice(first := learners[0] * width + episodes[0], first + len(episodes))
+            first = learners[0] * self.shape[1] + episodes[0]
+            places: Any = slice(first, first + len(episodes))
         else:
-            places = learners * width + episodes
+            places = learners * self.shape[1] + episodes
         columns = {name: x for name, x in scalar_columns(rows) if name not in ("learner", "episode")}
         self._fit(columns)
         for name, table in list(self.tables.items()):
             table.reshape(-1)[places] = columns.get(name, np.nan)
 
     def add_steps(self, rows: Rows) -> None:
+        """Keep a row for each recorded step."""
         counted = rows["step"] != UNCOUNTED
         rows = {name: column[counted] for name, column in scalar_columns(rows)}
         self.steps.append(rows)
@@ -81,14 +85,15 @@ class History:
         return self.steps
 
     def state_dict(self) -> dict[str, Any]:
-        tables, *steps = (
-            {k: torch.from_numpy(x) for k, x in each.items()} for each in (self.tables, *self.merged_steps())
-        )
+        """The tables and the steps, as tensors that share their memory."""
+        batches = (self.tables, *self.merged_steps())
+        tables, *steps = ({name: torch.from_numpy(x) for name, x in batch.items()} for batch in batches)
         return {"tables": tables, "steps": steps}
 
     def load_state_dict(self, saved: dict[str, Any], recorded: set[int] | None) -> None:
         """The saved run may have been shorter, and have recorded an episode only for being the last."""
-        self._fit(tables := {name: table.numpy() for name, table in saved["tables"].items()})
+        tables = {name: table.numpy() for name, table in saved["tables"].items()}
+        self._fit(tables)
         for name, table in tables.items():
             self.tables[name][:, : table.shape[1]] = table
         for rows in saved["steps"]:

@@ -37,8 +37,10 @@ class Inbox(Env):
 
     def __init__(self, observations: Space) -> None:
         super().__init__()
-        self.states, self.rewards = _slot(observations), state(0.0, finite=False)
-        self.terminated, self.truncated = state(False), state(False)
+        self.states = _slot(observations)
+        self.rewards = state(0.0, finite=False)
+        self.terminated = state(False)
+        self.truncated = state(False)
 
     def reset(self) -> Observation:
         return Observation(self.states.clone())
@@ -57,6 +59,7 @@ class Committed(Agent):
         self.action = _slot(actions)
 
     def choose(self) -> None:
+        """Have the agent choose the action that `act` will return."""
         self.action.copy_(self.agent.act())
 
     def begin_episode(self, observation: Observation) -> None:
@@ -101,10 +104,14 @@ def turn_of(program: Program) -> Turn | None:
         return None
     if not program.phase.is_cpu or any(getattr(type(env), x) != getattr(External, x) for x in HOOKS):
         return None
-    learners, twin = range(len(program.phase)), with_state(program, learner_tensors(program))
-    turn, committed = populate(Turn(), learners), populate(Committed(env.actions), learners)
-    committed.agent, turn.simulation = twin.agent, twin
-    twin.agent, twin.env = committed, populate(Inbox(env.observations), learners)
+    learners = range(len(program.phase))
+    twin = with_state(program, learner_tensors(program))
+    committed = populate(Committed(env.actions), learners)
+    committed.agent = twin.agent
+    twin.agent = committed
+    twin.env = populate(Inbox(env.observations), learners)
+    turn = populate(Turn(), learners)
+    turn.simulation = twin
     turn.watched.copy_(program.watched)
     return turn
 
@@ -119,6 +126,8 @@ def simulation_engine(simulation: Simulation, wanted: EngineName = "auto", threa
 
 
 class Relay(Engine):
+    """Steps the environments in Python, and between their steps runs the agent's kernel for one turn."""
+
     name = "fused"
     program: Simulation
 

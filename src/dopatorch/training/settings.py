@@ -9,6 +9,7 @@ from dopatorch.errors import within
 
 
 def doublings(limit: int) -> list[int]:
+    """1, 2, 4, 8, … up to the limit."""
     return [2**k for k in range(limit.bit_length())]
 
 

@@ -42,6 +42,7 @@ class Simulation(Program):
         self.overflowed = state(False)
 
     def initialise(self) -> None:
+        """A continuing task is reset here, once."""
         if self.env.continuing:
             self._tick()
             self.agent.begin_episode(self.env.reset())
@@ -57,6 +58,7 @@ class Simulation(Program):
             part.on_episode(self.episode)
 
     def begin_episode(self) -> None:
+        """Move the clock on, reset the task, and show the agent its first observation."""
         self._tick()
         if not self.env.continuing:
             self.agent.begin_episode(self.env.reset())
@@ -65,11 +67,13 @@ class Simulation(Program):
         self.phase.fill_(Phase.STEP)
 
     def step(self) -> Row:
+        """The agent acts, the task answers, and the agent learns. Returns a row of the trace."""
         recorded = self.env.recorded_action()
         action = self.agent.act() if recorded is None else recorded.clone()
         outcome = self.env.step(action)
-        row = {"learner": self.learner, "episode": self.episode, "step": self.t, "action": action}
-        row = {name: x.clone() for name, x in {**row, "reward": outcome.reward, **outcome.signals}.items()}
+        row = {"learner": self.learner, "episode": self.episode, "step": self.t}
+        row |= {"action": action, "reward": outcome.reward, **outcome.signals}
+        row = {name: x.clone() for name, x in row.items()}
         transition = Transition(
             action, outcome.reward, outcome.observation, outcome.terminated, self.env.recorded_action()
         )
@@ -94,6 +98,7 @@ class Simulation(Program):
         return self.t
 
     def end_episode(self) -> Row:
+        """The agent learns from the whole episode. Returns a row of the episodes."""
         steps = self._counted_steps()
         row = {
             "learner": self.learner,
@@ -107,9 +112,8 @@ class Simulation(Program):
         self.overflowed.copy_(~is_finite(self))
         self.episode += 1
         self.lifetime += steps
-        self.phase.copy_(
-            torch.where(self.overflowed | (self.episode >= self.episodes), Phase.STOPPED, Phase.BEGIN)
-        )
+        stops = self.overflowed | (self.episode >= self.episodes)
+        self.phase.copy_(torch.where(stops, Phase.STOPPED, Phase.BEGIN))
         return row
 
     def unlearning(self) -> Tensor | None:

@@ -78,7 +78,10 @@ class Source:
 
 def _grid_table(grid: list[Point]) -> pd.DataFrame:
     """A row per grid point. A key whose values are not all numbers has them as text."""
-    rows = [{key: x if isinstance(x, int | float) else str(x) for key, x in point.items()} for point in grid]
+    rows = [
+        {key: x if isinstance(x, int | float) else str(x) for key, x in point.items()}
+        for point in grid
+    ]
     table = pd.DataFrame(rows, range(len(grid)))
     return table.astype({key: str for key in table if table[key].dtype == object})
 
@@ -130,7 +133,7 @@ class Trained(Source):
         return pd.concat(frames).sort_values(["learner", "episode", "step"], ignore_index=True)
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:  # type: ignore[override]
         versions = {name: importlib.metadata.version(name) for name in PACKAGES}
         return {
             "format_version": FORMAT_VERSION,
