@@ -67,9 +67,7 @@ def _listed(key: str, values: Any) -> list:
         raise SettingError(
             f"grid.{key} must be a list such as [0.1,0.3] or a range such as {{log:[0.01,1],n:5}}"
         )
-    if len({repr(float(x) if isinstance(x, int) else x) for x in values}) < len(
-        values
-    ):
+    if len({repr(float(x) if isinstance(x, int) else x) for x in values}) < len(values):
         raise SettingError(f"grid.{key} lists a value twice")
     return list(values)
 

@@ -78,10 +78,7 @@ class Source:
 
 def _grid_table(grid: list[Point]) -> pd.DataFrame:
     """A row per grid point. A key whose values are not all numbers has them as text."""
-    rows = [
-        {key: x if isinstance(x, int | float) else str(x) for key, x in point.items()}
-        for point in grid
-    ]
+    rows = [{key: x if isinstance(x, int | float) else str(x) for key, x in point.items()} for point in grid]
     table = pd.DataFrame(rows, range(len(grid)))
     return table.astype({key: str for key in table if table[key].dtype == object})
 
