@@ -1,7 +1,8 @@
-"""Time one peer on one workload, on one thread, and print the result as a line of JSON."""
+"""Time one peer on one workload, on one thread or one GPU, and print the result as a line of JSON."""
 
 import argparse
 import json
+import os
 import resource
 import sys
 from importlib import import_module
@@ -42,13 +43,18 @@ def main() -> None:
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--learners", type=positive, default=1)
     parser.add_argument("--episodes", type=positive, default=CURVE_EPISODES, help="per learner")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     args = parser.parse_args()
+    if args.device == "cuda" and args.peer != "jax":
+        parser.error(f"{args.peer} has no variant for a GPU")
+    os.environ["PEERS_DEVICE"] = args.device
 
     # Imported by name, so that a peer is neither charged for the others' memory nor needs them installed.
     workload = WORKLOADS[args.workload]
     if not find_spec(name := f"peers.{args.peer}_peer.{workload.module}"):
         parser.error(f"{args.peer} does not have the workload {args.workload}")
-    loop, module = import_module(f"peers.{LOOPS[args.peer]}"), import_module(name)
+    loop = import_module("peers.jax_peer.gpu_loop" if args.device == "cuda" else f"peers.{LOOPS[args.peer]}")
+    module = import_module(name)
     seeds = np.arange(args.learners, dtype=np.uint32)
     hyper = np.tile(np.array(workload.hyperparameters, np.float32), (args.learners, 1))
 

@@ -5,6 +5,7 @@ from functools import reduce
 import jax.numpy as jnp
 from jax import Array, lax
 
+from peers.jax_peer import ON_GPU
 from peers.jax_peer.random import choose, uniform
 from peers.tasks.grids import ACTIONS
 
@@ -34,5 +35,12 @@ def gibbs(preferences: list[Array], key: Array) -> tuple[Array, list[Array]]:
 
 
 def add_at(table: Array, index: Array, change: Array) -> Array:
-    """`table.at[index].add(change)` for one entry. A scatter would keep the loop from being one kernel."""
+    """`table.at[index].add(change)`. On the CPU, where a scatter would split the loop's kernel, one entry."""
+    if ON_GPU:
+        return table.at[index].add(change, mode="promise_in_bounds")
     return lax.dynamic_update_index_in_dim(table, table[index] + change, index, 0)
+
+
+def dot(matrix: Array, vector: Array) -> Array:
+    """`matrix @ vector`. On a GPU a sum fuses with its neighbours, where a tiny matrix product does not."""
+    return (matrix * vector).sum(-1) if ON_GPU else matrix @ vector

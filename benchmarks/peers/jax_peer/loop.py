@@ -31,6 +31,9 @@ class Learner(NamedTuple):
     read: Callable[[Any], dict[str, Array] | None] = lambda state: None  # an episode's last state -> readings
     block: int = 1  # how many learners advance together
     lockstep: bool = False  # whether they then start their episodes without waiting for each other
+    rates: int = 1  # how many of the first hyperparameters are learning rates
+    window: int = 1  # on a GPU, the steps between chances to begin an episode
+    never_ends: bool = False  # whether every episode lasts `max_steps`
 
 
 def alone(learner: Learner, episodes: int, max_steps: int, seed: Array, hyper: Array) -> Rows:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from peers.jax_peer import ON_GPU
 from peers.jax_peer.choice import add_at, plan
 from peers.jax_peer.loop import Learner
 from peers.tasks.grids import FIELD
@@ -36,7 +37,10 @@ def build(ring: int) -> Learner:
         def learn(k: Array, q: Array) -> Array:
             return add_at(q, visits[k], change * trace[k])
 
-        q = lax.fori_loop(jnp.uint32(0), jnp.uint32(ring), learn, q)
+        if ON_GPU:
+            q = add_at(q, visits, change * trace)
+        else:
+            q = lax.fori_loop(jnp.uint32(0), jnp.uint32(ring), learn, q)
         return q, Walk(following, visits, trace, (walk.oldest + 1) % ring), jnp.float32(-1), terminal
 
-    return Learner(init, begin, step)
+    return Learner(init, begin, step, window=4)

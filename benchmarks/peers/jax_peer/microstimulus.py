@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from peers.jax_peer.choice import dot
 from peers.jax_peer.loop import Learner
 
 CUE_AT, REWARD_AT = 10, 30
@@ -39,8 +40,8 @@ def build(count: int, steps: int) -> Learner:
     def step(w: Array, trial: Trial, hyper: Array, key: Array) -> tuple[Array, Trial, Array, Array]:
         (alpha, gamma, lam), t = hyper, trial.t
         before, now = jnp.asarray(table)[t], jnp.asarray(table)[t + 1]
-        reward, value = (t == REWARD_AT).astype(jnp.float32), w @ now
-        delta = reward + gamma * value - w @ before
+        reward, value = (t == REWARD_AT).astype(jnp.float32), dot(w, now)
+        delta = reward + gamma * value - dot(w, before)
         trace = gamma * lam * trial.trace + before
         response = RESPONSE_DECAY * trial.response + jnp.maximum(0, trial.last_value - RESPONSE_THRESHOLD)
         seen = {
@@ -57,4 +58,4 @@ def build(count: int, steps: int) -> Learner:
         }
         return w + alpha * delta * trace, Trial(t + 1, trace, response, value, peaks), reward, jnp.bool(False)
 
-    return Learner(init, begin, step, read=lambda trial: trial.readings, block=16)
+    return Learner(init, begin, step, read=lambda trial: trial.readings, block=16, never_ends=True)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from peers.jax_peer.choice import gibbs
+from peers.jax_peer.choice import dot, gibbs
 from peers.jax_peer.loop import Learner
 from peers.jax_peer.random import split, uniform
 from peers.tasks.grids import ACTIONS, ROOM
@@ -23,7 +23,7 @@ class Network(NamedTuple):
 
     def __call__(self, x: Array) -> Array:
         hidden = jnp.tanh(x[0] * self.first[0] + x[1] * self.first[1] + self.first_bias)
-        return self.second @ hidden + self.second_bias
+        return dot(self.second, hidden) + self.second_bias
 
 
 Brain = tuple[Network, Network]  # the actor and the critic
@@ -56,4 +56,4 @@ def build(hidden: int) -> Learner:
         changes = *back_through_actor(beta * delta * jnp.stack(slopes)), *back_through_critic(alpha * delta)
         return jax.tree.map(jnp.add, brain, changes), following, jnp.float32(-1), terminal
 
-    return Learner(init, begin, step)
+    return Learner(init, begin, step, rates=2)

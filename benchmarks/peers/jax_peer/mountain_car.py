@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from peers.jax_peer import ON_GPU
 from peers.jax_peer.car import ACTIONS, Car
 from peers.jax_peer.choice import add_at, epsilon_greedy
 from peers.jax_peer.loop import Learner
@@ -26,6 +27,8 @@ def build(tilings: int, tiles: int) -> Learner:
         return jnp.zeros(tilings * side**2 * ACTIONS)
 
     def value(weights: Array, active: Array, action: Array | int) -> Array:
+        if ON_GPU:
+            return weights.at[active + action].get(mode="promise_in_bounds").sum()
         return reduce(jnp.add, (weights[first + action] for first in active))
 
     def arrive(weights: Array, car: Car, hyper: Array, key: Array) -> tuple[Drive, Array]:
@@ -44,8 +47,9 @@ def build(tilings: int, tiles: int) -> Learner:
         terminal = following.car.arrived()
         target = -1 + gamma * jnp.where(terminal, 0, next_value)
         change = alpha * (target - value(weights, drive.active, drive.action))
-        for place in drive.active + drive.action:
+        places = drive.active + drive.action
+        for place in [places] if ON_GPU else places:
             weights = add_at(weights, place, change)
         return weights, following, jnp.float32(-1), terminal
 
-    return Learner(init, begin, step)
+    return Learner(init, begin, step, window=4)

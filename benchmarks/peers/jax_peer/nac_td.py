@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from peers.jax_peer.car import ACTIONS, Car, cos_pi
-from peers.jax_peer.choice import gibbs
+from peers.jax_peer.choice import dot, gibbs
 from peers.jax_peer.loop import Learner
 
 
@@ -41,14 +41,14 @@ def build(order: int) -> Learner:
 
     def step(brain: Brain, drive: Drive, hyper: Array, key: Array) -> tuple[Brain, Drive, Array, Array]:
         alpha_v, alpha_w, alpha_theta, gamma, lam = hyper
-        action, slopes = gibbs(list(brain.theta @ drive.phi), key)
+        action, slopes = gibbs(list(dot(brain.theta, drive.phi)), key)
         car = drive.car.pushed(action)
         phi, terminal = features(car), car.arrived()
-        delta = -1 + brain.v @ (jnp.where(terminal, 0, gamma) * phi - drive.phi)
+        delta = -1 + dot(brain.v, jnp.where(terminal, 0, gamma) * phi - drive.phi)
         psi = jnp.stack(slopes)[:, None] * drive.phi
         trace_v, trace_w = gamma * lam * drive.trace_v + drive.phi, gamma * lam * drive.trace_w + psi
-        w = brain.w + alpha_w * (delta - jnp.stack(slopes) @ (brain.w @ drive.phi)) * trace_w
+        w = brain.w + alpha_w * (delta - dot(jnp.stack(slopes), dot(brain.w, drive.phi))) * trace_w
         brain = Brain(brain.v + alpha_v * delta * trace_v, w, brain.theta + alpha_theta * w)
         return brain, Drive(car, phi, trace_v, trace_w), jnp.float32(-1), terminal
 
-    return Learner(init, begin, step)
+    return Learner(init, begin, step, rates=3, window=4)

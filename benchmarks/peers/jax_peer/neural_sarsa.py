@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from peers.jax_peer import ON_GPU
 from peers.jax_peer.choice import add_at, plan
 from peers.jax_peer.loop import Learner
 from peers.tasks.grids import ROOM
@@ -48,7 +49,7 @@ def build() -> Learner:
                 before[1] + rises[1] / 2
             ) * slope
 
-        _, learnt = lax.fori_loop(0, GATE, tick, (heights, jnp.float32(0)), unroll=5)
+        _, learnt = lax.fori_loop(0, GATE, tick, (heights, jnp.float32(0)), unroll=GATE if ON_GPU else 5)
         return (
             add_at(weights, walk.pair, learnt),
             Walk(following, walk.pair, jnp.bool(True)),

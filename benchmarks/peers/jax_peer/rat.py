@@ -6,6 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from peers.jax_peer import ON_GPU
+from peers.jax_peer.choice import dot
 from peers.jax_peer.loop import Learner
 from peers.jax_peer.random import choose, uniform
 from peers.tasks import rat
@@ -40,7 +42,7 @@ def build(cells: int) -> Learner:
         squared_distance = (brain.centre_x - x) ** 2 + (brain.centre_y - y) ** 2
         probability = amplitude * jnp.exp(squared_distance * (-1 / sigma**2))
         spikes = (per_cell(key, 3) < probability).astype(jnp.float32)[:, None]
-        sums = (brain.weights @ spikes)[:, 0]
+        sums = dot(brain.weights, spikes[:, 0]) if ON_GPU else (brain.weights @ spikes)[:, 0]
         q = sums[:-1] / jnp.maximum(sums[-1], 1)
 
         reach_x, reach_y = x + rat.MAX_STRIDE * rat.DX, y + rat.MAX_STRIDE * rat.DY
@@ -66,4 +68,4 @@ def build(cells: int) -> Learner:
         weights = lax.dynamic_update_index_in_dim(brain.weights, row, visit.action, 0)
         return brain._replace(weights=weights), following, found.astype(jnp.float32), found
 
-    return Learner(init, begin, step)
+    return Learner(init, begin, step, window=4)
