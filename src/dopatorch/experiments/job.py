@@ -1,5 +1,6 @@
 """A run and its directory, from the first step to the report."""
 
+import dataclasses
 import importlib.metadata
 import itertools
 import json
@@ -75,6 +76,7 @@ class Job:
     def _train_again(self, saved: dict[str, Any]) -> None:
         """What these learners have learnt may be in Python objects, which a checkpoint does not hold."""
         log.warning("Training these learners again, since a checkpoint cannot hold all of their state.")
+        self.run.settings = dataclasses.replace(self.run.settings, device="cpu")  # where such learners run
         with at_origin(self.blueprint, self.trusted):
             self.run.finish()
         stored = {name: table.numpy() for name, table in saved["history"]["tables"].items()}

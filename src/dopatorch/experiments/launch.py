@@ -23,7 +23,7 @@ from dopatorch.files import for_shell, write_text
 from dopatorch.machine import available_cores
 
 log = logging.getLogger(__name__)
-FREE_ON_RESUME = ("episodes", "threads")
+FREE_ON_RESUME = ("episodes", "threads", "device")
 
 
 def given_values(overrides: list[str]) -> dict[str, str]:
@@ -52,8 +52,9 @@ def run_job(config: DictConfig, allow_changes: bool = False) -> float:
 def _continued(directory: Path, asked: Blueprint, shipped: bool) -> Blueprint:
     """The stored run, if it is the one asked for. `shipped` says that no config file is the user's."""
     stored = Blueprint.read(directory)
-    stored.settings["threads"] = asked.settings["threads"]
-    commands = [given_values(each.overrides) | {"threads": "", "resume": ""} for each in (stored, asked)]
+    stored.settings |= {key: asked.settings[key] for key in ("threads", "device")}
+    ignored = dict.fromkeys(("threads", "device", "resume"), "")
+    commands = [given_values(each.overrides) | ignored for each in (stored, asked)]
     if commands[0] == commands[1] and stored.home() == asked.home():
         incidental = {name: getattr(stored, name) for name in ("overrides", "origin", "release")}
         if dataclasses.replace(asked, **incidental).text() == stored.text():
@@ -86,14 +87,23 @@ def resume(given: dict[str, str], trusted: bool, allow_changes: bool) -> None:
         if key not in FREE_ON_RESUME and same.get(key) != value:
             raise SettingError(
                 f"{key}={value} conflicts with the run's own settings; "
-                "resume can change only episodes and threads"
+                "resume can change only episodes, threads and device"
             )
     stored.settings |= {key: yaml.safe_load(given[key]) for key in FREE_ON_RESUME if key in given}
     if "episodes" in given:  # a merged report tells runs apart by their overrides
         others = [each for each in stored.overrides if key_of(each) != "episodes"]
         stored.overrides = [*others, f"episodes={given['episodes']}"]
+    if "device" not in given and stored.settings["device"] == "cuda" and not _has_gpu():
+        log.warning("This run was on a GPU. There is none here, so it goes on on the CPU.")
+        stored.settings["device"] = "cpu"
     with claim(directory):
         _run(stored, directory, trusted, new=False, allow_changes=allow_changes)
+
+
+def _has_gpu() -> bool:
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool, allow_changes: bool) -> float:

@@ -34,7 +34,9 @@ def save(folder: Path, run: Run, extra: dict[str, Any]) -> None:
     """Write a run's learners and history, and the caller's `extra`."""
     content = {
         "format_version": FORMAT_VERSION,
-        "cohorts": [{name: x.detach() for name, x in learner_tensors(each).items()} for each in run.cohorts],
+        "cohorts": [
+            {name: x.detach().cpu() for name, x in learner_tensors(each).items()} for each in run.cohorts
+        ],
         "tables": _tables(run),
         "history": run.history.state_dict(),
         "reached": run.reached,
@@ -127,4 +129,4 @@ def _restore_learners(run: Run, saved_cohorts: list[dict[str, Tensor]]) -> None:
                 old = saved.get(name)
                 if old is None or (old.shape[1:], old.dtype) != (tensor.shape[1:], tensor.dtype):
                     raise SettingError(MISFIT)
-                tensor[places[numbers[here]]] = (old if here.all() else old[here]).to(tensor.device)
+                tensor[places[numbers[here]]] = old if here.all() else old[here]

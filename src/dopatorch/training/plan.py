@@ -12,7 +12,7 @@ from dopatorch.core.description import whole_description
 from dopatorch.core.generators import Generators
 from dopatorch.core.origin import is_all_shipped, is_shipped
 from dopatorch.core.part import learner_tensors, parts
-from dopatorch.core.population import learner_views, moved, with_state
+from dopatorch.core.population import learner_views, with_state
 from dopatorch.engine.fingerprint import Structure, structure
 from dopatorch.errors import SettingError
 from dopatorch.machine import available_memory
@@ -77,8 +77,6 @@ class _UsersCode:
 
 def plan(build: Recipe, points: list[Point], settings: Settings) -> list[Simulation]:
     """Populations that hold every learner. Learner k is seed k % seeds of grid point k // seeds."""
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise SettingError("device=cuda needs a GPU, and torch finds none on this machine")
     learners = len(points) * settings.seeds
     if beyond := [number for number in settings.record.learners if number >= learners]:
         raise SettingError(f"record.learners has {beyond[0]}, but there are only {learners} learners")
@@ -118,7 +116,7 @@ def plan(build: Recipe, points: list[Point], settings: Settings) -> list[Simulat
             cohort.numbers += own_numbers
             cohort.tensors.append(learner_tensors(learner))
     _explain_split({key: cohort.first for (key, _), cohort in cohorts.items()})
-    return [moved(cohort.population(seeds), settings.device) for cohort in cohorts.values()]
+    return [cohort.population(seeds) for cohort in cohorts.values()]
 
 
 def _can_be_copied(template: Simulation) -> bool:

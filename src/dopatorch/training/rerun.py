@@ -15,7 +15,7 @@ DIFFERS = "training the learner again gave other {} than the run's, so it cannot
 
 def repetition(run: Run, point: int, record: Record = Settings.record, **changes: Any) -> Run:
     """A new run of one grid point, whose learners do what those of the same seeds did in `run`."""
-    settings = dataclasses.replace(run.settings, grid=None, record=record, **changes)
+    settings = dataclasses.replace(run.settings, grid=None, record=record, device="cpu", **changes)
     return Run(lambda _: run.build(run.points[point]), settings)
 
 

@@ -16,8 +16,9 @@ from tqdm import tqdm
 
 from dopatorch.core.generators import Generators
 from dopatorch.core.part import is_finite, parts
-from dopatorch.core.population import precision
+from dopatorch.core.population import moved, precision
 from dopatorch.engine.choose import ONE_AT_A_TIME
+from dopatorch.engine.gpu.card import on_card
 from dopatorch.engine.pace import Paced
 from dopatorch.engine.program import Engine, Phase
 from dopatorch.engine.verdicts import NeedsPython
@@ -40,6 +41,8 @@ class Run:
 
     A stage ends where recording starts or stops, and at 1, 2, 4, … episodes, where weights can be looked at.
     Neither stages nor the chunks within them make any difference to what is learnt.
+
+    Learners are on a GPU only while they train. So they are made, restored and looked at on any machine.
     """
 
     def __init__(self, build: Recipe, settings: Settings) -> None:
@@ -89,6 +92,10 @@ class Run:
     @cached_property
     def engines(self) -> list[Engine]:
         """One for each cohort. A cohort that needs Python gives way to one for each of its learners."""
+        if self.settings.device == "cuda":
+            start = time.perf_counter()
+            self.cohorts = on_card(self.cohorts)
+            self.setup_seconds += time.perf_counter() - start
         start = time.perf_counter()
         engines: list[Any] = []
         reasons: dict[str, None] = {}
@@ -171,6 +178,10 @@ class Run:
                     cohort.overflowed |= ~is_finite(cohort, all_weights=True)
         self.compile_seconds += compiling
         self.train_seconds += time.perf_counter() - start - compiling
+        if self.finished:
+            self.cohorts = [moved(cohort, "cpu") for cohort in self.cohorts]
+            for engine, cohort in zip(self.engines, self.cohorts):
+                engine.program = cohort  # which frees the card's memory
 
     def _steps_left(self, cohort: Simulation) -> float:
         """An estimate, from the length of the episodes so far. NaN before the first has ended."""
