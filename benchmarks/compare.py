@@ -26,7 +26,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="*", help="by default, all that have the workload")
     parser.add_argument("--episodes", type=int, help="per learner; by default, those of workloads.yaml")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="ours and JAX's")
     parser.add_argument("--threads", type=int, default=1, help="ours; the peers always have one")
     parser.add_argument("--python", default=sys.executable, help="the peers' interpreter")
     return parser.parse_args()
@@ -52,6 +52,8 @@ def gap(ours: Result, theirs: Result) -> float:
 def measure(name: str, learners: int, options: argparse.Namespace, ours: subprocess.Popen) -> dict[str, list]:
     workload = WORKLOADS[name]
     episodes = options.episodes or workload["episodes"].get(learners, min(workload["episodes"].values()))
+    if options.device == "cuda":
+        episodes = options.episodes or workload["gpu_episodes"]
     sizes = [
         f"seeds={learners}",
         f"episodes={episodes}",
@@ -77,6 +79,8 @@ def measure(name: str, learners: int, options: argparse.Namespace, ours: subproc
                     size[0],
                     "--episodes",
                     size[1],
+                    "--device",
+                    options.device if peer == "jax" else "cpu",
                 ]
                 runs[peer].append(json.loads(subprocess.check_output(map(str, command)).splitlines()[-1]))
     return {side: each for side, each in runs.items() if each}

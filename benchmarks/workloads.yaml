@@ -1,10 +1,12 @@
 # overrides: the arguments of dopatorch.experiment that do the same work as peers/tasks, from this directory.
 # episodes: by the number of learners, as many as take JAX about a second for one and three for many, or more
 #   where the learners would not yet have started to learn.
+# gpu_episodes: for 65,536 learners, a guess at what takes JAX a few seconds on an H100.
 # toolkit_episodes: for the one learner of a toolkit that runs in Python.
 cliff:
   overrides: [cliff]
   episodes: {1: 2200000, 64: 100000, 1024: 6000}
+  gpu_episodes: 1000
   toolkit_episodes: 2000
   peers: [jax, numba, mushroom]
 maze:
@@ -18,28 +20,34 @@ maze:
     - max_steps=1000
     - measures=[basic.performance]
   episodes: {1: 135000, 64: 1000, 1024: 40}
+  gpu_episodes: 5
   peers: [jax]
 rat:
   overrides: [rat]
   episodes: {1: 36000, 64: 1800, 1024: 100}
+  gpu_episodes: 100
   toolkit_episodes: 100
   peers: [jax, numba, ratinabox]
 rat5000:
   overrides: [rat, features.cells=5000]
   episodes: {1: 4000, 64: 60, 1024: 10}
+  gpu_episodes: 5
   toolkit_episodes: 50
   peers: [jax, numba, ratinabox]
 mountain_car:
   overrides: [mountain_car, max_steps=1000]
   episodes: {1: 80000, 64: 3500, 1024: 150}
+  gpu_episodes: 150
   peers: [jax]
 microstimulus:
   overrides: [schultz, features=microstimuli, agent.alpha=0.01, agent.lam=0.95, env.steps=500]
   episodes: {1: 22000, 64: 3500, 1024: 220}
+  gpu_episodes: 50
   peers: [jax]
 neural_sarsa:
   overrides: [neural_sarsa, max_steps=1000]
   episodes: {1: 300000, 64: 40000, 1024: 2700}
+  gpu_episodes: 1000
   peers: [jax]
 nac_td:
   overrides:
@@ -54,6 +62,7 @@ nac_td:
     - agent.lam=0.8
     - max_steps=1000
   episodes: {1: 45000, 64: 2000, 1024: 100}
+  gpu_episodes: 50
   peers: [jax]
 mlp:
   overrides:
@@ -70,4 +79,5 @@ mlp:
     - max_steps=200
     - measures=[basic.performance]
   episodes: {1: 330000, 64: 15000, 1024: 900}
+  gpu_episodes: 400
   peers: [jax]
