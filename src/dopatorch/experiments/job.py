@@ -87,7 +87,8 @@ class Job:
             raise SettingError(f"{self.directory / CONFIG} has been edited, and does not fit the run")
         checkpoint.restore(self.run, saved)
         upgraded = self.blueprint.release != importlib.metadata.version("dopatorch")
-        self.run.code_changed = upgraded or bool(saved["extra"]["changes"])
+        unwatched = "__main__." in self.definition  # a notebook's classes have no file to compare
+        self.run.code_changed = upgraded or unwatched or bool(saved["extra"]["changes"])
 
     def _check_sources(self, saved: dict[str, Any], allow_changes: bool) -> None:
         """Two versions of a rule must not be spliced into one run unawares."""

@@ -104,7 +104,8 @@ class Stored(OnDisk):
             if directory and not isinstance(reason, Unavailable):  # the command stops at what can be mended
                 raise
             note = f"The results and figures are shown as the run stored them, since {reason}."
-        log.warning(note)
+        if not directory:  # the command prints the section's warnings
+            log.warning(note)
         table = self.headline().map(lambda x: number(x) if isinstance(x, float) else x).fillna("–")
         section = Section(
             title=self.blueprint.experiment,
