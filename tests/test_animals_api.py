@@ -146,11 +146,14 @@ def test_a_model_of_ones_own_is_compared_under_the_same_bounds(monkeypatch):
     terminal.isatty = lambda: True
     monkeypatch.setattr("sys.stderr", terminal)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    fits = dopatorch.fit(few_trials(), [OWN, "q_learning"], bounds={"alpha": (0.1, 0.2), "beta": (4, 4)})
+    trials = few_trials()
+    bounds = {"alpha": np.array([0.1, 0.2]), "beta": (4, 4)}
+    fits = dopatorch.fit(trials, [OWN, "q_learning"], bounds=bounds, arms=trials.choice.dropna().unique())
     own, shipped = (each for _, each in fits.table.groupby("model"))
     assert own.alpha.between(0.1, 0.2).all()
     np.testing.assert_allclose(own.nll, shipped.nll)
-    assert set(fits.comparison().model) == set(yaml.safe_load(fits.config)["model"]) == {"own", "q_learning"}
+    assert set(fits.comparison().model) == {"own", "q_learning"}
+    assert yaml.safe_load(fits.config)["model"]["own"]["agent"]["policy"]["beta"] == 4
     assert "Fitting" in terminal.getvalue()
 
 

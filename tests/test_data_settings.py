@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from omegaconf import OmegaConf
 
-from dopatorch.experiments.animals import findings, fits
+from dopatorch.experiments.animals import findings, fits, study
 from dopatorch.experiments.compose import composer, keys
 
 SAME_BY_DESIGN = {"data", "engine", "threads", "columns", "replay", "bounds", "priors"}
@@ -67,7 +67,7 @@ def test_each_setting_of_tracks_changes_the_result(command, tmp_path, monkeypatc
         generated.append(sections[0].tables[0][1].to_json())
 
     monkeypatch.setattr(findings, "write_page", keep_the_models_side)
-    monkeypatch.setattr(findings, "draw", lambda *_: {})
+    monkeypatch.setattr(study, "draw", lambda *_: {})
     usual = ["tracks", "data=a.csv", "unit=cm", "time_unit=0.1", "namesakes=same", "platform=[0,0,6]"]
     assert_each_matters(command, tmp_path, [*usual, "seeds=2", "replay.cells=20"], TRACKS, generated)
 
@@ -83,11 +83,12 @@ def test_each_setting_of_fit_changes_the_result(command, tmp_path, monkeypatch):
     trials.to_csv(tmp_path / "a.csv", index=False)
     simulated = []
 
-    def keep_the_simulations(result):
+    def keep_the_simulations(result, directory):
         simulated.extend(check.refit.choices.trials.to_json() for check in result._checks.values())
         return []
 
-    monkeypatch.setattr(fits.Fits, "_drawings", keep_the_simulations)
+    monkeypatch.setattr(findings, "write_page", lambda *_: None)
+    monkeypatch.setattr(fits.Fits, "_sections", keep_the_simulations)
     usual = ["fit", "data=a.csv", "missed=2", "simulations=2", "threads=1"]
     assert_each_matters(command, tmp_path, usual, FIT, simulated)
 

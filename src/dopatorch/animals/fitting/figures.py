@@ -100,12 +100,12 @@ def time_course(fit: Fit, check: Check | None) -> Plate:
     )
 
 
-def recovery(check: Check) -> Plate | None:
-    """Recovered against true parameters, or None if none is free."""
+def recovery(check: Check | None) -> Plate | None:
+    """Recovered against true parameters, or None without simulations or free parameters."""
+    if check is None or not check.refit.model.free:
+        return None
     names = list(check.refit.model.free)
     found = check.refit.estimates
-    if not names:
-        return None
     figure, every = wrapped(len(names), 3, (2.7, 2.5))
     for axes, name, x, y in zip(every, names, check.truth.T, found.T):
         axes.plot(x, y, "o", alpha=0.4, markersize=4)

@@ -6,7 +6,7 @@ Each reads its data before it imports torch, so that a faulty file is refused at
 import dataclasses
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import pandas as pd
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from dopatorch.experiments.animals.models import Models
     from dopatorch.experiments.animals.study import TrackStudy
 
-Data = str | os.PathLike | pd.DataFrame
+Data: TypeAlias = str | os.PathLike | pd.DataFrame
 Settings = TypeVar("Settings", FitSettings, TrackSettings)
 
 
@@ -90,8 +90,10 @@ def _checked(kind: type[Settings], given: dict[str, Any]) -> Settings:
     """The defaults, with what is given in their place. A mapping such as `columns` may be given in part."""
     values = dataclasses.asdict(kind())
     for key, value in given.items():
-        is_part = isinstance(value, dict) and isinstance(values.get(key), dict)
-        values[key] = values[key] | value if is_part else value
+        if isinstance(value, dict) and isinstance(values.get(key), dict):
+            values[key] |= value
+        else:
+            values[key] = value.tolist() if hasattr(value, "tolist") else value  # NumPy's or pandas' arrays
     return kind(**validate(kind, **values))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pydantic_core
 import yaml
 
-from dopatorch.analysis.page import Drawing, Figures, Picture, Section, draw, write_page
+from dopatorch.analysis.page import Figures, Section, write_page
 from dopatorch.animals.sheets import FRAME
 from dopatorch.experiments.directory import fresh_run
 from dopatorch.files import write_tables, write_text
@@ -36,12 +36,12 @@ class Findings(abc.ABC):
 
     def figures(self) -> Figures:
         """The report's Matplotlib figures, by name. A notebook displays any one of them, or all."""
-        return Figures(draw(self._drawings()))
+        return Figures({name: x for section in self._sections() for name, x in section.figures.items()})
 
     def report(self, path: str | os.PathLike) -> Path:
         """Write the report as one self-contained HTML page, and return its path."""
         path = Path(path).expanduser()
-        return write_page(path.parent, self._sections(draw(self._drawings())), path.name)
+        return write_page(path.parent, self._sections(), path.name)
 
     def save(self, directory: str | os.PathLike) -> Path:
         """Write the command's files into a directory that has no earlier results, and return its path."""
@@ -54,16 +54,12 @@ class Findings(abc.ABC):
         """`save`, into a directory that the caller has claimed."""
         write_tables(directory, **self._tables())
         write_text(directory / "config.yaml", self.config)
-        write_page(directory, self._sections(draw(self._drawings(), directory)))
+        write_page(directory, self._sections(directory))
 
     @abc.abstractmethod
     def _tables(self) -> dict[str, pd.DataFrame]:
         """By the names of their files."""
 
     @abc.abstractmethod
-    def _drawings(self) -> list[tuple[str, Drawing]]:
-        """With the names of their figures."""
-
-    @abc.abstractmethod
-    def _sections(self, pictures: dict[str, Picture]) -> list[Section]:
-        """The report's sections, given the pictures of the drawings."""
+    def _sections(self, directory: Path | None = None) -> list[Section]:
+        """The report's sections. With a `directory`, their figures are saved there."""

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dopatorch.analysis.page import Drawing, Picture, Section
+from dopatorch.analysis.page import Drawing, Section, draw
 from dopatorch.animals.fitting import figures
 from dopatorch.animals.fitting.choices import Choices
 from dopatorch.animals.fitting.fit import Check, Fit, check, fit
 from dopatorch.animals.fitting.settings import FitSettings
 from dopatorch.errors import BadValue
 from dopatorch.experiments.animals.findings import Findings
-from dopatorch.experiments.animals.models import Models, by_name, config_of, models
+from dopatorch.experiments.animals.models import Models, models
+from dopatorch.experiments.from_python import config_of
 from dopatorch.machine import available_cores
 
 LISTED = 200  # rows of estimates in the page
@@ -40,7 +41,8 @@ class Fits(Findings):
         chosen = models(model, settings.bounds, settings.priors)
         if settings.restarts and not any(each.free for each in chosen):
             raise BadValue("restarts", " has no effect, as equal bounds fix every parameter")
-        super().__init__(data, settings, model={name: config_of(x) for name, x in by_name(model).items()})
+        configs = {x.name: {"agent": config_of(x.agent), "parameters": x.parameters} for x in chosen}
+        super().__init__(data, settings, model=configs)
         self._choices = choices
         self._simulations = settings.simulations
         self._search: dict[str, Any] = {
@@ -89,19 +91,12 @@ class Fits(Findings):
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {"fits": self.table, "trials": self.regressors()}
 
-    def _drawings(self) -> list[tuple[str, Drawing]]:
+    def _sections(self, directory: Path | None = None) -> list[Section]:
         best = min(self._fits, key=lambda each: each.table.bic.sum())
-        return [
-            ("comparison", partial(figures.comparison, self._fits)),
+        behaviour: list[tuple[str, Drawing]] = [
             ("choices", partial(figures.time_course, best, self._checks.get(best.model.name))),
             ("staying", partial(figures.win_stay, self._choices, self._checks)),
-            *((f"recovery_{name}", partial(figures.recovery, each)) for name, each in self._checks.items()),
         ]
-
-    def _sections(self, pictures: dict[str, Picture]) -> list[Section]:
-        def shown(*names: str) -> dict[str, Picture]:
-            return {name: pictures[name] for name in names if name in pictures}
-
         caption = "Totals over subjects; lower is better. The last two columns count subjects."
         task = RESAMPLED if self._choices.schedule is None else SCHEDULED
         sections = [
@@ -110,16 +105,19 @@ class Fits(Findings):
                 " ".join(self._choices.notes),
                 self.warnings,
                 [(caption, self.comparison())],
-                shown("comparison"),
+                draw([("comparison", partial(figures.comparison, self._fits))], directory),
                 {"Settings": self.config},
             ),
-            Section("Behaviour", task if self._simulations else "", figures=shown("choices", "staying")),
+            Section("Behaviour", task if self._simulations else "", figures=draw(behaviour, directory)),
         ]
         for each in self._fits:
             name = each.model.name
             listed = each.table.drop(columns=["model", "log_prior"]).head(LISTED).round(3)
             table = (f"{len(listed)} of {len(each.table)} subjects. All are in fits.parquet.", listed)
-            sections.append(Section(name, _medians(each), tables=[table], figures=shown(f"recovery_{name}")))
+            recovery = draw(
+                [(f"recovery_{name}", partial(figures.recovery, self._checks.get(name)))], directory
+            )
+            sections.append(Section(name, _medians(each), tables=[table], figures=recovery))
         return sections
 
 

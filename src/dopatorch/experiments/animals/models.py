@@ -19,11 +19,11 @@ Models = str | Model | Sequence[str | Model] | Mapping[str, Mapping[str, Any]]
 
 @dataclasses.dataclass(frozen=True)
 class _ModelConfig:
-    agent: dict[str, Any]
+    agent: Any
     parameters: dict[str, dict[str, Any]]
 
 
-def by_name(given: Models) -> dict[str, Any]:
+def _by_name(given: Models) -> dict[str, Any]:
     """Each `Model`, or the config that describes it."""
     if isinstance(given, Mapping):
         return dict(given)
@@ -45,7 +45,9 @@ def by_name(given: Models) -> dict[str, Any]:
 
 def models(given: Models, bounds: Mapping[str, Any], priors: Mapping[str, Any]) -> list[Model]:
     """The models, with `bounds` and `priors` in place of their own."""
-    built = [_model(name, each, {"bounds": bounds, "prior": priors}) for name, each in by_name(given).items()]
+    built = [
+        _model(name, each, {"bounds": bounds, "prior": priors}) for name, each in _by_name(given).items()
+    ]
     if not built:
         raise SettingError("name a model, as in model=q_learning")
     names = {name for model in built for name in model.parameters}
@@ -56,19 +58,16 @@ def models(given: Models, bounds: Mapping[str, Any], priors: Mapping[str, Any]) 
     return built
 
 
-def config_of(model: Model | Mapping[str, Any]) -> Mapping[str, Any]:
-    """The model's `agent` and `parameters`, as a config has them."""
-    if not isinstance(model, Model):
-        return model
-    parameters = {name: dataclasses.asdict(each) for name, each in model.parameters.items()}
-    return {"agent": model.agent, "parameters": parameters}
-
-
 def _model(name: str, given: Model | Mapping[str, Any], changes: Mapping[str, Mapping[str, Any]]) -> Model:
     if not re.fullmatch(r"[\w-]+", name):
         raise SettingError(f"the name of a model may hold only letters, digits, _ and -, unlike {name!r}")
     with within(f"model.{name}"):
-        config = config_of(given) if isinstance(given, Model) else validate(_ModelConfig, **given)
+        if isinstance(given, Model):
+            given = {
+                "agent": given.agent,
+                "parameters": {key: vars(x) for key, x in given.parameters.items()},
+            }
+        config = validate(_ModelConfig, **given)
         parameters = {}
         for key, own in config["parameters"].items():
             changed = {field: values[key] for field, values in changes.items() if key in values}

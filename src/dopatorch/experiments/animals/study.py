@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dopatorch.analysis.page import Drawing, Picture, Section
+from dopatorch.analysis.page import Drawing, Section, draw
 from dopatorch.analysis.statistics import number
 from dopatorch.animals.tracking import figures, models
 from dopatorch.animals.tracking.measure import STAY, TURNS, Escape, Gait, gait, mean, track_table
@@ -230,16 +230,13 @@ class TrackStudy(Findings):
             return {"tracks": self.table}
         return {"tracks": self.table, "replay": self._replayed}
 
-    def _drawings(self) -> list[tuple[str, Drawing]]:
-        return list(self._figures.items())
-
-    def _sections(self, pictures: dict[str, Picture]) -> list[Section]:
+    def _sections(self, directory: Path | None = None) -> list[Section]:
         summary = Section(
             f"Tracks in {self._source}",
             " ".join([self._extent(), *self._estimates()]),
             self.warnings,
             [("Over all the steps of all tracks.", self._comparison_text())],
-            pictures,
+            draw(self._figures.items(), directory),
             {"Settings": self.config},
         )
         caption = "tracks.parquet has more."
