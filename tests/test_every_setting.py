@@ -36,6 +36,7 @@ START = {  # where a default is missing, too slow, or out of a short run's reach
     "Arena": ROOM.settings,
     "WaterMaze": {"radius": 12.0, "platform": (4.0, 4.0), "time_limit": 1.5},
     "Maze": {"text": ["S.", "#G"]},
+    "ImageMaze": {"text": ["S.", "#G"]},
     "ArrayMDP": {"transitions": SQUARE, "rewards": [[1, 0], [0, 2]]},
     "Conditioning": {"design": "A+ ...", "steps": 12, "cue_at": 1, "interval": 4},
     "Lattice": {"side": 2},
@@ -138,7 +139,7 @@ def host(name, part):
         return agents.ISO3(), part
     if name == "Reach":
         return agents.GradientActorCritic(policy=nn.Gaussian(2.0)), part
-    if name == "ArrayMDP":
+    if name in ("ArrayMDP", "CartPole", "ImageMaze"):
         return agents.Sarsa(nn.Raw(), nn.Gibbs(), alpha=0.01), part
     if isinstance(part, envs.Env):
         return agents.Sarsa(policy=nn.Gibbs()), part

@@ -73,6 +73,7 @@ class Survey:
         env = learners.env
         return (
             isinstance(env, FiniteMDP)
+            and isinstance(env.observations, Discrete)
             and isinstance(env.actions, Discrete)
             and isinstance(agent, PolicyAgent)
             # With probabilities of its own making, an agent's preferences tell too little.
