@@ -7,11 +7,12 @@ from support import assert_fused_equals_eager
 from torch import nn
 
 import dopatorch
-from dopatorch.agents.replay import DQN, Experience, Memory
+from dopatorch.agents.replay import DQN, Experience
 from dopatorch.analysis.exact import value_iteration
 from dopatorch.core import Box, Discrete, Observation, Task, Transition, populate
 from dopatorch.core.population import precision
 from dopatorch.envs.maze import Maze
+from dopatorch.learning import ReplayBuffer
 from dopatorch.nn import EpsilonGreedy, Schedule
 from dopatorch.nn.network import MLP
 from dopatorch.nn.raw import Raw
@@ -51,7 +52,7 @@ def test_it_equals_a_plain_torch_loop_on_the_same_batches(optimiser, double):
 
 @given(st.integers(1, 6), st.integers(1, 15))
 def test_memory_returns_the_newest_and_draws_evenly_from_the_latest(capacity, count):
-    memory = populate(Memory(capacity, Experience(*torch.zeros(6))), [0])
+    memory = populate(ReplayBuffer(Experience(*torch.zeros(6)), capacity), [0])
     for t in range(count):
         past = memory(Experience(*(t + 100 * torch.arange(6.0)[:, None])), 3001)
     assert past.features[0, 0] == count - 1

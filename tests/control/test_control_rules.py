@@ -25,10 +25,10 @@ from dopatorch.envs.grids import Gridworld5x5, Gridworld687
 from dopatorch.envs.maze import Maze
 from dopatorch.envs.mountain_car import MountainCar
 from dopatorch.errors import SettingError
+from dopatorch.learning.traces import Ring
 from dopatorch.nn import EpsilonGreedy, Gibbs, Linear, OneHot, PlaceCells, Straightening
 from dopatorch.nn.bases import Coarse, Fourier, Lookup, RadialBasis, Tiles
 from dopatorch.nn.distributions import Gaussian, Logistic
-from dopatorch.nn.traces import RingTrace
 from dopatorch.training.simulation import Simulation
 
 ALPHA, GAMMA, EPSILON = 0.1, 0.9, 0.3
@@ -121,8 +121,8 @@ def test_a_ring_of_traces_follows_the_same_loop(kind, trace):
     results = run(
         kind(None, EpsilonGreedy(EPSILON), alpha=ALPHA, gamma=GAMMA, lam=0.6, trace=trace), env, 6, 80
     )
-    assert isinstance(results.learner(0).agent.trace, RingTrace)
-    assert results.episodes.steps.max() > results.learner(0).agent.trace.rows.shape[1]
+    assert isinstance(results.learner(0).agent.trace.past, Ring)
+    assert results.episodes.steps.max() > results.learner(0).agent.trace.past.rows.shape[1]
     expected = action_value_loop(kind, episodes_of(results), np.eye(144), 0.6, trace == "replacing")
     assert weights_of(results) == pytest.approx(expected, abs=1e-6)
 

@@ -1,10 +1,10 @@
-"""Modules and rules put together."""
+"""Agents: functions, an error, and the `Learnt` that lets the one follow the other."""
 
 from dopatorch.agents.action_value import ActionValueAgent, DoubleQ, ExpectedSarsa, QLearning, Sarsa
 from dopatorch.agents.actor_critic import ActorCritic
 from dopatorch.agents.agency import Agency
 from dopatorch.agents.basal_ganglia import BasalGanglia
-from dopatorch.agents.base import Agent, PolicyAgent, Signals, Situation
+from dopatorch.agents.base import Agent, ChoosesAhead, PolicyAgent, Signals, Situation
 from dopatorch.agents.coagents import Coagents
 from dopatorch.agents.correlation import ICO, ISO, ISO3, Hebb
 from dopatorch.agents.least_squares import EpisodicNac, NacLSTD

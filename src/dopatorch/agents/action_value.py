@@ -5,9 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from dopatorch.agents.base import Planner, PolicyAgent, Signals, Situation
-from dopatorch.agents.remedies import PathLimit, WeightDecay
-from dopatorch.agents.requirements import require_preference_per_action
+from dopatorch.agents.base import ChoosesAhead, PolicyAgent, Signals, Situation
+from dopatorch.agents.remedies import PathLimit
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Episode,
@@ -23,9 +22,8 @@ from dopatorch.core import (
 )
 from dopatorch.core.tensors import pick
 from dopatorch.errors import SettingError
-from dopatorch.nn import Approximator, Code, EpsilonGreedy, Features, Linear, OneHot, Policy, Schedule
-from dopatorch.nn.traces import TraceKind, make_trace
-from dopatorch.nn.visits import Visits
+from dopatorch.learning import SGD, Learnt, TowardTarget, Trace, TraceKind, VisitCounts, WeightDecay
+from dopatorch.nn import Approximator, Encoding, EpsilonGreedy, Features, Linear, OneHot, Policy, Schedule
 from dopatorch.rules.choice import best_value, greedy
 from dopatorch.rules.td import td_target
 
@@ -37,6 +35,10 @@ class ActionValueAgent(PolicyAgent):
         features: one-hot by default.
         policy: ε-greedy by default.
         value: Q, linear in the features by default.
+        alpha: the learning rate α.
+        gamma: the discount γ.
+        lam: λ. The trace fades by γλ at each step.
+        trace: whether a visit adds to the trace, or replaces it.
         update: `semi_gradient` is θ += α·δ·e. `toward_target` is θ_ia += α·(target − θ_ia)·φ_i, which moves
             each active weight toward the target. They agree on a table.
         schedule: anneals α.
@@ -44,6 +46,9 @@ class ActionValueAgent(PolicyAgent):
         path_limit: the first limit on the length of the trials that are learnt from.
         visit_power: p. Each weight learns at the rate α/nᵖ, where n counts its visits.
     """
+
+    rate_names = ("alpha",)
+    has_action_values = True
 
     def __init__(
         self,
@@ -61,73 +66,74 @@ class ActionValueAgent(PolicyAgent):
         visit_power: Fraction = 0.0,
     ) -> None:
         super().__init__(features or OneHot(), policy or EpsilonGreedy())
-        self.value, self.schedule = value or Linear(), schedule or Schedule()
-        self.alpha, self.gamma, self.lam = hyper(alpha), hyper(gamma), hyper(lam)
-        self.trace_kind, self.toward_target, self.first_limit = trace, update == "toward_target", path_limit
-        self.decay, self.visit_power = WeightDecay(decay) if decay < 1 else None, visit_power
-        if self.toward_target and (lam > 0 or not isinstance(self.value, Linear)):
+        self.value = value or Linear()
+        self.alpha = hyper(alpha)
+        self.gamma = hyper(gamma)
+        self.lam = hyper(lam)
+        self.trace_kind = trace
+        self.toward_target = update == "toward_target"
+        self.schedule = schedule or Schedule()
+        self.decay = hyper(decay) if decay < 1 else None
+        self.path_limit = PathLimit(path_limit) if path_limit else None
+        self.visit_power = hyper(visit_power) if visit_power else None
+        is_plain = lam == 0 and isinstance(self.value, Linear) and type(self.value.optimiser) is SGD
+        if self.toward_target and not is_plain:
             raise SettingError(
-                "update=toward_target takes neither traces nor a network; "
-                "use update=semi_gradient, or lam=0 and a linear value"
+                "update=toward_target takes neither traces, a network nor another optimiser; "
+                "use update=semi_gradient, or lam=0 and a linear value with optimiser=sgd"
             )
 
     def build(self, task: Task) -> None:
         super().build(task)
-        require_preference_per_action(self, task)
+        self.require_preference_per_action(task)
         if self.toward_target:
             self.features.require_unsigned("update=toward_target")
-        if self.trace_kind == "replacing" and self.lam > 0:
-            self.features.require_binary("trace=replacing")
         self.value.build(self.features, self.policy.inputs)
-        self.visits = Visits(self.visit_power, self.value.weight) if self.visit_power else None
-        example = self.value.eligibility(self.features.blank(), torch.tensor([0]))
-        self.trace = make_trace(float(self.gamma * self.lam), example, self.value.weight, self.trace_kind)
-        self.path_limit = PathLimit(self.first_limit, self.value.weight) if self.first_limit else None
+        self.trace = Trace.of(self.value, self.features, self.gamma, self.lam, self.trace_kind)
+        self.learnt_value = self._learnt(self.value, self.trace)
+        if self.path_limit:
+            self.path_limit.build(self.value.weight)
+
+    def _learnt(self, q: Approximator, trace: Trace | None) -> Learnt:
+        optimiser = TowardTarget() if self.toward_target else q.optimiser
+        if self.visit_power is not None:
+            optimiser = VisitCounts(self.visit_power, optimiser)
+        if self.decay is not None:
+            optimiser = WeightDecay(self.decay, optimiser)
+        return Learnt(q, self.alpha, self.schedule, trace, optimiser)
 
     def idle_settings(self, scope: Scope) -> Idle:
         yield from super().idle_settings(scope)
-        yield from self.schedule.idle_with("alpha", self.alpha)
         if scope.single_step:
             yield "path_limit", "a task whose episodes have more than one step"
 
-    def preferences(self, code: Code) -> Tensor:
+    def preferences(self, code: Encoding) -> Tensor:
         return self.value(code)
 
     def state_value(self, situation: Situation) -> Tensor:
         return best_value(self.preferences(situation.code), situation.legal)
 
     def next_value(self, transition: Transition, there: Situation) -> Tensor:
+        """Returns the value of the next state, as this rule sees it; (learners,)."""
         raise NotImplementedError
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         value = self.value.at(here.code, transition.action)
-        target = td_target(
-            transition.reward, self.gamma, self.next_value(transition, there), transition.terminated
-        )
-        visit = self._visit(self.value, here, transition.action)
-        self._move(self.value, self.visits, visit, value, target)
-        return {"value": value, "delta": target - value}
+        next_value = self.next_value(transition, there)
+        target = td_target(transition.reward, self.gamma, next_value, transition.terminated)
+        delta = target - value
+        gradient = self._gradient(self.value, here, transition.action)
+        self.learnt_value.reinforce(gradient, delta, target=target)
+        return {"value": value, "delta": delta}
 
-    def _visit(self, q: Approximator, here: Situation, action: Tensor) -> Gradient:
-        """φ for the rule that moves each weight toward the target, and otherwise ∇Q."""
+    def _gradient(self, q: Approximator, here: Situation, action: Tensor) -> Gradient:
+        """∇Q, or φ itself for the rule that moves each weight toward the target."""
         if self.toward_target and isinstance(q, Linear):
             return q.active(here.code, action)
         return q.eligibility(here.code, action)
 
-    def _move(
-        self, q: Approximator, visits: Visits | None, visit: Gradient, value: Tensor, target: Tensor
-    ) -> None:
-        eligibility = self.trace(visit)
-        current = eligibility.touched(q.weight) if self.toward_target else value[:, None, None]
-        alpha = self.schedule(self.alpha)
-        change = eligibility.times(alpha[:, None, None] * (target[:, None, None] - current))
-        q.learn(visits(visit, change) if visits else change, alpha)
-        if self.decay:
-            self.decay(q.weight)
-
     def begin_episode(self, observation: Observation) -> None:
         super().begin_episode(observation)
-        self.trace.clear()
         if self.path_limit:
             self.path_limit.begin_episode(self.value.weight)
 
@@ -137,12 +143,12 @@ class ActionValueAgent(PolicyAgent):
         return {}
 
 
-class Sarsa(Planner, ActionValueAgent):
+class Sarsa(ChoosesAhead, ActionValueAgent):
     """SARSA(λ): the next value is Q(s′, a′), for the action a′ that will be taken."""
 
     def next_value(self, transition: Transition, there: Situation) -> Tensor:
         values = self.value(there.code)
-        return pick(values, self.plan(values, transition, there))
+        return pick(values, self.choose_next(values, transition, there))
 
 
 class ExpectedSarsa(ActionValueAgent):
@@ -160,7 +166,8 @@ class QLearning(ActionValueAgent):
         return self.state_value(there)
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        self.trace.clear(where=~pick(greedy(self.value(here.code), here.legal), transition.action))
+        was_greedy = pick(greedy(self.value(here.code), here.legal), transition.action)
+        self.trace.clear(where=~was_greedy)
         return super().update(here, transition, there)
 
 
@@ -171,28 +178,32 @@ class DoubleQ(ActionValueAgent):
     """
 
     def build(self, task: Task) -> None:
-        if self.lam > 0 or self.first_limit:
+        if self.lam > 0 or self.path_limit:
             raise SettingError(
                 "DoubleQ updates one of two estimates at a time, so it takes neither lam nor path_limit"
             )
         super().build(task)
-        self.twin, self.random = self.value.replace(), Stream()
+        self.twin = self.value.replace()
         self.twin.build(self.features, self.policy.inputs)
-        self.twin_visits = Visits(self.visit_power, self.twin.weight) if self.visit_power else None
+        self.learnt_value = self._learnt(self.value, None)
+        self.learnt_twin = self._learnt(self.twin, None)
+        self.random = Stream()
 
-    def preferences(self, code: Code) -> Tensor:
+    def preferences(self, code: Encoding) -> Tensor:
         return (self.value(code) + self.twin(code)) / 2
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        heads, action = self.random.uniform() < 0.5, transition.action
-        first, second = self.value(there.code), self.twin(there.code)
-        chooser, judge = (
-            torch.where(heads[:, None], first, second),
-            torch.where(heads[:, None], second, first),
-        )
+        heads = self.random.uniform() < 0.5
+        action = transition.action
+        first = self.value(there.code)
+        second = self.twin(there.code)
+        chooser = torch.where(heads[:, None], first, second)
+        judge = torch.where(heads[:, None], second, first)
         best = self.random.choice(greedy(chooser, there.legal).to(chooser.dtype))
         target = td_target(transition.reward, self.gamma, pick(judge, best), transition.terminated)
         value = torch.where(heads, self.value.at(here.code, action), self.twin.at(here.code, action))
-        for q, visits, learns in ((self.value, self.visits, heads), (self.twin, self.twin_visits, ~heads)):
-            self._move(q, visits, self._visit(q, here, action).times(learns), value, target)
-        return {"value": value, "delta": target - value}
+        delta = target - value
+        for learnt, learns in ((self.learnt_value, heads), (self.learnt_twin, ~heads)):
+            gradient = self._gradient(learnt.function, here, action)
+            learnt.reinforce(gradient.times(learns), delta, target=target)
+        return {"value": value, "delta": delta}

@@ -1,18 +1,16 @@
 """The actor-critic, in which one TD error trains both the prediction and the choice."""
 
-import torch
 from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
-from dopatorch.agents.requirements import require_preference_per_action
-from dopatorch.core import Fraction, Gradient, NonNegative, Observation, Task, Transition, hyper
-from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy
-from dopatorch.nn.traces import TraceKind, make_trace
+from dopatorch.core import Fraction, NonNegative, Task, Transition, hyper
+from dopatorch.learning import Learnt, Trace, TraceKind
+from dopatorch.nn import Approximator, Encoding, Features, Gibbs, Linear, OneHot, Policy, Schedule
 from dopatorch.rules.td import td_error
 
 
 class ActorAndCritic(PolicyAgent):
-    """A policy's preferences and a state-value function, both linear by default, with no rule yet."""
+    """The base of agents with a policy's preferences, `actor`, and a state-value function, `value`."""
 
     def __init__(
         self,
@@ -21,20 +19,34 @@ class ActorAndCritic(PolicyAgent):
         value: Approximator | None,
         actor: Approximator | None,
         gamma: float,
+        schedule: Schedule | None,
     ) -> None:
         super().__init__(features or OneHot(), policy or Gibbs())
-        self.value, self.actor, self.gamma = value or Linear(), actor or Linear(), hyper(gamma)
+        self.value = value or Linear()
+        self.actor = actor or Linear()
+        self.gamma = hyper(gamma)
+        self.schedule = schedule or Schedule()
 
     def build(self, task: Task) -> None:
         super().build(task)
         self.value.build(self.features, 1)
-        self.actor.build(self.features, self.policy.inputs)
+        self.actor.build(self.actor_inputs(), self.policy.inputs)
 
-    def preferences(self, code: Code) -> Tensor:
+    def actor_inputs(self) -> Features:
+        """Returns the features that the actor sees."""
+        return self.features
+
+    def preferences(self, code: Encoding) -> Tensor:
         return self.actor(code)
 
     def state_value(self, situation: Situation) -> Tensor:
         return self.value.at(situation.code)
+
+    def critique(self, here: Situation, transition: Transition, there: Situation) -> tuple[Tensor, Tensor]:
+        """Returns V(s) and δ = r + γ·V(s′) − V(s), each (learners,)."""
+        value = self.value.at(here.code)
+        next_value = self.value.at(there.code)
+        return value, td_error(value, transition.reward, self.gamma, next_value, transition.terminated)
 
 
 class ActorCritic(ActorAndCritic):
@@ -45,7 +57,15 @@ class ActorCritic(ActorAndCritic):
         policy: Gibbs by default.
         value: the critic's V, linear in the features by default.
         actor: the preferences p(s, a), linear in the features by default.
+        alpha: the critic's rate α.
+        beta: the actor's rate β.
+        gamma: the discount γ.
+        lam: λ. Both traces fade by γλ at each step.
+        trace: whether a visit adds to the traces, or replaces them.
+        schedule: anneals α and β.
     """
+
+    rate_names = ("alpha", "beta")
 
     def __init__(
         self,
@@ -58,39 +78,24 @@ class ActorCritic(ActorAndCritic):
         gamma: Fraction = 0.95,
         lam: Fraction = 0.0,
         trace: TraceKind = "accumulating",
+        schedule: Schedule | None = None,
     ) -> None:
-        super().__init__(features, policy, value, actor, gamma)
-        self.alpha, self.beta, self.lam, self.trace_kind = hyper(alpha), hyper(beta), hyper(lam), trace
+        super().__init__(features, policy, value, actor, gamma, schedule)
+        self.alpha = hyper(alpha)
+        self.beta = hyper(beta)
+        self.lam = hyper(lam)
+        self.trace_kind = trace
 
     def build(self, task: Task) -> None:
         super().build(task)
-        if self.trace_kind == "replacing" and self.lam > 0:
-            self.features.require_binary("trace=replacing")
-        if type(self).actor_eligibility is ActorCritic.actor_eligibility:
-            require_preference_per_action(self, task)
-        blank, decay = self.here.get(), float(self.gamma * self.lam)
-        seen, done = self.value.eligibility(blank.code), self.actor_eligibility(blank, torch.tensor([0]))
-        self.critic_trace = make_trace(decay, seen, self.value.weight, self.trace_kind)
-        self.actor_trace = make_trace(decay, done, self.actor.weight, self.trace_kind)
-
-    def actor_eligibility(self, here: Situation, action: Tensor) -> Gradient:
-        return self.actor.eligibility(here.code, action)
-
-    def begin_episode(self, observation: Observation) -> None:
-        super().begin_episode(observation)
-        self.critic_trace.clear()
-        self.actor_trace.clear()
+        self.require_preference_per_action(task)
+        seen = Trace.of(self.value, self.features, self.gamma, self.lam, self.trace_kind)
+        done = Trace.of(self.actor, self.features, self.gamma, self.lam, self.trace_kind)
+        self.learnt_value = Learnt(self.value, self.alpha, self.schedule, seen)
+        self.learnt_actor = Learnt(self.actor, self.beta, self.schedule, done)
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        value = self.value.at(here.code)
-        delta = td_error(
-            value, transition.reward, self.gamma, self.value.at(there.code), transition.terminated
-        )
-        self.value.learn(
-            self.critic_trace(self.value.eligibility(here.code)).times(self.alpha * delta), self.alpha
-        )
-        self.actor.learn(
-            self.actor_trace(self.actor_eligibility(here, transition.action)).times(self.beta * delta),
-            self.beta,
-        )
+        value, delta = self.critique(here, transition, there)
+        self.learnt_value.reinforce(self.value.eligibility(here.code), delta)
+        self.learnt_actor.reinforce(self.actor.eligibility(here.code, transition.action), delta)
         return {"value": value, "delta": delta}

@@ -1,5 +1,7 @@
 """One neuron that learns from correlations in time, with no reward and no error signal."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -8,6 +10,7 @@ from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Box,
     Episode,
+    Gradient,
     NonNegative,
     Observation,
     Real,
@@ -18,6 +21,8 @@ from dopatorch.core import (
     weights,
 )
 from dopatorch.errors import SettingError
+from dopatorch.learning import Learnt
+from dopatorch.nn import Schedule
 from dopatorch.nn.filters import BandPass, Filter
 from dopatorch.rules import hebbian
 
@@ -35,7 +40,10 @@ class Correlator(Agent):
         filter: a band-pass by default.
         midpoint: the differential rules take u in the middle of a step, and not at its end.
         total_derivative: ISO and ISO3 take v′ = v_t − v_{t−1}, which counts the change of the weights too.
+        schedule: anneals μ.
     """
+
+    rate_names = ("mu",)
 
     def __init__(
         self,
@@ -45,29 +53,37 @@ class Correlator(Agent):
         filter: Filter | None = None,
         midpoint: bool = True,
         total_derivative: bool = False,
+        schedule: Schedule | None = None,
     ) -> None:
         super().__init__()
-        self.mu, self.reflex, self.initial = hyper(mu), hyper(reflex), hyper(initial)
-        self.filter, self.midpoint, self.total_derivative = filter or BandPass(), midpoint, total_derivative
+        self.mu = hyper(mu)
+        self.reflex = hyper(reflex)
+        self.initial = hyper(initial)
+        self.filter = filter or BandPass()
+        self.midpoint = midpoint
+        self.total_derivative = total_derivative
+        self.schedule = schedule or Schedule()
 
     def build(self, task: Task) -> None:
-        seen, done = task.observations, task.actions
-        if not (
-            isinstance(seen, Box) and isinstance(done, Box) and seen.dimensions > 2 and done.dimensions == 1
-        ):
+        inputs = task.observations.dimensions if isinstance(task.observations, Box) else 0
+        if inputs < 3 or not isinstance(task.actions, Box) or task.actions.dimensions != 1:
             raise SettingError(
                 f"{type(self).__name__} needs reflex, predictive and relevance inputs and one continuous "
                 "action, as in env=pairing and env=reflex"
             )
-        self.filter.build(seen.dimensions - 1)
-        self.weight = weights(self.initial.expand(seen.dimensions - 2))
-        self.u, self.v = state(torch.zeros(seen.dimensions - 1)), state([0.0])
+        self.filter.build(inputs - 1)
+        self.weight = weights(self.initial.expand(inputs - 2))
+        self.learnt_weight = Learnt(self.weight, self.mu, self.schedule)
+        self.u = state(torch.zeros(inputs - 1))
+        self.v = state([0.0])
 
     @property
     def w(self) -> Tensor:
+        """All weights, the reflex's first; (learners, inputs)."""
         return torch.cat([self.reflex[:, None], self.weight], 1)
 
     def idle_settings(self, scope: Scope) -> Idle:
+        yield from super().idle_settings(scope)
         if not isinstance(self, ISO):
             yield "total_derivative", "agent=iso or agent=iso3"
         if not isinstance(self, ISO3):
@@ -76,8 +92,16 @@ class Correlator(Agent):
             yield "midpoint", "a differential rule, such as agent=iso"
 
     def correlation(self, before: Tensor, u: Tensor, relevance: Tensor) -> Tensor:
-        """The rule, for all inputs. `self.v` is still the step's first output."""
+        """Returns Δw/μ, (learners, inputs). `self.v` is still the step's first output."""
         raise NotImplementedError
+
+    def window(self, interval: Tensor) -> Tensor | None:
+        """Returns one learner's Δw₁/μ from a pairing at each interval, or None if it has no closed form."""
+        closed_form = WINDOWS.get(type(self).correlation)
+        h = self.filter
+        if closed_form is None or not isinstance(h, BandPass):
+            return None
+        return self.reflex * closed_form(interval, float(h.a), float(h.b), float(h.sigma))
 
     def begin_episode(self, observation: Observation) -> None:
         self.filter.clear()
@@ -88,11 +112,12 @@ class Correlator(Agent):
         return self.v.clone()
 
     def learn(self, transition: Transition) -> Signals:
-        x, before = transition.observation.state, self.u.clone()
+        x = transition.observation.state
+        before = self.u.clone()
         self.u.copy_(self.filter(x[:, :-1]))
         change = self.correlation(before, self.u, x[:, -1:])
         self.v.copy_(hebbian.output(self.w, self.u))
-        self.weight += self.mu[:, None] * change[:, 1:]
+        self.learnt_weight.reinforce(Gradient.dense(change[:, 1:]))
         return {"u": before}
 
     def end_episode(self, episode: Episode) -> Signals:
@@ -100,7 +125,7 @@ class Correlator(Agent):
 
 
 class Hebb(Correlator):
-    """Δw = μ·u·v"""
+    """Hebb's rule: Δw = μ·u·v."""
 
     def correlation(self, before: Tensor, u: Tensor, relevance: Tensor) -> Tensor:
         return hebbian.hebb(self.w, u)
@@ -126,7 +151,14 @@ class ISO3(ISO):
     """Three-factor ISO: Δw = μ·u·v′·M, where M is the rectified derivative of the filtered relevance signal.
 
     Args:
+        mu: the learning rate μ.
+        reflex: w₀.
+        initial: the other weights' first value.
+        filter: that of the inputs, a band-pass by default.
+        midpoint: take u in the middle of a step, and not at its end.
+        total_derivative: take v′ = v_t − v_{t−1}, which counts the change of the weights too.
         gate: the relevance signal's filter. By default a pulse opens the gate for the step that follows it.
+        schedule: anneals μ.
     """
 
     def __init__(
@@ -138,10 +170,12 @@ class ISO3(ISO):
         midpoint: bool = True,
         total_derivative: bool = False,
         gate: Filter | None = None,
+        schedule: Schedule | None = None,
     ) -> None:
-        super().__init__(mu, reflex, initial, filter, midpoint, total_derivative)
-        self.gate, self.relevance = gate or BandPass(1.0, 1.1, 0.035), state([0.0])
+        super().__init__(mu, reflex, initial, filter, midpoint, total_derivative, schedule)
+        self.gate = gate or BandPass(1.0, 1.1, 0.035)
         self.gate.build(1)
+        self.relevance = state([0.0])
 
     def begin_episode(self, observation: Observation) -> None:
         super().begin_episode(observation)
@@ -152,3 +186,11 @@ class ISO3(ISO):
         earlier = self.relevance.clone()
         self.relevance.copy_(self.gate(relevance))
         return hebbian.relevance_gate(earlier, self.relevance) * super().correlation(before, u, relevance)
+
+
+WINDOWS: dict[Callable, Callable] = {
+    Hebb.correlation: hebbian.hebb_window,
+    ISO.correlation: hebbian.stdp_window,
+    ICO.correlation: hebbian.stdp_window,
+}
+"""The closed form of each rule that has one."""

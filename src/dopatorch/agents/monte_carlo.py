@@ -7,18 +7,20 @@ from torch import Tensor
 
 from dopatorch.agents.base import Signals, Situation
 from dopatorch.agents.prediction import Odds, Predictor
-from dopatorch.agents.returns import sum_returns
 from dopatorch.checks import Idle, Scope
-from dopatorch.core import Episode, Fraction, NonNegative, Task, Transition, state
-from dopatorch.core.tensors import pick
+from dopatorch.core import Discrete, Episode, Fraction, NonNegative, Task, Transition, state
+from dopatorch.core.tensors import pick, put_row
 from dopatorch.errors import SettingError
-from dopatorch.nn import Approximator, Code, Features, Policy, Schedule
-from dopatorch.nn.memory import Memory
+from dopatorch.learning import Rollout
+from dopatorch.nn import Approximator, Encoding, Features, Policy, Schedule
 
 
 class Visit(NamedTuple):
-    code: Code
+    """What is remembered of a step until its episode ends."""
+
+    code: Encoding
     counted: Tensor
+    """Whether it is to be learnt from."""
     gain: Tensor
     """The reward, until the end of the episode turns it into the return G."""
 
@@ -29,6 +31,11 @@ class MonteCarlo(Predictor):
     The return G of an episode that was cut short includes the value of its last state.
 
     Args:
+        features: one-hot by default.
+        policy: Gibbs by default, which acts in proportion to the odds.
+        value: V, linear in the features by default.
+        alpha: the learning rate α.
+        gamma: the discount γ.
         visits: learn from `every` visit to a state, or only from the `first` in each episode.
         odds: of the actions, in all states or with a row for each. By default they are equal.
         schedule: anneals α.
@@ -52,12 +59,17 @@ class MonteCarlo(Predictor):
 
     def build(self, task: Task) -> None:
         super().build(task)
-        if self.first_only and not self.finite:
-            raise SettingError("visits=first needs a finite task, in which a state can be recognised again")
-        example = Visit(self.features.blank(), torch.tensor([True]), torch.zeros(1))
-        self.memory, self.number = Memory[Visit](example, task.max_steps), state(1)
-        # The number of the episode that last visited each state, so that nothing needs clearing.
-        self.seen = state(torch.zeros(task.observations.size, dtype=torch.int64)) if self.first_only else None  # type: ignore[union-attr]
+        self.learnt_value = self._learnt(None)
+        blank = Visit(self.features.blank(), torch.tensor([True]), torch.zeros(1))
+        self.memory = Rollout[Visit](blank, task.max_steps)
+        self.number = state(1)
+        if self.first_only:
+            if not isinstance(task.observations, Discrete):
+                raise SettingError(
+                    "visits=first needs a finite task, in which a state can be recognised again"
+                )
+            # The number of the episode that last visited each state, so that nothing needs clearing.
+            self.seen = state(torch.zeros(task.observations.size, dtype=torch.int64))
 
     def idle_settings(self, scope: Scope) -> Idle:
         yield from super().idle_settings(scope)
@@ -66,24 +78,20 @@ class MonteCarlo(Predictor):
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         counted = torch.ones_like(transition.terminated)
-        if self.seen is not None:
+        if self.first_only:
             counted = pick(self.seen, self.place) != self.number
-            self.seen.scatter_(1, self.place[:, None], self.number[:, None])
+            put_row(self.seen, self.place, self.number)
         self.memory.append(Visit(here.code, counted, transition.reward))
-        return self._error(here, transition, there)
+        return self._signals(here, transition, there)
 
     def end_episode(self, episode: Episode) -> Signals:
-        memory, everyone = self.memory, torch.ones_like(episode.terminated)
-
-        def learn(visit: Visit, real: Tensor) -> None:
-            counts = real & visit.counted
-            eligibility = self.value.eligibility(visit.code).times(counts)
-            error = torch.where(counts, visit.gain - self.value.at(visit.code), 0)
-            self._move(eligibility, eligibility, error)
-
-        gains = memory.slots.get().gain
-        sum_returns(gains, memory.count, episode, self.gamma, self.state_value(self.here.get()))
-        memory.for_each(everyone, learn)
-        memory.clear(everyone)
+        last_value = self.state_value(self.here.get())
+        self.memory.sum_returns(self.memory.items.gain, episode, self.gamma, last_value)
+        self.memory.for_each(self._learn_from)
+        self.memory.clear()
         self.number += 1
         return {}
+
+    def _learn_from(self, visit: Visit, real: Tensor) -> None:
+        error = visit.gain - self.value.at(visit.code)
+        self.learnt_value.reinforce(self.value.eligibility(visit.code), error, where=real & visit.counted)

@@ -2,14 +2,15 @@
 
 import torch
 
+from dopatorch.agents.actor_critic import ActorAndCritic
 from dopatorch.agents.base import Signals, Situation
-from dopatorch.agents.policy_gradient import GradientActorCritic, weight_score
+from dopatorch.agents.policy_gradient import blank_score, weight_score
 from dopatorch.core import Fraction, Gradient, NonNegative, Task, Transition, hyper, weights
-from dopatorch.nn import Approximator, Features, Policy
-from dopatorch.rules.td import td_error
+from dopatorch.learning import Learnt, StepWeight, Trace
+from dopatorch.nn import Approximator, Features, Policy, Schedule
 
 
-class NacTD(GradientActorCritic):
+class NacTD(ActorAndCritic):
     """Fits the advantage by wᵀψ. The best w is the natural gradient F⁻¹∇J, and the actor follows it.
 
         δ   = r + γ·V(s′) − V(s)
@@ -20,9 +21,21 @@ class NacTD(GradientActorCritic):
     The actor must be much slower than w, or it follows an estimate that is out of date.
 
     Args:
+        features: one-hot by default.
+        policy: Gibbs by default. It must be differentiable.
+        value: the critic's V, linear in the features by default.
+        actor: the policy's preferences, linear in the features by default.
+        alpha_v: the critic's rate.
+        alpha_w: that of the natural gradient's estimate.
+        alpha_theta: the actor's.
+        gamma: the discount γ.
+        lam: λ. Both traces fade by γλ at each step.
         joint: the critic, too, learns from δ − wᵀψ, which has the same mean as δ and less noise.
         discount_updates: weight ψ by γᵗ in e_w, as the gradient of the discounted return requires.
+        schedule: anneals all three rates.
     """
+
+    rate_names = ("alpha_v", "alpha_w", "alpha_theta")
 
     def __init__(
         self,
@@ -37,24 +50,32 @@ class NacTD(GradientActorCritic):
         lam: Fraction = 0.0,
         joint: bool = False,
         discount_updates: bool = False,
+        schedule: Schedule | None = None,
     ) -> None:
-        super().__init__(features, policy, value, actor, alpha_v, alpha_theta, gamma, lam, discount_updates)
-        self.alpha_w, self.joint = hyper(alpha_w), joint
+        super().__init__(features, policy, value, actor, gamma, schedule)
+        self.alpha_v = hyper(alpha_v)
+        self.alpha_w = hyper(alpha_w)
+        self.alpha_theta = hyper(alpha_theta)
+        self.lam = hyper(lam)
+        self.joint = joint
+        self.step_weight = StepWeight(self.gamma, discount_updates)
 
     def build(self, task: Task) -> None:
         super().build(task)
         self.w = weights(torch.zeros_like(self.actor.weight[0]))
+        e_v = Trace.of(self.value, self.features, self.gamma, self.lam)
+        e_w = Trace(self.gamma, self.lam, like=blank_score(self.actor, self.features))
+        self.learnt_value = Learnt(self.value, self.alpha_v, self.schedule, e_v)
+        self.learnt_w = Learnt(self.w, self.alpha_w, self.schedule, e_w)
+        self.learnt_actor = Learnt(self.actor, self.alpha_theta, self.schedule)
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        value, next_value = self.value.at(here.code), self.value.at(there.code)
-        delta = td_error(value, transition.reward, self.gamma, next_value, transition.terminated)
+        value, delta = self.critique(here, transition, there)
         psi = weight_score(self.policy, self.actor, here, transition.action)
         advantage = psi.dot(self.w)
         residual = delta - advantage
-        e_v = self.critic_trace(self.value.eligibility(here.code))
-        e_w = self.actor_trace(psi.times(self.step_weight.value))
-        self.value.learn(e_v.times(self.alpha * (residual if self.joint else delta)), self.alpha)
-        e_w.times(self.alpha_w * residual).add_to(self.w)
-        self.actor.learn(Gradient.dense(self.w).times(self.beta))
+        self.learnt_value.reinforce(self.value.eligibility(here.code), residual if self.joint else delta)
+        self.learnt_w.reinforce(psi.times(self.step_weight.value), residual)
+        self.learnt_actor.reinforce(Gradient.dense(self.w))
         self.step_weight.advance()
         return {"value": value, "delta": delta, "advantage": advantage}

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from dopatorch.agents.base import Planner, Signals, Situation
+from dopatorch.agents.base import ChoosesAhead, Signals, Situation
 from dopatorch.core import (
     Gradient,
     NonNegative,
@@ -24,8 +24,8 @@ from dopatorch.core import (
 )
 from dopatorch.core.tensors import pick_row
 from dopatorch.errors import SettingError
-from dopatorch.nn import Code, EpsilonGreedy, Linear, OneHot, Policy
-from dopatorch.nn.traces import NEGLIGIBLE
+from dopatorch.learning.traces import NEGLIGIBLE
+from dopatorch.nn import Encoding, EpsilonGreedy, Linear, OneHot, Policy, Schedule
 from dopatorch.rules.choice import best_value
 from dopatorch.rules.gates import Gate, Timing
 
@@ -44,13 +44,13 @@ class Neuron(Part):
     If it fell along with that visit, the next gate would take it out of that visit's weight.
     """
 
-    def __init__(self, timing: Timing, mu: float) -> None:
+    def __init__(self, timing: Timing) -> None:
         super().__init__()
         faded = timing.duration - timing.theta * math.log(NEGLIGIBLE)
         humps = max(2, math.ceil((faded - timing.opening) / timing.period))
         if humps > MOST_HUMPS:
             raise SettingError(f"theta is so long that {humps} visits overlap; the limit is {MOST_HUMPS}")
-        self.mu, self.length = hyper(mu), state(timing.length)
+        self.length = state(timing.length)
         self.plastic = slice(0, humps) if timing.gate == "global" else slice(1, 2)
         # The filters take the same course at every gate. Nearby lengths are padded to form one population.
         ticks = np.arange(64 * math.ceil(timing.length / 64) + 1).clip(max=timing.length)
@@ -61,44 +61,58 @@ class Neuron(Part):
         self.visited = state(torch.zeros(humps))
 
     def clear(self) -> None:
+        """Silence all inputs."""
         self.visited.zero_()
 
     def receive(self, synapse: Tensor, visited: Tensor) -> None:
+        """Take in a new visit to each learner's `synapse`, where `visited` is true; both are (learners,)."""
         for inputs, newest in ((self.synapses, synapse), (self.visited, visited)):
             inputs.copy_(torch.cat([newest[:, None], inputs[:, :-1]], 1))
 
-    def forward(self, weight: Tensor, reward: Tensor, opens: Tensor) -> Gradient:
-        """The change in the weights while the gate is open, tick by tick: Δw = μ·M·y, where y += u·v′.
+    def forward(self, weight: Tensor, reward: Tensor, opens: Tensor, mu: Tensor) -> Gradient:
+        """Returns the change in the weights while the gate is open: Δw = μ·M·y, with y += u·v′ at each tick.
 
         v′ = Σ w·u′ has two terms, one for the weights as the gate found them and one for their change since.
         """
         w = self.visited * weight.flatten(1).gather(1, self.synapses)
         w[:, 0] += reward
         changing = self.synapses[:, self.plastic]
-        rate = (self.mu * opens)[:, None] * self.visited[:, self.plastic]
+        rate = (mu * opens)[:, None] * self.visited[:, self.plastic]
         sharing = (self.synapses[:, :, None] == changing[:, None]) * self.visited[:, :, None] * rate[:, None]
         y = torch.zeros_like(rate)
 
         def tick(t: Tensor) -> None:
-            u, rise = pick_row(self.means, t), pick_row(self.rises, t)
-            found, feedback = (rise * w).sum(1, keepdim=True), (rise[..., None] * sharing).sum(1)
+            u = pick_row(self.means, t)
+            rise = pick_row(self.rises, t)
+            found = (rise * w).sum(1, keepdim=True)
+            feedback = (rise[..., None] * sharing).sum(1)
             y.copy_(y + u * found + (u[..., None] * feedback[:, None] * y[:, None]).sum(2))
 
         repeat(self.length * opens, tick, self.rises.shape[1])
         return Gradient(changing, (rate * y)[..., None])
 
 
-class NeuralSarsa(Planner):
+class NeuralSarsa(ChoosesAhead):
     """One synapse per state and action learns by Δw = μ·M·u·v′ alone, and comes to hold γ·Q(s, a).
 
     There is no TD error. The discount γ and the rate α ≈ μκ follow from the timing: see `Timing`.
 
     Args:
+        features: a table.
+        policy: ε-greedy by default.
+        mu: the learning rate μ.
         gate: whether the third factor M opens for one synapse as its input ends, or for all as any starts.
-        offset, length: by default 0 and 50 for a local gate, and −5 and 8 for a global one.
+        duration: the ticks for which a visit's input is on.
+        gap: the ticks until the next.
+        theta: the inputs' time constant.
+        offset: when the gate opens; by default 0 for a local gate and −5 for a global one.
+        length: how long it stays open; by default 50 and 8.
         initial: every weight's first value.
         check_timing: refuse a timing under which weights cannot settle on values.
+        schedule: anneals μ.
     """
+
+    rate_names = ("mu",)
 
     def __init__(
         self,
@@ -113,12 +127,12 @@ class NeuralSarsa(Planner):
         length: Annotated[Ticks, Field(ge=1)] | None = None,
         initial: Real = 0.0,
         check_timing: bool = True,
+        schedule: Schedule | None = None,
     ) -> None:
         super().__init__(features or OneHot(), policy or EpsilonGreedy())
         usual_offset, usual_length = GATES[gate]
-        timing = Timing(
-            gate, duration, gap, theta, usual_offset if offset is None else offset, length or usual_length
-        )
+        offset = usual_offset if offset is None else offset
+        timing = Timing(gate, duration, gap, theta, offset, length or usual_length)
         slack = timing.period - timing.length
         if slack < 0 or not -timing.period <= timing.opening <= slack:
             raise SettingError(
@@ -130,13 +144,19 @@ class NeuralSarsa(Planner):
                 f"this timing gives {fault} (change duration, gap, theta, offset or length; "
                 "check_timing=false runs it anyway)"
             )
-        self.value, self.neuron, self.shared_gate = Linear(initial), Neuron(timing, mu), gate == "global"
+        self.value = Linear(initial)
+        self.neuron = Neuron(timing)
+        self.mu = hyper(mu)
+        self.schedule = schedule or Schedule()
+        self.shared_gate = gate == "global"
         self.first = state(True)
         # The rest is for analysis. Learning reads none of it.
         self.gamma = hyper(min(timing.gamma, 1.0) if timing.kappa > 0 else 1.0)
-        self.theta, self.ticks = hyper(theta), state([duration, gap, timing.offset, timing.length])
+        self.theta = hyper(theta)
+        self.ticks = state([duration, gap, timing.offset, timing.length])
 
     def timing(self, learner: int = 0) -> Timing:
+        """Returns the timing of one learner."""
         duration, gap, offset, length = self.ticks[learner].tolist()
         gate: Gate = "global" if self.shared_gate else "local"
         return Timing(gate, duration, gap, float(self.theta[learner]), offset, length)
@@ -145,7 +165,7 @@ class NeuralSarsa(Planner):
         super().build(task)
         self.value.build(self.features, self.policy.inputs)
 
-    def preferences(self, code: Code) -> Tensor:
+    def preferences(self, code: Encoding) -> Tensor:
         return self.value(code)
 
     def state_value(self, situation: Situation) -> Tensor:
@@ -159,14 +179,18 @@ class NeuralSarsa(Planner):
     def _synapse(self, situation: Situation, action: Tensor) -> Tensor:
         return self.value.eligibility(situation.code, action).rows[:, 0]
 
+    def _open_gate(self, reward: Tensor, opens: Tensor) -> None:
+        self.value.add(self.neuron(self.value.weight, reward, opens, self.schedule(self.mu)))
+
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        neuron, value = self.neuron, self.value.at(here.code, transition.action)
-        planned = self.plan(self.value(there.code), transition, there)
-        # The newest input is the action that was taken, which in recorded behaviour is not the one planned.
-        neuron.synapses[:, 0], neuron.visited[:, 0] = self._synapse(here, transition.action), 1
+        value = self.value.at(here.code, transition.action)
+        next_action = self.choose_next(self.value(there.code), transition, there)
+        # The newest input is the action that was taken, which in recorded behaviour is not the one chosen.
+        self.neuron.synapses[:, 0] = self._synapse(here, transition.action)
+        self.neuron.visited[:, 0] = 1
         if self.shared_gate:  # it opens at an episode's first input too
-            self.value.learn(neuron(self.value.weight, torch.zeros_like(value), self.first))
+            self._open_gate(torch.zeros_like(value), self.first)
             self.first.fill_(False)
-        neuron.receive(self._synapse(there, planned), ~transition.terminated)
-        self.value.learn(neuron(self.value.weight, transition.reward, torch.ones_like(self.first)))
+        self.neuron.receive(self._synapse(there, next_action), ~transition.terminated)
+        self._open_gate(transition.reward, torch.ones_like(self.first))
         return {"value": value}

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dopatorch.agents.base import Agent, Signals
 from dopatorch.checks import Idle, Scope
-from dopatorch.core import Episode, Fraction, Observation, Real, Task, Transition, hyper, state
+from dopatorch.core import Episode, Fraction, Gradient, Observation, Real, Task, Transition, hyper, state
 from dopatorch.errors import BadValue
 from dopatorch.nn import Features, Linear, OneHot, Policy
 from dopatorch.nn.representations import SerialCompound
@@ -18,13 +18,15 @@ from dopatorch.spaces.stimuli import Stimuli
 class Novelty(Agent):
     """Adds a bonus to the reward that `learner` learns from. The recorded reward and return do not have it.
 
-    A state's novelty n starts at `bonus`, and each visit multiplies it by `decay`.
-
     Args:
+        learner: any agent.
+        bonus: a state's novelty n at its first visit.
+        decay: the share of it that outlasts a visit.
         kind: `novelty` adds n(s′), which can distort the policy. `shaping` adds γ·n(s′) − n(s) with the
             learner's γ, which sums to the same along every path.
         places: what counts as the same state: by default a table, or in conditioning each cue's onset.
-        features: takes the place of the learner's, as `policy` does.
+        features: takes the place of the learner's.
+        policy: likewise.
     """
 
     def __init__(
@@ -41,9 +43,12 @@ class Novelty(Agent):
         given = {name: part for name, part in (("features", features), ("policy", policy)) if part}
         self.learner = learner.replace(**given)
         self.settings |= {"learner": self.learner, "features": None, "policy": None}  # each has one home
-        self.bonus, self.decay, self.shaping = hyper(bonus), hyper(decay), kind == "shaping"
+        self.bonus = hyper(bonus)
+        self.decay = hyper(decay)
+        self.shaping = kind == "shaping"
         self.newness = Linear(initial=1.0, normalise=True)
-        self.potential, self.total = state(0.0), state(0.0)
+        self.potential = state(0.0)
+        self.total = state(0.0)
         if self.shaping and not hasattr(self.learner, "gamma"):
             raise BadValue("kind", f"=shaping needs a discount, and {type(learner).__name__} has no gamma")
 
@@ -61,13 +66,15 @@ class Novelty(Agent):
     def _visit(self, observation: Observation) -> Tensor:
         """n(s), which then fades."""
         code = self.places(observation.state)
-        novelty, active = self.bonus * self.newness.at(code), self.newness.eligibility(code)
+        novelty = self.bonus * self.newness.at(code)
+        active = self.newness.eligibility(code)
         fading = self.decay[:, None, None] ** active.values.abs() - 1
-        self.newness.learn(active._replace(values=fading * active.touched(self.newness.weight)))
+        self.newness.add(Gradient(active.rows, fading * active.touched(self.newness.weight)))
         return novelty
 
     def begin_episode(self, observation: Observation) -> None:
         self.learner.begin_episode(observation)
+        self.places.begin_episode()
         self.potential.copy_(self.bonus * self.newness.at(self.places(observation.state)))
 
     def on_episode(self, episode: Tensor) -> None:
@@ -76,11 +83,16 @@ class Novelty(Agent):
     def probabilities(self) -> Tensor:
         return self.learner.probabilities()
 
+    def log_probability(self, action: Tensor) -> Tensor:
+        return self.learner.log_probability(action)
+
     def act(self) -> Tensor:
         return self.learner.act()
 
     def learn(self, transition: Transition) -> Signals:
-        bonus = novelty = self._visit(transition.observation)
+        self.places.observe(transition)
+        novelty = self._visit(transition.observation)
+        bonus = novelty
         if self.shaping:
             gamma: Tensor = self.learner.gamma  # type: ignore[assignment]
             bonus = td_error(self.potential, torch.zeros_like(novelty), gamma, novelty, transition.terminated)

@@ -7,12 +7,10 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
-from dopatorch.agents.requirements import require_preference_per_action
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Discrete,
     Fraction,
-    Gradient,
     NonNegative,
     Observation,
     Task,
@@ -23,9 +21,8 @@ from dopatorch.core import (
 )
 from dopatorch.core.tensors import pick, share
 from dopatorch.errors import BadValue
-from dopatorch.nn import Approximator, Code, Features, Gibbs, Linear, OneHot, Policy, Schedule
-from dopatorch.nn.traces import DenseTrace, TraceKind, make_trace
-from dopatorch.nn.visits import Visits
+from dopatorch.learning import SGD, Learnt, Trace, TraceKind, VisitCounts
+from dopatorch.nn import Approximator, Encoding, Features, Gibbs, Linear, OneHot, Policy, Schedule
 from dopatorch.rules.td import td_error
 
 Odds = Sequence[NonNegative] | Sequence[Sequence[NonNegative]] | np.ndarray
@@ -49,7 +46,9 @@ def _row(table: Tensor, place: Tensor) -> Tensor:
 
 
 class Predictor(PolicyAgent):
-    """Its preferences are ln `odds` and never change, so the Gibbs policy acts in proportion to the odds."""
+    """The base of agents that learn V for a fixed policy, whose preferences are ln `odds`."""
+
+    rate_names = ("alpha",)
 
     def __init__(
         self,
@@ -63,36 +62,46 @@ class Predictor(PolicyAgent):
         visit_power: float,
     ) -> None:
         super().__init__(features or OneHot(), policy or Gibbs())
-        self.value, self.schedule = value or Linear(), schedule or Schedule()
-        self.alpha, self.gamma, self.odds, self.visit_power = hyper(alpha), hyper(gamma), odds, visit_power
+        self.value = value or Linear()
+        self.alpha = hyper(alpha)
+        self.gamma = hyper(gamma)
+        self.odds = odds
+        self.schedule = schedule or Schedule()
+        self.visit_power = hyper(visit_power) if visit_power else None
 
     def build(self, task: Task) -> None:
         super().build(task)
-        require_preference_per_action(self, task)
+        self.require_preference_per_action(task)
         self.value.build(self.features, 1)
         odds = [1.0] * self.policy.inputs if self.odds is None else self.odds
-        self.log_odds = shared(
-            _odds_table("agent.odds", odds, task, self.policy.inputs).log().clamp(min=NEVER)
-        )
-        self.visits = Visits(self.visit_power, self.value.weight) if self.visit_power else None
-        self.finite, self.place = isinstance(task.observations, Discrete), state(0)
+        table = _odds_table("agent.odds", odds, task, self.policy.inputs)
+        self.log_odds = shared(table.log().clamp(min=NEVER))
+        self.finite = isinstance(task.observations, Discrete)
+        self.place = state(0)
+
+    def _learnt(self, trace: Trace | None) -> Learnt:
+        counting = None if self.visit_power is None else VisitCounts(self.visit_power, self.value.optimiser)
+        return Learnt(self.value, self.alpha, self.schedule, trace, counting)
 
     def idle_settings(self, scope: Scope) -> Idle:
         yield from super().idle_settings(scope)
-        yield from self.schedule.idle_with("alpha", self.alpha)
         if not self.policy.remembers and (self.log_odds == self.log_odds[:, :1]).all():
             yield "policy", "agent.odds that differ between the actions"
 
-    def preferences(self, code: Code) -> Tensor:
+    def preferences(self, code: Encoding) -> Tensor:
         return _row(self.log_odds, self.place)
 
     def behaviour(self, place: Tensor, legal: Tensor | None) -> Tensor:
-        """The policy that is followed, at these states of a finite task."""
+        """Returns the policy that is followed at these states of a finite task, (learners, actions)."""
         return self.policy.probabilities(_row(self.log_odds, place), legal)
 
     def evaluated_policy(self, place: Tensor, legal: Tensor | None) -> Tensor:
-        """The policy whose values are learnt."""
+        """Returns the policy whose values are learnt, (learners, actions)."""
         return self.behaviour(place, legal)
+
+    def is_plain_td(self) -> bool:
+        """Returns whether one learner's rule is θ += α·ρ·δ·∇V, with no trace and a constant α."""
+        return False
 
     def state_value(self, situation: Situation) -> Tensor:
         return self.value.at(situation.code)
@@ -110,23 +119,24 @@ class Predictor(PolicyAgent):
         if self.finite:
             self.place.copy_(observation.state)
 
-    def _error(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        value, later = self.value.at(here.code), self.value.at(there.code)
-        return {
-            "value": value,
-            "delta": td_error(value, transition.reward, self.gamma, later, transition.terminated),
-        }
-
-    def _move(self, visit: Gradient, eligibility: Gradient, error: Tensor) -> None:
-        alpha = self.schedule(self.alpha)
-        change = eligibility.times(alpha * error)
-        self.value.learn(self.visits(visit, change) if self.visits else change, alpha)
+    def _signals(self, here: Situation, transition: Transition, there: Situation) -> Signals:
+        value = self.value.at(here.code)
+        next_value = self.value.at(there.code)
+        delta = td_error(value, transition.reward, self.gamma, next_value, transition.terminated)
+        return {"value": value, "delta": delta}
 
 
 class TD(Predictor):
     """TD(λ): e ← ρ·(γλ·e + ∇V), and θ += α·δ·e.
 
     Args:
+        features: one-hot by default.
+        policy: Gibbs by default, which acts in proportion to the odds.
+        value: V, linear in the features by default.
+        alpha: the learning rate α.
+        gamma: the discount γ.
+        lam: λ. The trace fades by γλ at each step.
+        trace: whether a visit adds to the trace, or replaces it.
         odds: of the actions, in all states or with a row for each. By default they are equal.
         target: the odds of another policy to evaluate, off-policy, with ρ = target(a|s) / behaviour(a|s).
         schedule: anneals α.
@@ -148,21 +158,17 @@ class TD(Predictor):
         visit_power: Fraction = 0.0,
     ) -> None:
         super().__init__(features, policy, value, alpha, gamma, odds, schedule, visit_power)
-        self.lam, self.trace_kind, self.target = hyper(lam), trace, target
+        self.lam = hyper(lam)
+        self.trace_kind = trace
+        self.target = target
 
     def build(self, task: Task) -> None:
         super().build(task)
-        decay, replacing = float(self.gamma * self.lam), self.trace_kind == "replacing"
-        if replacing and decay:
-            self.features.require_binary("trace=replacing")
         self.target_odds = None if self.target is None else shared(self._covered(self.target, task))
-        self.trace = (
-            DenseTrace(decay, replacing, self.value.weight.numel())  # ρ can keep an old visit from fading
-            if decay and self.target is not None
-            else make_trace(
-                decay, self.value.eligibility(self.features.blank()), self.value.weight, self.trace_kind
-            )
-        )
+        self.trace = Trace.of(self.value, self.features, self.gamma, self.lam, self.trace_kind)
+        self.learnt_value = self._learnt(self.trace)
+        if self.target is not None and self.trace.decay > 0:
+            self.trace.reserve(1.0)  # ρ can keep an old visit from fading
 
     def _covered(self, target: Odds, task: Task) -> Tensor:
         if self.policy.remembers:
@@ -170,9 +176,9 @@ class TD(Predictor):
                 "agent.target", f" needs a policy with no memory, and {type(self.policy).__name__} has one"
             )
         odds = _odds_table("agent.target", target, task, self.policy.inputs)
-        for place, action in (
-            ((odds > 0) & (self.policy.probabilities(self.log_odds) == 0)).nonzero().tolist()
-        ):
+        uncovered = (odds > 0) & (self.policy.probabilities(self.log_odds) == 0)
+        if uncovered.any():
+            place, action = uncovered.nonzero()[0].tolist()
             raise BadValue(
                 "agent.target", f" takes action {action} in state {place}, and the behaviour never does"
             )
@@ -186,16 +192,16 @@ class TD(Predictor):
             odds = torch.where((odds * legal).sum(1, keepdim=True) > 0, odds, 1) * legal
         return odds / odds.sum(1, keepdim=True)
 
-    def begin_episode(self, observation: Observation) -> None:
-        super().begin_episode(observation)
-        self.trace.clear()
+    def is_plain_td(self) -> bool:
+        return self.schedule.kind == "constant" and type(self.learnt_value.optimiser) is SGD and not self.lam
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        signals, visit = self._error(here, transition, there), self.value.eligibility(here.code)
+        signals = self._signals(here, transition, there)
+        gradient = self.value.eligibility(here.code)
         if self.target_odds is not None:
             ratios = share(self.evaluated_policy(self.place, here.legal), self.probabilities())
-            visit = visit.times(rho := pick(ratios, transition.action))
-            if isinstance(self.trace, DenseTrace):
-                self.trace.values *= rho[:, None]
-        self._move(visit, self.trace(visit), signals["delta"])
+            rho = pick(ratios, transition.action)
+            gradient = gradient.times(rho)
+            self.trace.scale(rho)
+        self.learnt_value.reinforce(gradient, signals["delta"])
         return signals

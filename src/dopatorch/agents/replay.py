@@ -5,14 +5,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dopatorch.agents.action_value import QLearning
-from dopatorch.agents.base import Signals, Situation
+from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.checks import Idle, Scope
-from dopatorch.core import Count, Fraction, Index, NonNegative, Part, Stream, Task, Transition, state, weights
+from dopatorch.core import Count, Fraction, Index, NonNegative, Task, Transition, hyper, state, weights
 from dopatorch.errors import BadValue
-from dopatorch.nn import Features, Policy, Schedule
+from dopatorch.learning import Learnt, ReplayBuffer
+from dopatorch.nn import Encoding, EpsilonGreedy, Features, OneHot, Policy, Schedule
 from dopatorch.nn.network import MLP, Network, Source
-from dopatorch.rules.choice import masked
+from dopatorch.rules.choice import best_value, masked
 from dopatorch.rules.td import td_target
 
 
@@ -27,43 +27,25 @@ class Experience(NamedTuple):
     terminated: Tensor
 
 
-class Memory(Part):
-    """The latest transitions. They count as learnt, so that a probe leaves none behind."""
-
-    def __init__(self, capacity: int, example: Experience) -> None:
-        super().__init__()
-        self.capacity, self.count, self.random = capacity, weights(0), Stream()
-        for name, x in example._asdict().items():
-            setattr(self, name, weights(x.new_zeros(capacity, x.numel()), finite=False))
-
-    def forward(self, newest: Experience, batch: int) -> Experience:
-        """Stores a transition. Returns it, and after it `batch` − 1 drawn at random from those stored."""
-        place = self.count[:, None] % self.capacity
-        self.count += 1
-        drawn = (
-            self.random.uniform(batch - 1).double() * self.count.clamp(max=self.capacity)[:, None]
-        ).long()
-        places, recalled = torch.cat([place, drawn], 1)[..., None], []
-        for name, x in newest._asdict().items():
-            table, row = getattr(self, name), x.reshape(len(x), 1, -1)
-            table.scatter_(1, place[..., None].expand_as(row), row.to(table.dtype))
-            rows = table.gather(1, places.expand(-1, -1, row.shape[2]))
-            recalled.append(rows if x.dim() > 1 else rows[..., 0])
-        return Experience(*recalled)
-
-
-class DQN(QLearning):
+class DQN(PolicyAgent):
     """Every step, a network descends the mean of ½δ² over the newest transition and some replayed ones.
 
     Args:
+        features: one-hot by default.
+        policy: ε-greedy by default.
         value: a `Network`, by default an MLP. That and a plain module get Adam.
+        alpha: the learning rate α.
+        gamma: the discount γ.
+        schedule: anneals α.
         capacity: how many transitions are remembered.
+        batch: how many each step learns from.
         warmup: how many are gathered before learning starts.
         refresh: the steps between copies of the network, which give the targets.
         double: the network chooses the next action, and its copy values it (van Hasselt et al. 2016).
     """
 
-    value: Network
+    rate_names = ("alpha",)
+    has_action_values = True
 
     def __init__(
         self,
@@ -79,19 +61,30 @@ class DQN(QLearning):
         refresh: Count = 100,
         double: bool = True,
     ) -> None:
-        value = MLP(optimiser="adam") if value is None else value
-        network = value if isinstance(value, Network) else Network(value, "adam")
-        super().__init__(features, policy, network, alpha, gamma, schedule=schedule)
+        super().__init__(features or OneHot(), policy or EpsilonGreedy())
         if capacity > 2**23:  # a stream's draws are no finer
             raise BadValue("capacity", f"={capacity} is not valid: the limit is {2**23}")
-        self.capacity, self.batch, self.double_q = capacity, batch, double
-        self.warmup, self.refresh = state(warmup), state(refresh)
+        value = MLP(optimiser="adam") if value is None else value
+        self.value = value if isinstance(value, Network) else Network(value, "adam")
+        self.alpha = hyper(alpha)
+        self.gamma = hyper(gamma)
+        self.schedule = schedule or Schedule()
+        self.capacity = capacity
+        self.batch = batch
+        self.warmup = state(warmup)
+        self.refresh = state(refresh)
+        self.double_q = double
 
     def build(self, task: Task) -> None:
         super().build(task)
-        phi, flags = torch.zeros(self.features.size), torch.zeros(self.value.outputs, dtype=torch.bool)
-        self.memory = Memory(self.capacity, Experience(phi, torch.tensor(0), phi[0], phi, flags, flags[0]))
+        self.require_preference_per_action(task)
+        self.value.build(self.features, self.policy.inputs)
+        self.learnt_value = Learnt(self.value, self.alpha, self.schedule)
         self.target = weights(self.value.weight[0])
+        phi = torch.zeros(self.features.size)
+        legal = torch.zeros(self.value.outputs, dtype=torch.bool)
+        blank = Experience(phi, torch.tensor(0), torch.tensor(0.0), phi, legal, torch.tensor(False))
+        self.memory = ReplayBuffer(blank, self.capacity)
 
     def idle_settings(self, scope: Scope) -> Idle:
         yield from super().idle_settings(scope)
@@ -102,23 +95,35 @@ class DQN(QLearning):
         if scope.single_step:
             yield "refresh double", "a task whose episodes have more than one step"
 
+    def preferences(self, code: Encoding) -> Tensor:
+        return self.value(code)
+
+    def state_value(self, situation: Situation) -> Tensor:
+        return best_value(self.value(situation.code), situation.legal)
+
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         due = self.memory.count % self.refresh == 0
         self.target.copy_(torch.where(due[:, None], self.value.weight, self.target))
-        action, phi, next_phi = transition.action, *map(self.features.dense, (here.code, there.code))
-        legal = phi.new_ones(len(phi), self.value.outputs).bool() if there.legal is None else there.legal
-        past = self.memory(
-            Experience(phi, action, transition.reward, next_phi, legal, transition.terminated), self.batch
-        )
-        next_values = self.value.batch(past.next_features, self.target)
-        judged = self.value.batch(past.next_features) if self.double_q else next_values
-        next_value = next_values.gather(2, masked(judged, past.next_legal).argmax(2, keepdim=True))[..., 0]
+        past = self.memory(self._experience(here, transition, there), self.batch)
         values = self.value.batch(past.features)
         value = values.gather(2, past.action[..., None])[..., 0]
-        delta = td_target(past.reward, self.gamma[:, None], next_value, past.terminated) - value
+        delta = td_target(past.reward, self.gamma[:, None], self._next_value(past), past.terminated) - value
         direction = torch.zeros_like(values).scatter_(
             2, past.action[..., None], delta[..., None] / self.batch
         )
-        alpha = self.schedule(self.alpha) * (self.memory.count > self.warmup)
-        self.value.learn(self.value.batch_gradient(past.features, direction).times(alpha), alpha)
+        gradient = self.value.batch_gradient(past.features, direction)
+        self.learnt_value.reinforce(gradient, where=self.memory.count > self.warmup)
         return {"value": value[:, 0], "delta": delta[:, 0]}
+
+    def _experience(self, here: Situation, transition: Transition, there: Situation) -> Experience:
+        phi = self.features.dense(here.code)
+        next_phi = self.features.dense(there.code)
+        legal = phi.new_ones(len(phi), self.value.outputs).bool() if there.legal is None else there.legal
+        return Experience(phi, transition.action, transition.reward, next_phi, legal, transition.terminated)
+
+    def _next_value(self, past: Experience) -> Tensor:
+        """Q⁻(s′, a′) for the best a′, (learners, batch)."""
+        values = self.value.batch(past.next_features, self.target)
+        chooser = self.value.batch(past.next_features) if self.double_q else values
+        best = masked(chooser, past.next_legal).argmax(2, keepdim=True)
+        return values.gather(2, best)[..., 0]

@@ -12,6 +12,7 @@ from dopatorch.agents.pavlovian import Pavlovian
 from dopatorch.core import (
     Episode,
     Fraction,
+    Gradient,
     NonNegative,
     Observation,
     Task,
@@ -20,7 +21,8 @@ from dopatorch.core import (
     state,
     weights,
 )
-from dopatorch.nn.instruments import Recorder
+from dopatorch.learning import Learnt
+from dopatorch.nn import Recorder, Schedule
 from dopatorch.rules.conditioning import adapted_error, expectile_error
 from dopatorch.spaces.stimuli import Moment, stimuli_of
 
@@ -29,30 +31,41 @@ class RescorlaWagner(Pavlovian):
     """w += α·(r − w·x)·x at the end of a trial, where x is 1 for each cue that came.
 
     The model has no time. In the trace, v sums the cues so far, and δ shows when the reward is due.
+
+    Args:
+        alpha: the learning rate α.
+        recorder: sums up each trial.
+        schedule: anneals α.
     """
 
+    rate_names = ("alpha",)
     channels = 1
 
-    def __init__(self, alpha: NonNegative = 0.1, recorder: Recorder | None = None) -> None:
+    def __init__(
+        self, alpha: NonNegative = 0.1, recorder: Recorder | None = None, schedule: Schedule | None = None
+    ) -> None:
         super().__init__(recorder)
         self.alpha = hyper(alpha)
+        self.schedule = schedule or Schedule()
 
     def build(self, task: Task) -> None:
         cues = len(stimuli_of(task.observations, self).cues)
         self.weight = weights(torch.zeros(self.channels, cues))
-        self.seen, self.reward = state(torch.zeros(cues)), state(0.0)
+        self.learnt_weight = Learnt(self.weight, self.alpha, self.schedule)
+        self.seen = state(torch.zeros(cues))
+        self.reward = state(0.0)
 
     def expectations(self) -> Tensor:
-        """w·x, (learners, channels)."""
+        """Returns w·x, (learners, channels)."""
         return (self.weight * self.seen[:, None]).sum(2)
 
     def output(self, delta: Tensor) -> Tensor:
-        """What the cells signal for an error, (learners,)."""
+        """Returns what the cells signal for an error, (learners,)."""
         return delta
 
     def update(self, delta: Tensor) -> None:
         """Learn from the trial's errors, (learners, channels)."""
-        self.weight += (self.alpha[:, None] * delta)[..., None] * self.seen[:, None]
+        self.learnt_weight.reinforce(Gradient.dense(delta[..., None] * self.seen[:, None]))
 
     def begin_episode(self, observation: Observation) -> None:
         super().begin_episode(observation)
@@ -81,6 +94,12 @@ class DistributionalTD(RescorlaWagner):
     """Channel i learns at the rate α·τ_i from good news and α·(1 − τ_i) from bad (after Dabney et al. 2020).
 
     Its V_i, the cell's reversal point, approaches the reward's τ_i-expectile. v and δ are their means.
+
+    Args:
+        alpha: the learning rate α.
+        taus: τ, one for each channel.
+        recorder: sums up each trial.
+        schedule: anneals α.
     """
 
     def __init__(
@@ -88,9 +107,11 @@ class DistributionalTD(RescorlaWagner):
         alpha: NonNegative = 0.02,
         taus: Annotated[Sequence[Fraction], Field(min_length=1)] = (0.1, 0.25, 0.5, 0.75, 0.9),
         recorder: Recorder | None = None,
+        schedule: Schedule | None = None,
     ) -> None:
-        super().__init__(alpha, recorder)
-        self.channels, self.taus = len(taus), state([float(tau) for tau in taus])
+        super().__init__(alpha, recorder, schedule)
+        self.channels = len(taus)
+        self.taus = state([float(tau) for tau in taus])
 
     def update(self, delta: Tensor) -> None:
         super().update(expectile_error(delta, self.taus))
@@ -101,9 +122,16 @@ class DistributionalTD(RescorlaWagner):
 
 
 class AdaptiveGain(RescorlaWagner):
-    """The cells signal δ / √s, where each cue's s follows δ² at the rate `adaptation` from `variance`.
+    """The cells signal δ / √s, where each cue's s follows δ².
 
     A compound has the mean s of its cues. V learns from the raw δ.
+
+    Args:
+        alpha: the learning rate α.
+        adaptation: the rate at which s follows δ².
+        variance: the first value of s.
+        recorder: sums up each trial.
+        schedule: anneals α.
     """
 
     def __init__(
@@ -112,9 +140,11 @@ class AdaptiveGain(RescorlaWagner):
         adaptation: Fraction = 0.01,
         variance: NonNegative = 1.0,
         recorder: Recorder | None = None,
+        schedule: Schedule | None = None,
     ) -> None:
-        super().__init__(alpha, recorder)
-        self.adaptation, self.prior = hyper(adaptation), hyper(variance)
+        super().__init__(alpha, recorder, schedule)
+        self.adaptation = hyper(adaptation)
+        self.prior = hyper(variance)
 
     def build(self, task: Task) -> None:
         super().build(task)
@@ -122,9 +152,8 @@ class AdaptiveGain(RescorlaWagner):
 
     def output(self, delta: Tensor) -> Tensor:
         cues = self.seen.sum(1)
-        return adapted_error(
-            delta, torch.where(cues > 0, (self.variance * self.seen).sum(1) / cues, self.prior)
-        )
+        variance = torch.where(cues > 0, (self.variance * self.seen).sum(1) / cues, self.prior)
+        return adapted_error(delta, variance)
 
     def update(self, delta: Tensor) -> None:
         super().update(delta)

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dopatorch.agents.coagents import Coagents, Layer
 from dopatorch.analysis.gradients import legal_actions, seen_states
 from dopatorch.core import select
 from dopatorch.envs.mdp import Model
@@ -69,14 +68,14 @@ def _codes(layer: Any) -> Tensor:
     return layer(patterns).expand(len(layer.bits), -1, -1)
 
 
-def _entries(agent: Coagents, model: Model) -> int:
+def _entries(agent: Any, model: Model) -> int:
     """The size of the largest array that one learner needs."""
     sizes = [len(model.start), *(2**layer.units for layer in agent.layers)]
     links = (before * 2**layer.units * layer.units for before, layer in zip(sizes, agent.layers))
     return max(*links, sizes[-1] * model.used.size)
 
 
-def _firing(agent: Coagents, model: Model) -> list[np.ndarray]:
+def _firing(agent: Any, model: Model) -> list[np.ndarray]:
     """Pr(bit = 1) in each layer, as (learners, inputs, units)."""
     _limit(_entries(agent, model))
     first, *others = agent.layers
@@ -84,16 +83,16 @@ def _firing(agent: Coagents, model: Model) -> list[np.ndarray]:
     senses = nn.ModuleList([agent.features, first])
     firing = [_answers(senses, states, lambda both, x: both[1].probabilities(both[0].expected(x)))]
     for before, layer in zip(agent.layers, others):
-        firing.append(_answers(layer, _codes(before), Layer.probabilities))
+        firing.append(_answers(layer, _codes(before), lambda part, x: part.probabilities(x)))
     return [each.numpy() for each in firing]
 
 
-def firing_probabilities(agent: Coagents, model: Model) -> list[np.ndarray]:
+def firing_probabilities(agent: Any, model: Model) -> list[np.ndarray]:
     """Pr(bit = 1) in each layer, as (inputs, units): by state in the first, and then by pattern."""
     return [each[0] for each in _firing(agent, model)]
 
 
-def _choices(agent: Coagents, model: Model) -> np.ndarray:
+def _choices(agent: Any, model: Model) -> np.ndarray:
     """Pr(a | s, the last layer's pattern), (learners, states, patterns, actions)."""
     legal = legal_actions(model)
 
@@ -106,7 +105,7 @@ def _choices(agent: Coagents, model: Model) -> np.ndarray:
     return choices.transpose(1, 2).numpy()
 
 
-def network_policies(agents: Coagents, model: Model) -> np.ndarray:
+def network_policies(agents: Any, model: Model) -> np.ndarray:
     """`network_policy` for a population, (learners, states, actions)."""
     size = _entries(agents, model) + len(model.start) * sum(x[0].numel() for x in agents.parameters())
     policies = []
@@ -117,12 +116,12 @@ def network_policies(agents: Coagents, model: Model) -> np.ndarray:
     return np.concatenate(policies)
 
 
-def network_policy(agent: Coagents, model: Model) -> np.ndarray:
+def network_policy(agent: Any, model: Model) -> np.ndarray:
     """π(a|s) of a whole network, over all that its hidden units may emit."""
     return network_policies(agent, model)[0]
 
 
-def conjugate_mdp(agent: Coagents, model: Model, layer: int, unit: int = 0) -> Conjugate:
+def conjugate_mdp(agent: Any, model: Model, layer: int, unit: int = 0) -> Conjugate:
     """The conjugate MDP of one hidden unit, whose actions are its bits.
 
     With `layer` = the number of layers, it is the actor's.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents import Situation
-from dopatorch.agents.coagents import Coagents
+from dopatorch.agents.capabilities import HasHiddenLayers
 from dopatorch.agents.policy_gradient import weight_score
 from dopatorch.analysis.exact import (
     Unbounded,
@@ -92,7 +92,7 @@ def geometry_of(agent: Any, model: Model, gamma: float | None) -> Geometry:
         raise SettingError(
             f"an exact gradient needs an agent with an actor, and {type(agent).__name__} has none"
         )
-    if isinstance(agent, Coagents):
+    if isinstance(agent, HasHiddenLayers):
         raise SettingError("a coagent's exact gradient is that of its conjugate MDP; see analysis.conjugate")
     size = agent.actor.weight[0].numel()
     if size > MOST_HELD:

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents import PolicyAgent, Situation
-from dopatorch.agents.coagents import Coagents
-from dopatorch.agents.prediction import Predictor
+from dopatorch.agents.capabilities import FollowsFixedPolicy, HasHiddenLayers
 from dopatorch.analysis import exact
 from dopatorch.analysis.conjugate import TooManyPatterns, network_policies
 from dopatorch.analysis.gradients import legal_actions, seen_states
@@ -64,7 +63,7 @@ class Survey:
         self.model = learners.env.current_model
         self.count = len(learners.learner)
         self.gamma = float(f"{self.agent.gamma[0]:.7g}")  # as it was given, before float32 rounded it
-        self.predicts = isinstance(self.agent, Predictor)
+        self.predicts = isinstance(self.agent, FollowsFixedPolicy)
 
     @staticmethod
     def applies(learners: Any) -> bool:
@@ -75,9 +74,9 @@ class Survey:
             isinstance(env, FiniteMDP)
             and isinstance(env.observations, Discrete)
             and isinstance(env.actions, Discrete)
-            and isinstance(agent, PolicyAgent)
+            and agent.maps_states
             # With probabilities of its own making, an agent's preferences tell too little.
-            and (type(agent).probabilities is PolicyAgent.probabilities or isinstance(agent, Coagents))
+            and (agent.follows_preferences or isinstance(agent, HasHiddenLayers))
             and hasattr(agent, "gamma")
         )
 
@@ -94,7 +93,7 @@ class Survey:
 
     def greedy(self) -> np.ndarray:
         """The policies that take the most preferred actions, (learners, states, actions)."""
-        preferences = self.policies() if isinstance(self.agent, Coagents) else None
+        preferences = self.policies() if isinstance(self.agent, HasHiddenLayers) else None
         if preferences is None:
             preferences = self.ask(lambda _, situation: self.agent.preferences(situation.code))
             if isinstance(self.agent.policy, Logistic):  # its one preference is for action 1 over action 0
@@ -109,7 +108,7 @@ class Survey:
         agent = self.agent
         if agent.policy.remembers:
             return None
-        if isinstance(agent, Coagents):
+        if isinstance(agent, HasHiddenLayers):
             try:
                 return network_policies(agent, self.model)
             except TooManyPatterns:

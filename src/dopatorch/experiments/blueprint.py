@@ -9,6 +9,7 @@ import yaml
 
 from dopatorch.errors import SettingError
 from dopatorch.training.formats import FORMAT_VERSION, check_format
+from dopatorch.training.migration import upgraded_config
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
@@ -71,8 +72,9 @@ class Blueprint:
         try:
             content = yaml.safe_load(path.read_bytes())
             check_format(path, content["format_version"])
-            content = {"release": None} | content | {"format_version": FORMAT_VERSION}
-            blueprint = cls(**content | {"variants": [Variant(**each) for each in content["variants"]]})
+            content = upgraded_config(content)
+            content["variants"] = [Variant(**each) for each in content["variants"]]
+            blueprint = cls(**content)
             blueprint._try_out()
         except yaml.YAMLError as error:
             raise SettingError(f"{path} is damaged: {error}") from None

@@ -7,33 +7,45 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import pad
 
-from dopatorch.core import Fraction, Part, Positive, hyper, weights
+from dopatorch.core import Fraction, Gradient, Positive, hyper, weights
 from dopatorch.core.tensors import share
+from dopatorch.nn.optimiser import Optimiser, Update
 
-Memory = Annotated[Fraction, Field(lt=1)]
+Persistence = Annotated[Fraction, Field(lt=1)]
 
 
-class Adam(Part):
-    """Turns each gradient into its running mean over its running root mean square, as torch's Adam does.
+class Adam(Optimiser):
+    """θ += α·m / (√v + ε), where m and v are running means of δ·e and of its square, as in torch's Adam.
 
-    A gradient that is 0 throughout counts as none, and changes nothing. That is how a step is masked.
+    A δ·e that is 0 throughout counts as no step, and changes nothing. Each step visits every weight.
+
+    Args:
+        beta1: the share of m that a step keeps.
+        beta2: the share of v.
+        epsilon: ε.
     """
 
-    def __init__(self, beta1: Memory = 0.9, beta2: Memory = 0.999, epsilon: Positive = 1e-8) -> None:
+    def __init__(
+        self, beta1: Persistence = 0.9, beta2: Persistence = 0.999, epsilon: Positive = 1e-8
+    ) -> None:
         super().__init__()
         # Held as 1 − β, which keeps its digits in float32.
-        self.rate1, self.rate2, self.epsilon = hyper(1 - beta1), hyper(1 - beta2), hyper(epsilon)
+        self.rate1 = hyper(1 - beta1)
+        self.rate2 = hyper(1 - beta2)
+        self.epsilon = hyper(epsilon)
 
-    def build(self, size: int) -> None:
+    def build(self, weight: Tensor) -> None:
         # The last entry averages a constant 1, and so is 1 − βᵗ, the correction for starting at 0.
-        self.mean, self.square = weights(torch.zeros(size + 1)), weights(torch.zeros(size + 1))
+        self.mean = weights(torch.zeros(weight.numel() + 1))
+        self.square = weights(torch.zeros(weight.numel() + 1))
 
-    def forward(self, gradient: Tensor) -> Tensor:
-        """(learners, size) to the same."""
-        given, gradient = (gradient != 0).any(1), pad(gradient, (0, 1), value=1.0)
-        mean = _average(self.mean, gradient, self.rate1 * given)
-        square = _average(self.square, gradient**2, self.rate2 * given)
-        return given[:, None] * mean / (square.sqrt() + self.epsilon[:, None])
+    def forward(self, update: Update) -> Gradient:
+        ascent = update.eligibility.times(update.error).add_to(torch.zeros_like(update.weight)).flatten(1)
+        given = (ascent != 0).any(1)
+        ascent = pad(ascent, (0, 1), value=1.0)
+        mean = _average(self.mean, ascent, self.rate1 * given)
+        square = _average(self.square, ascent**2, self.rate2 * given)
+        return Gradient.dense(mean / (square.sqrt() + self.epsilon[:, None])).times(update.rate * given)
 
 
 def _average(running: Tensor, new: Tensor, rate: Tensor) -> Tensor:

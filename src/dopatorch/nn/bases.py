@@ -25,6 +25,7 @@ class Tiles(Spatial):
     """Tile coding: several shifted grids, each with one active tile. Divide α by the number of tilings.
 
     Args:
+        tilings: the number of grids.
         tiles: how many span each dimension. A shifted grid has one more, to cover the edge.
         offsets: tiling k is shifted by k/tilings of a tile, times 1, 3, 5, … along the successive dimensions
             if `asymmetric`, or equally along all if `diagonal`.
@@ -34,20 +35,21 @@ class Tiles(Spatial):
         self, tilings: Count = 8, tiles: Count = 8, offsets: Literal["asymmetric", "diagonal"] = "asymmetric"
     ) -> None:
         super().__init__()
-        self.tilings, self.tiles, self.asymmetric = tilings, tiles, offsets == "asymmetric"
+        self.tilings = tilings
+        self.tiles = tiles
+        self.asymmetric = offsets == "asymmetric"
 
     def build(self, space: Space) -> None:
         super().build(space)
-        axes, tiling = np.arange(self.box.dimensions)[:, None], np.arange(self.tilings)
+        axes = np.arange(self.box.dimensions)[:, None]
+        tiling = np.arange(self.tilings)
         each = (self.tiles + 1) ** self.box.dimensions
-        self.width, self.size = self.tilings, require_room(self.tilings * each)
-        self.shifts = shared(
-            (tiling * (1 + 2 * axes * self.asymmetric) % self.tilings / self.tilings).tolist()
-        )
-        self.strides, self.firsts = (
-            shared(np.int32((self.tiles + 1) ** axes)),
-            shared(np.int32(tiling * each)),
-        )
+        self.width = self.tilings
+        self.size = require_room(self.tilings * each)
+        steps = 1 + 2 * axes if self.asymmetric else np.ones_like(axes)
+        self.shifts = shared((tiling * steps % self.tilings / self.tilings).tolist())
+        self.strides = shared(np.int32((self.tiles + 1) ** axes))
+        self.firsts = shared(np.int32(tiling * each))
 
     def idle_settings(self, scope: Scope) -> Idle:
         if self.tilings < 3 or self.box.dimensions < 2:
@@ -64,6 +66,7 @@ class Fourier(Spatial):
     """φ_c = cos(π·c·x), for x scaled to [0, 1] and every vector c of integers from 0 to `order`.
 
     Args:
+        order: the highest integer in c.
         scaled: divide φ_c by √‖c‖, which is the same as learning its weight at the rate α/‖c‖.
     """
 
@@ -71,12 +74,14 @@ class Fourier(Spatial):
 
     def __init__(self, order: Index = 3, scaled: bool = False) -> None:
         super().__init__()
-        self.order, self.scaled = order, scaled
+        self.order = order
+        self.scaled = scaled
 
     def build(self, space: Space) -> None:
         super().build(space)
         c = _lattice(self.order + 1, self.box.dimensions)
-        self.size, self.frequencies = c.shape[1], shared((math.pi * c).tolist())
+        self.size = c.shape[1]
+        self.frequencies = shared((math.pi * c).tolist())
         self.gains = shared((np.linalg.norm(c, axis=0).clip(1) ** -0.5).tolist()) if self.scaled else None
 
     def idle_settings(self, scope: Scope) -> Idle:
@@ -93,22 +98,25 @@ class _Fields(Spatial):
 
     def __init__(self, per_side: int, scale: float | None, extra: Sequence[Sequence[float]] = ()) -> None:
         super().__init__()
-        self.per_side, self.extra, self.in_spacings = per_side, extra, scale is None
+        self.per_side = per_side
+        self.extra = extra
+        self.in_spacings = scale is None
         self.scale = hyper(scale or 1.0)
 
     def build(self, space: Space) -> None:
         super().build(space)
-        low, high, dimensions = np.array(self.box.low), np.array(self.box.high), self.box.dimensions
+        dimensions = self.box.dimensions
         if any(len(centre) != dimensions for centre in self.extra):
             raise BadValue("features.extra", f" must list points with this task's {dimensions} coordinates")
-        spacing = (high - low) / max(1, self.per_side - 1)
-        steps = _lattice(self.per_side, dimensions).T + (self.per_side == 1) / 2
-        centres = np.concatenate([low + spacing * steps, np.reshape(self.extra, (-1, dimensions))])
-        self.size, self.centres = len(centres), shared(centres.T.tolist())
+        spacing = np.subtract(self.box.high, self.box.low) / max(1, self.per_side - 1)
+        steps = _lattice(self.per_side, dimensions).T + (0.5 if self.per_side == 1 else 0)
+        centres = np.concatenate([self.box.low + spacing * steps, np.reshape(self.extra, (-1, dimensions))])
+        self.size = len(centres)
+        self.centres = shared(centres.T.tolist())
         self.units = shared(np.where(self.in_spacings & (spacing > 0), spacing, 1.0).tolist())
 
     def squared_distances(self, state: Tensor) -> Tensor:
-        """To each centre, in the task's units or, if no scale was given, in spacings."""
+        """Returns those to each centre, (learners, size), in the task's units or else in spacings."""
         return (((self.point(state)[..., None] - self.centres) / self.units[:, None]) ** 2).sum(1)
 
 
@@ -151,14 +159,19 @@ class RadialBasis(_Fields):
 
 
 class Lookup(Features):
-    """Any features of a finite task: `rows` has one for each state."""
+    """Any features of a finite task.
+
+    Args:
+        rows: the features of each state.
+    """
 
     def __init__(self, rows: Annotated[Sequence[Sequence[Real]] | np.ndarray, Field(min_length=1)]) -> None:
         super().__init__()
         if len({np.shape(row) for row in rows}) > 1 or np.ndim(rows) != 2 or not np.size(rows):
             raise BadValue("rows", " must all have the same number of features, and at least one")
         self.rows = shared(np.asarray(rows, float).tolist())
-        self.size, self.signed = self.rows.shape[1], bool((self.rows < 0).any())
+        self.size = self.rows.shape[1]
+        self.signed = bool((self.rows < 0).any())
         self.graded = not np.isin(rows, (0, 1)).all()
         if not self.rows.isfinite().all():
             raise BadValue("rows", " must be finite")

@@ -13,7 +13,12 @@ from dopatorch.nn.schedules import Schedule
 
 
 class Logistic(Gibbs):
-    """For two actions, with one preference x: action 1 has the probability 1 / (1 + exp(−β·x))."""
+    """For two actions, with one preference x: action 1 has the probability 1 / (1 + exp(−β·x)).
+
+    Args:
+        beta: the inverse temperature β.
+        schedule: anneals β.
+    """
 
     def build(self, task: Task) -> None:
         if not isinstance(task.actions, Discrete) or task.actions.size != 2:
@@ -46,7 +51,9 @@ class Gaussian(Policy):
         self, sigma: Positive = 0.5, learn_sigma: bool = False, schedule: Schedule | None = None
     ) -> None:
         super().__init__()
-        self.sigma, self.learn_sigma, self.schedule = hyper(sigma), learn_sigma, schedule or Schedule()
+        self.sigma = hyper(sigma)
+        self.learn_sigma = learn_sigma
+        self.schedule = schedule or Schedule()
         if self.schedule.kind != "constant" and self.schedule.end == 0:
             raise BadValue("schedule.end", "=0 is not valid: a Gaussian's σ must stay above 0")
 
@@ -54,17 +61,18 @@ class Gaussian(Policy):
         if not isinstance(task.actions, Box):
             raise SettingError("Gaussian draws continuous actions, and this task's are discrete")
         self.dimensions = task.actions.dimensions
-        self.inputs = self.dimensions * (1 + self.learn_sigma)
+        self.inputs = 2 * self.dimensions if self.learn_sigma else self.dimensions
 
     def idle_settings(self, scope: Scope) -> Idle:
-        yield from self.schedule.idle_with("sigma", self.sigma)
+        yield from self.schedule.idle_with(sigma=self.sigma)
 
     def settle(self) -> None:
         self.schedule.stop(self.sigma)
 
     def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the standard deviation, each (learners, dimensions)."""
-        mean, sigma = values[:, : self.dimensions], self.schedule(self.sigma)[:, None]
+        """Returns the mean and the standard deviation, each (learners, dimensions)."""
+        mean = values[:, : self.dimensions]
+        sigma = self.schedule(self.sigma)[:, None]
         return mean, sigma * values[:, self.dimensions :].exp() if self.learn_sigma else sigma.expand_as(mean)
 
     def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:

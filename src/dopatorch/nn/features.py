@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
-from dopatorch.core import Box, Count, Discrete, Gradient, Part, Positive, Space, shared
+from dopatorch.core import Box, Count, Discrete, Gradient, Part, Positive, Space, Transition, shared
 from dopatorch.errors import SettingError
 
 MOST_FEATURES = 50_000_000
 
 
 def require_room(size: int) -> int:
-    """Refuses a number of features that has exploded with the dimensions."""
+    """Returns a number of features, unless it has exploded with the dimensions."""
     if size > MOST_FEATURES:
         raise SettingError(
             f"these features need about 10^{math.log10(size):.0f} numbers on this task, and the limit is "
@@ -32,24 +32,27 @@ class Sparse(NamedTuple):
     """(learners, width × block)"""
 
 
-Code = Tensor | Sparse
-"""φ(s). A plain tensor is (learners, size)."""
+Encoding = Tensor | Sparse
+"""φ(s), the code of a state. A plain tensor is (learners, size)."""
 
 
-def blocks(code: Code) -> Gradient:
-    """Any code as rows of equal width. A dense one is a single row."""
+def blocks(code: Encoding) -> Gradient:
+    """Returns any code as rows of equal width. A dense one is a single row."""
     if isinstance(code, Sparse):
         return Gradient(code.indices, code.values.unflatten(1, (code.indices.shape[1], -1)))
     return Gradient.dense(code)
 
 
-def dense(code: Code, size: int) -> Tensor:
+def dense(code: Encoding, size: int) -> Tensor:
+    """Returns any code as (learners, size)."""
     if isinstance(code, Sparse):
         return blocks(code).add_to(code.values.new_zeros(len(code.values), size))
     return code
 
 
 class Features(Part):
+    """The base of feature maps. A new one defines `build` and `forward`."""
+
     size: int
     """The number of features."""
     width: int | None = None
@@ -60,6 +63,8 @@ class Features(Part):
     """Whether features take other values than 0 and 1."""
     signed: bool = False
     """Whether they can be negative."""
+    remembers: bool = False
+    """Whether a code depends on earlier steps, as an `Encoder`'s does."""
 
     @classmethod
     def adopt(cls, plain: Any) -> "Features":
@@ -71,34 +76,56 @@ class Features(Part):
         """Fit the features to the observations, and set `size`."""
         raise NotImplementedError
 
-    def forward(self, state: Tensor) -> Code:
+    def forward(self, state: Tensor) -> Encoding:
+        """Returns the code of each learner's state."""
         raise NotImplementedError
 
-    def expected(self, state: Tensor) -> Code:
-        """The code without its noise."""
+    def begin_episode(self) -> None:
+        """Forget the last episode. It is called before the first state of a new one is encoded."""
+
+    def observe(self, transition: Transition) -> None:
+        """Note an action and its reward. It is called before the state that they led to is encoded."""
+
+    def expected(self, state: Tensor) -> Encoding:
+        """Returns the code without its noise."""
         return self(state)
 
-    def blank(self) -> Code:
-        """A code for one learner in which nothing is active."""
+    def blank(self) -> Encoding:
+        """Returns a code for one learner in which nothing is active."""
         if self.width is None:
             return torch.zeros(1, self.size)
         return Sparse(torch.zeros(1, self.width, dtype=torch.int64), torch.zeros(1, self.width * self.block))
 
-    def dense(self, code: Code) -> Tensor:
-        """(learners, size)"""
+    def dense(self, code: Encoding) -> Tensor:
+        """Returns a code as (learners, size)."""
         return dense(code, self.size)
 
     def require_binary(self, what: str) -> None:
+        """Refuse the setting `what` unless each feature is 0 or 1."""
         if self.graded:
             raise SettingError(
                 f"{what} needs features that are 0 or 1, and those of {type(self).__name__} are not"
             )
 
     def require_unsigned(self, what: str) -> None:
+        """Refuse the setting `what` if a feature can be negative."""
         if self.signed:
             raise SettingError(
                 f"{what} needs features that are never negative, and {type(self).__name__}'s can be"
             )
+
+
+class Encoder(Features):
+    """The base of features with a memory, such as a belief state or a recurrent network.
+
+    An agent calls `forward` once for each observation, in order, so it may change the encoder's state.
+    `begin_episode` resets that state, and `observe` sees the action and the reward.
+    """
+
+    remembers = True
+
+    def expected(self, state: Tensor) -> Encoding:
+        raise SettingError(f"{type(self).__name__} has a memory, so a state by itself has no code")
 
 
 class Spatial(Features):
@@ -118,28 +145,32 @@ class Spatial(Features):
             raise SettingError(f"{type(self).__name__} needs bounded observations, and this task's are not")
         self.box = space
         self.coordinates = None if coordinates is None else shared(coordinates)
-        self.low, self.extent = shared(space.low), shared([b - a for a, b in zip(space.low, space.high)])
+        self.low = shared(space.low)
+        self.extent = shared([b - a for a, b in zip(space.low, space.high)])
 
     def point(self, state: Tensor) -> Tensor:
-        """(learners, dimensions)"""
+        """Returns where each state lies, (learners, dimensions)."""
         return state if self.coordinates is None else self.coordinates[state]
 
     def unit(self, state: Tensor) -> Tensor:
-        """The point, with the box scaled to [0, 1] along each dimension."""
+        """Returns the point, with the box scaled to [0, 1] along each dimension."""
         return (self.point(state) - self.low) / torch.where(self.extent > 0, self.extent, 1)
 
 
 class OneHot(Spatial):
     """One feature per state, which makes a linear value function a table.
 
-    A continuous space is cut into squares of length `side` or, without it, into `bins` per dimension.
+    Args:
+        side: cut the space into squares of this length.
+        bins: without `side`, a continuous space is cut into this many pieces along each dimension.
     """
 
     width = 1
 
     def __init__(self, side: Positive | None = None, bins: Count = 10) -> None:
         super().__init__()
-        self.side, self.bins = side, bins
+        self.side = side
+        self.bins = bins
 
     def build(self, space: Space) -> None:
         self.binned = isinstance(space, Box) or self.side is not None

@@ -14,9 +14,11 @@ class Filter(Part):
     """Two stages for each channel. A call takes one step's inputs (learners, channels) and filters them."""
 
     def build(self, channels: int) -> None:
+        """Create the stages of this many channels."""
         self.stages = state(torch.zeros(2, channels))
 
     def clear(self) -> None:
+        """Forget all input."""
         self.stages.zero_()
 
     def _keep(self, first: Tensor, second: Tensor) -> None:
@@ -26,13 +28,21 @@ class Filter(Part):
 
 
 class BandPass(Filter):
-    """A pulse becomes h(t) = (exp(−a·t) − exp(−b·t)) / σ, with t in steps."""
+    """A pulse becomes h(t) = (exp(−a·t) − exp(−b·t)) / σ, with t in steps.
+
+    Args:
+        a: the rate of the fall.
+        b: the rate of the rise, which must be higher.
+        sigma: σ.
+    """
 
     def __init__(self, a: Positive = 0.3, b: Positive = 0.33, sigma: Positive = 0.03) -> None:
         super().__init__()
         if b <= a:
             raise BadValue("b", f"={b:g} is not valid: it must exceed a={a:g}, or the filter gives no hump")
-        self.a, self.b, self.sigma = hyper(a), hyper(b), hyper(sigma)
+        self.a = hyper(a)
+        self.b = hyper(b)
+        self.sigma = hyper(sigma)
         self.kept = state([math.exp(-a), math.exp(-b)])
 
     def forward(self, x: Tensor) -> Tensor:
@@ -42,7 +52,11 @@ class BandPass(Filter):
 
 
 class Cascade(Filter):
-    """Two low-pass filters in a row, each z += rate·(input − z)."""
+    """Two low-pass filters in a row, each z += rate·(input − z).
+
+    Args:
+        rate: of both.
+    """
 
     def __init__(self, rate: Fraction = 0.2) -> None:
         super().__init__()

@@ -21,16 +21,24 @@ class Recorder(Part):
     the largest δ between the two. `prediction` is v one step before the reward is due, `peak_value` the
     largest v while a cue is on, and `response` the peak of the conditioned response
     CR_t = decay·CR_{t−1} + max(0, v_{t−1} − threshold).
+
+    Args:
+        threshold: the v above which there is a response.
+        decay: the share of the response that outlasts a step.
     """
 
     def __init__(self, threshold: Real = 0.25, decay: Fraction = 0.9) -> None:
         super().__init__()
-        self.threshold, self.decay = hyper(threshold), hyper(decay)
-        self.response, self.peak_response, self.last_value = state(0.0), state(0.0), state(0.0)
+        self.threshold = hyper(threshold)
+        self.decay = hyper(decay)
+        self.response = state(0.0)
+        self.peak_response = state(0.0)
+        self.last_value = state(0.0)
         for name in READINGS:
             setattr(self, name, state(torch.nan, finite=False))
 
     def begin_episode(self) -> None:
+        """Forget the last trial."""
         for each in (self.response, self.peak_response, self.last_value):
             each.zero_()
         for name in READINGS:
@@ -41,7 +49,7 @@ class Recorder(Part):
         held.copy_(torch.where(when & ~(held >= x), x, held))  # the largest, where NaN is none yet
 
     def forward(self, moment: Moment, value: Tensor, delta: Tensor) -> dict[str, Tensor]:
-        """Returns the step's signals."""
+        """Returns the step's `value`, `delta` and `response`, each (learners,)."""
         since_cue = moment.cue_ages.amax(1)
         self._note("delta_cue", since_cue == 0, delta)
         self._note("delta_between", (since_cue > 0) & (moment.countdown > 0), delta)
@@ -55,6 +63,7 @@ class Recorder(Part):
         return {"value": value, "delta": delta, "response": self.response}
 
     def readings(self) -> dict[str, Tensor]:
+        """Returns the trial's columns for `episodes.parquet`, each (learners,)."""
         return {name: getattr(self, name) for name in READINGS} | {"response": self.peak_response}
 
 
@@ -66,6 +75,7 @@ class Laser(Part):
         which: the action's or the state's number. In conditioning it is a cue's name, and spares the trials
             in which that cue has not come on.
         stimulation: in units of reward. Below 0 it imposes a pause.
+        silencing: the share of the natural signal that is lost.
         first: the first episode with light, from 0.
         last: the last one.
     """
@@ -82,12 +92,18 @@ class Laser(Part):
         super().__init__()
         if last is not None and last < first:
             raise BadValue("last", f"={last} is before first={first}")
-        self.at, self.which = at, which
-        self.stimulation, self.silencing = hyper(stimulation), hyper(silencing)
-        self.first, self.last, self.armed = state(first), state(2**62 if last is None else last), state(False)
+        self.at = at
+        self.which = which
+        self.stimulation = hyper(stimulation)
+        self.silencing = hyper(silencing)
+        self.first = state(first)
+        self.last = state(2**62 if last is None else last)
+        self.armed = state(False)
 
     def build(self, task: Task) -> None:
-        self.cues, self.pavlovian = slice(None), isinstance(task.observations, Stimuli)
+        """Check that the task has the chosen event."""
+        self.cues = slice(None)
+        self.pavlovian = isinstance(task.observations, Stimuli)
         if self.at in ("action", "state"):
             space = task.actions if self.at == "action" else task.observations
             size = space.size if isinstance(space, Discrete) else 0
@@ -96,7 +112,8 @@ class Laser(Part):
         elif self.at in ("cue", "omission") or self.which is not None:
             names = stimuli_of(task.observations, self).cues
             if self.which in names:
-                self.cues = slice(k := names.index(self.which), k + 1)
+                place = names.index(self.which)
+                self.cues = slice(place, place + 1)
             elif self.which is not None:
                 self._refuse(f"the design's cues are {', '.join(names)}")
 
@@ -124,7 +141,8 @@ class Laser(Part):
         if not self.pavlovian:
             return transition.reward > 0
         moment = Moment.of(transition.observation.state)
-        ages, rewarded = moment.cue_ages[:, self.cues], moment.ages[:, -1] == 0
+        ages = moment.cue_ages[:, self.cues]
+        rewarded = moment.ages[:, -1] == 0
         if self.at == "cue":
             return (ages == 0).any(1)
         cued = (ages >= 0).any(1)
@@ -133,6 +151,7 @@ class Laser(Part):
         return rewarded if self.which is None else rewarded & cued
 
     def forward(self, dopamine: Tensor, transition: Transition) -> Tensor:
+        """Returns the dopamine signal under the light, (learners,)."""
         if self.at == "never":
             return dopamine
         lit = self.armed & self._event(transition)

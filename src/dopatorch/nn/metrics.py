@@ -20,7 +20,11 @@ MOST_HELD = 4096  # weights; one learner's matrix then takes 67 MB
 
 
 class Metric(Part):
-    """The base of metrics. A new one defines `matrix` or, if that is too large to hold, `direction`."""
+    """The base of metrics. A new one defines `matrix` or, if that is too large to hold, `direction`.
+
+    Args:
+        damping: what is added to G's diagonal.
+    """
 
     size: int
 
@@ -29,14 +33,15 @@ class Metric(Part):
         self.damping = hyper(damping)
 
     def build(self, size: int) -> None:
+        """Prepare for a policy with this many weights."""
         self.size = size
 
     def matrix(self, weight: Tensor, scores: Scores) -> Tensor:
-        """G, (learners, size, size), at the policy's weights (learners, size)."""
+        """Returns G, (learners, size, size), at the policy's weights (learners, size)."""
         raise NotImplementedError
 
     def direction(self, gradient: Tensor, weight: Tensor, scores: Scores) -> Tensor:
-        """(G + damping·I)⁻¹·∇J, (learners, size)."""
+        """Returns (G + damping·I)⁻¹·∇J, (learners, size)."""
         return natural_gradient(self.matrix(weight, scores), gradient, self.damping)
 
 
@@ -54,6 +59,7 @@ class Fisher(Metric):
     """F = Σ_t weight_t·ψ_t·ψ_tᵀ, estimated from the same steps as the gradient.
 
     Args:
+        damping: what is added to F's diagonal.
         solver: `direct` forms F. `conjugate` needs only its products with vectors, each of which is a pass
             over the steps. `auto` forms F for up to 256 weights.
         iterations: of conjugate gradients.
@@ -66,7 +72,8 @@ class Fisher(Metric):
         iterations: Count = 10,
     ) -> None:
         super().__init__(damping)
-        self.solver, self.iterations = solver, iterations
+        self.solver = solver
+        self.iterations = iterations
 
     def build(self, size: int) -> None:
         super().build(size)
@@ -87,7 +94,7 @@ class Fisher(Metric):
         return fisher
 
     def product(self, vector: Tensor, scores: Scores) -> Tensor:
-        """(F + damping·I)·v, without F."""
+        """Returns (F + damping·I)·v, (learners, size), without forming F."""
         image = self.damping[:, None] * vector
         scores(lambda psi, share: psi.times(share * psi.dot(vector)).add_to(image))
         return image
@@ -99,7 +106,11 @@ class Fisher(Metric):
 
 
 class FixedMetric(Metric):
-    """A symmetric, positive definite matrix of one's own, with a row for each of the policy's weights."""
+    """A matrix of one's own.
+
+    Args:
+        rows: a symmetric, positive definite matrix, with a row for each of the policy's weights.
+    """
 
     def __init__(self, rows: Annotated[Sequence[Sequence[Real]] | np.ndarray, Field(min_length=1)]) -> None:
         super().__init__(0.0)

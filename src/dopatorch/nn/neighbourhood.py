@@ -20,12 +20,13 @@ class Neighbourhood(Part):
 
     def __init__(self, box: Box, width: int) -> None:
         super().__init__()
-        self.low, self.bin = shared(box.low), shared([(b - a) / BINS for a, b in zip(box.low, box.high)])
+        self.low = shared(box.low)
+        self.bin = shared([(b - a) / BINS for a, b in zip(box.low, box.high)])
         self.nearest = state(torch.zeros(BINS * BINS, width, dtype=torch.int32))
 
     @staticmethod
     def width_for(box: Box, share: float, cells: int, reach: float) -> int | None:
-        """Enough blocks to hold the cells within `reach` of a bin, or None if looking at all is as quick.
+        """Returns how many blocks hold the cells within `reach` of a bin, or None if all are as quick.
 
         The cells fill this `share` of the box.
         """
@@ -39,7 +40,7 @@ class Neighbourhood(Part):
         return width if width * BLOCK < cells / 2 else None
 
     def arrange(self, centres: Tensor) -> Tensor:
-        """The centres (learners, 2, cells), reordered into strips and along each strip."""
+        """Returns the centres (learners, 2, cells), reordered into strips and along each strip."""
         cells = centres.shape[2]
         count = math.ceil(cells / BLOCK)
         strips = min(count, max(1, round(math.sqrt(count * float(self.bin[1] / self.bin[0])))))
@@ -51,11 +52,13 @@ class Neighbourhood(Part):
     def index(self, centres: Tensor) -> Tensor:
         """Fill the lists from centres (learners, 2, blocks, BLOCK). Returns the least distance left out."""
         edges = self.low[:, None, None] + self.bin[:, None, None] * torch.arange(BINS)[:, None]
-        left_out, numbers = [], torch.arange(centres.shape[2], dtype=torch.int32)
+        left_out = []
+        numbers = torch.arange(centres.shape[2], dtype=torch.int32)
         low = 2 ** len(numbers).bit_length() - 1
         pieces = max(1, 2**18 // (BINS * BINS * centres.shape[2]))  # of learners, to bound the memory
         for some, nearest in zip(centres.split(pieces), self.nearest.split(pieces)):
-            first, last = some.amin(3)[:, :, None], some.amax(3)[:, :, None]
+            first = some.amin(3)[:, :, None]
+            last = some.amax(3)[:, :, None]
             gaps = torch.maximum(first - edges - self.bin[:, None, None], edges - last).clamp(min=0) ** 2
             # Floats that are not negative sort as their bits do. With the block's number in the low bits, one
             # plain sort finds the nearest, ten times more quickly than topk.
@@ -67,7 +70,7 @@ class Neighbourhood(Part):
         return torch.cat(left_out)
 
     def forward(self, point: Tensor) -> Tensor:
-        """The blocks near each learner's point, (learners, width)."""
+        """Returns the blocks near each learner's point, (learners, width)."""
         x, y = ((point - self.low) / self.bin).long().clamp(0, BINS - 1).unbind(1)
         place = (x * BINS + y)[:, None, None].expand(-1, 1, self.nearest.shape[2])
         return self.nearest.gather(1, place)[:, 0].long()

@@ -9,20 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
-from dopatorch.core import Count, Gradient, Part, Space, Stream, state, weights
+from dopatorch.core import Count, Gradient, Part, Space, Stream, Transition, state, weights
 from dopatorch.core.description import python_attributes
 from dopatorch.core.generators import Generators
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.population import precision
-from dopatorch.core.tensors import share
 from dopatorch.errors import BadValue, SettingError
-from dopatorch.nn.adam import Adam
-from dopatorch.nn.features import Code, Features, dense
+from dopatorch.nn.features import Encoding, Features, dense
 from dopatorch.nn.raw import Raw
-from dopatorch.nn.values import Approximator
+from dopatorch.nn.values import Approximator, OptimiserSetting
 
 Source = nn.Module | Callable[..., nn.Module]
-Optimiser = Literal["sgd", "adam"] | Adam
 
 
 class Network(Approximator):
@@ -35,19 +32,19 @@ class Network(Approximator):
         module: a class or a function, which is called under each learner's seed. Its required arguments get
             the number of inputs, then that of outputs. Or a finished module, whose layers each learner
             redraws with their `reset_parameters()`.
-        optimiser: the agent's own learning rate is the optimiser's.
+        optimiser: `sgd`, `adam` or an `Optimiser`. It takes the agent's learning rate.
         pretrained: every learner starts from the same weights, those that the module has.
     """
 
-    def __init__(self, module: Source, optimiser: Optimiser = "sgd", pretrained: bool = False) -> None:
-        super().__init__()
+    def __init__(self, module: Source, optimiser: OptimiserSetting = "sgd", pretrained: bool = False) -> None:
+        super().__init__(optimiser)
         if isinstance(module, Part):
             raise BadValue("module", f"={type(module).__name__} is not valid: it must be a plain module")
         module = getattr(module, "made_by", module)  # a config can make it again, for each learner
         # A tuple hides a module's tensors from the population. Their values tell two grid points apart.
         self.source = module, module.state_dict() if isinstance(module, nn.Module) else None
-        self.adam = optimiser if isinstance(optimiser, Adam) else Adam() if optimiser == "adam" else None
-        self.pretrained, self.random = pretrained, Stream()
+        self.pretrained = pretrained
+        self.random = Stream()
 
     def _draw(self, seed: int) -> nn.Module:
         source = self.source[0]
@@ -59,7 +56,8 @@ class Network(Approximator):
 
     def build(self, features: Features, outputs: int) -> None:
         """With 0 `outputs`, the module decides how many there are."""
-        self.inputs, self.sizes = features.size, [features.size, outputs] if outputs else [features.size]
+        self.inputs = features.size
+        self.sizes = [features.size, outputs] if outputs else [features.size]
         module = self._draw(0).to(torch.get_default_dtype()).eval()
         if not self.pretrained and not is_all_shipped(module):
             _require_random_only_in_tensors(self._draw(0), self._draw(1))
@@ -70,8 +68,7 @@ class Network(Approximator):
         for k, name in enumerate(self.fixed):
             setattr(self, f"fixed_{k}", state(_tensors(module)[name], finite=False))
         self.skeleton = (module,)
-        if self.adam:
-            self.adam.build(self.weight.numel())
+        self.optimiser.build(self.weight)
 
     def _flat(self, module: nn.Module) -> Tensor:
         learnt = [_long_rows(module.get_parameter(name).detach()).flatten() for name in self.shapes]
@@ -97,33 +94,25 @@ class Network(Approximator):
         return outputs.reshape(len(inputs), self.outputs)
 
     def batch(self, inputs: Tensor, weight: Tensor | None = None) -> Tensor:
-        """(learners, batch, inputs) to (learners, batch, outputs), with its own weights or with others."""
+        """Returns (learners, batch, outputs) for (learners, batch, inputs), by its own weights or others."""
         return vmap(self._one)(self.weight if weight is None else weight, self._fixed(), inputs)
 
     def batch_gradient(self, inputs: Tensor, direction: Tensor) -> Gradient:
-        """∂(direction · outputs)/∂weight summed over a batch, for a direction (learners, batch, outputs)."""
+        """Returns ∂(direction · outputs)/∂weight summed over a batch; both are (learners, batch, outputs)."""
 
         def projected(weight: Tensor, fixed: dict[str, Tensor], x: Tensor, along: Tensor) -> Tensor:
             return (self._one(weight, fixed, x) * along).sum()
 
         return Gradient.dense(vmap(grad(projected))(self.weight, self._fixed(), inputs, direction))
 
-    def forward(self, code: Code) -> Tensor:
+    def forward(self, code: Encoding) -> Tensor:
         return self.batch(dense(code, self.inputs)[:, None])[:, 0]
 
-    def gradient(self, code: Code, direction: Tensor) -> Gradient:
+    def gradient(self, code: Encoding, direction: Tensor) -> Gradient:
         return self.batch_gradient(dense(code, self.inputs)[:, None], direction[:, None])
 
-    def learn(self, change: Gradient, rate: Tensor | None = None) -> None:
-        if self.adam:
-            if rate is None:
-                raise SettingError("this agent does not pass its rate to learn(), so it needs optimiser=sgd")
-            gradient = share(change.add_to(torch.zeros_like(self.weight)), rate[:, None])
-            change = Gradient.dense(self.adam(gradient)).times(rate)
-        super().learn(change)
-
     def export(self, learner: int = 0) -> nn.Module:
-        """One learner's network as an ordinary module."""
+        """Returns one learner's network as an ordinary module."""
         module = copy.deepcopy(self.skeleton[0])
         values = self._named(self.weight[learner]) | {name: x[learner] for name, x in self._fixed().items()}
         for name, tensor in _tensors(module).items():
@@ -149,6 +138,7 @@ def _tensors(module: nn.Module) -> dict[str, Tensor]:
 
 
 def required_arguments(maker: Callable) -> list[str]:
+    """Returns the names of the arguments that have no default."""
     arguments = inspect.signature(maker).parameters.values()
     return [x.name for x in arguments if x.default is x.empty and "VAR_" not in x.kind.name]
 
@@ -157,7 +147,8 @@ def _made(maker: Callable[..., nn.Module], sizes: list[int]) -> nn.Module:
     required = required_arguments(maker)
     if len(required) > len(sizes):
         raise SettingError(f"the network's argument '{required[len(sizes)]}' has no value")
-    if not isinstance(module := maker(**dict(zip(required, sizes))), nn.Module):
+    module = maker(**dict(zip(required, sizes)))
+    if not isinstance(module, nn.Module):
         raise SettingError(f"the network's maker gave a {type(module).__name__}, not a torch module")
     for layer in module.modules():  # once trained and exported, it is no longer what its config makes
         vars(layer).pop("made_by", None)
@@ -170,7 +161,8 @@ def _redrawn(source: nn.Module) -> nn.Module:
         if (parameter != parameter.flatten()[:1]).any():  # a constant is a fine start for all
             parameter.detach().fill_(torch.nan)
     for layer in reversed(list(module.modules())):  # so that the outermost has the last word
-        getattr(layer, "reset_parameters", lambda: None)()
+        if hasattr(layer, "reset_parameters"):
+            layer.reset_parameters()  # type: ignore[operator]
     for (name, new), old in zip(_tensors(module).items(), _tensors(source).values()):
         if not old.requires_grad:
             new.copy_(old)
@@ -184,7 +176,8 @@ def _redrawn(source: nn.Module) -> nn.Module:
 
 def _require_random_only_in_tensors(module: nn.Module, other: nn.Module) -> None:
     """All learners run through one module, and only its parameters and buffers are their own."""
-    first, second = python_attributes(module), python_attributes(other)
+    first = python_attributes(module)
+    second = python_attributes(other)
     if differing := [name for name in first if first[name] != second.get(name)]:
         raise SettingError(
             f"{type(module).__name__}.{differing[0]} is drawn at random, but is neither a parameter nor a "
@@ -213,7 +206,9 @@ class MLP(Network):
 
     Args:
         hidden: the number of units in each hidden layer.
+        activation: that of the hidden units.
         zero_output: the last layer starts at 0, so that the first values are 0 and the first policy is even.
+        optimiser: `sgd`, `adam` or an `Optimiser`. It takes the agent's learning rate.
     """
 
     def __init__(
@@ -221,10 +216,11 @@ class MLP(Network):
         hidden: Sequence[Count] = (32,),
         activation: Literal["tanh", "relu", "sigmoid"] = "tanh",
         zero_output: bool = False,
-        optimiser: Optimiser = "sgd",
+        optimiser: OptimiserSetting = "sgd",
     ) -> None:
         def make(inputs: int, outputs: int) -> nn.Module:
-            sizes, layers = [inputs, *hidden], nn.Sequential()
+            sizes = [inputs, *hidden]
+            layers = nn.Sequential()
             for before, after in zip(sizes, sizes[1:]):
                 layers.extend([nn.Linear(before, after), ACTIVATIONS[activation]()])
             return layers.append(nn.Linear(sizes[-1], outputs))
@@ -235,7 +231,7 @@ class MLP(Network):
     def initialise(self) -> None:
         """Uniform within ±1/√inputs, for all learners at once."""
         layers = [x for x in self.skeleton[0].modules() if isinstance(x, nn.Linear)]
-        bounds = [x.in_features**-0.5 * (x is not layers[-1] or not self.zero_output) for x in layers]
+        bounds = [0.0 if self.zero_output and x is layers[-1] else x.in_features**-0.5 for x in layers]
         counts = [x.weight.numel() + x.bias.numel() for x in layers]
         bound = torch.tensor(bounds, dtype=torch.float32).repeat_interleave(torch.tensor(counts))
         self.weight.copy_(bound * (2 * self.random.uniform(len(bound)).float() - 1))
@@ -254,12 +250,20 @@ class NetworkFeatures(Features):
     def __init__(self, module: Source, inputs: Features | None = None) -> None:
         super().__init__()
         finished = isinstance(getattr(module, "made_by", module), nn.Module)
-        self.inputs, self.network = inputs or Raw(), Network(module, pretrained=finished)
+        self.inputs = inputs or Raw()
+        self.network = Network(module, pretrained=finished)
+        self.remembers = self.inputs.remembers
 
     def build(self, space: Space) -> None:
         self.inputs.build(space)
         self.network.build(self.inputs, 0)
         self.size = self.network.outputs
+
+    def begin_episode(self) -> None:
+        self.inputs.begin_episode()
+
+    def observe(self, transition: Transition) -> None:
+        self.inputs.observe(transition)
 
     def forward(self, state: Tensor) -> Tensor:
         return self.network(self.inputs(state))

@@ -13,7 +13,7 @@ from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Fraction, NonNegative, Positive, Space, Stream, hyper, state
 from dopatorch.core.population import in_slices
 from dopatorch.errors import SettingError
-from dopatorch.nn.features import Code, Sparse, Spatial
+from dopatorch.nn.features import Encoding, Sparse, Spatial
 from dopatorch.nn.neighbourhood import BLOCK, Neighbourhood
 from dopatorch.spaces.floor import Floor, Geometry
 
@@ -27,6 +27,7 @@ class PlaceCells(Spatial):
     """Cell i fires with probability min(1, A·exp(−d_i²/σ_i²)), where d_i is the distance to its centre.
 
     Args:
+        cells: how many there are.
         sigma: the fields' width σ, in the task's units. Their standard deviation is σ/√2.
         amplitude: A.
         spread: each σ_i is uniform in σ·[1 − spread, 1 + spread].
@@ -48,11 +49,17 @@ class PlaceCells(Spatial):
         exhaustive: bool = False,
     ) -> None:
         super().__init__()
-        self.cells, self.spiking, self.even = cells, output == "spikes", layout == "even"
-        self.around_walls, self.exhaustive = around_walls, exhaustive
-        self.sigma, self.amplitude, self.spread = hyper(sigma), hyper(amplitude), hyper(spread)
+        self.cells = cells
+        self.spiking = output == "spikes"
+        self.even = layout == "even"
+        self.around_walls = around_walls
+        self.exhaustive = exhaustive
+        self.sigma = hyper(sigma)
+        self.amplitude = hyper(amplitude)
+        self.spread = hyper(spread)
         self.graded = not self.spiking
-        self.placement, self.firing = Stream(), Stream()
+        self.placement = Stream()
+        self.firing = Stream()
 
     def _reach(self, rate: float) -> Tensor:
         """The distance at which the widest field has fallen to this rate."""
@@ -70,9 +77,8 @@ class PlaceCells(Spatial):
         self.size = blocks * self.block  # the cells that fill the last block are mute
         # For each block of cells: their centres' coordinates, then 1/σ_i².
         self.fields = state(torch.zeros(blocks, self.box.dimensions + 1, self.block), finite=False)
-        bends = (
-            len(self.geometry.routes) if self.geometry and self.geometry.walled and self.around_walls else 0
-        )
+        walls = self.geometry if self.around_walls else None
+        bends = len(walls.routes) if walls and walls.walled else 0
         self.sights = state(torch.zeros(blocks, bends, self.block), finite=False) if bends else None
 
     def idle_settings(self, scope: Scope) -> Idle:
@@ -85,15 +91,15 @@ class PlaceCells(Spatial):
 
     def _place(self) -> None:
         centres = self._in_box(self._lattice() if self.even else self._scatter())
-        widths = self.sigma[:, None] * (
-            1 + self.spread[:, None] * (2 * self.placement.uniform(self.cells) - 1)
-        )
-        sharpness, filling = (1 / widths**2).clamp(1e-30, 1e30), (0, self.size - self.cells)
+        deviations = self.spread[:, None] * (2 * self.placement.uniform(self.cells) - 1)
+        widths = self.sigma[:, None] * (1 + deviations)
+        sharpness = (1 / widths**2).clamp(1e-30, 1e30)
         if self.geometry:
             centres = self._on_floor(centres, self.geometry)
         if self.near:
             centres = self.near.arrange(centres)
-            left_out = self.near.index(pad(centres, filling, "replicate").unflatten(2, (-1, BLOCK)))
+            filled = pad(centres, (0, self.size - self.cells), "replicate")
+            left_out = self.near.index(filled.unflatten(2, (-1, BLOCK)))
             if (left_out < self._reach(AUDIBLE)).any():
                 raise SettingError(
                     "some place fields are too crowded to look only nearby; set features.exhaustive=true"
@@ -116,7 +122,8 @@ class PlaceCells(Spatial):
     def _lattice(self) -> Tensor:
         """A Fibonacci lattice is even for any number of cells, and in a box of any proportions."""
         # On a smaller floor it aims a little short: a random extra cell does no harm, and a dropped one does.
-        count = math.ceil((self.cells - (self.share < 1) * math.sqrt(self.cells - 1)) / self.share)
+        short = math.sqrt(self.cells - 1) if self.share < 1 else 0
+        count = math.ceil((self.cells - short) / self.share)
         dimensions = self.box.dimensions
         primes = [p for p in range(2, 60 * dimensions) if p != 5 and all(p % k for k in range(2, p))]
         steps = np.array([1 / count, *((np.sqrt([5, *primes]) + 1) / 2)])[:dimensions]
@@ -125,7 +132,8 @@ class PlaceCells(Spatial):
 
     def _on_floor(self, candidates: Tensor, geometry: Geometry) -> Tensor:
         """The first candidates that lie on the floor, and random ones after them if they are too few."""
-        inside, counter = geometry.contains(candidates.mT), self.placement.counter.clone()
+        inside = geometry.contains(candidates.mT)
+        counter = self.placement.counter.clone()
         while inside.sum(1).min() < self.cells:
             more = self._in_box(self._scatter())
             candidates = torch.cat([candidates, more], 2)
@@ -136,15 +144,15 @@ class PlaceCells(Spatial):
 
     @property
     def centres(self) -> Tensor:
-        """(learners, cells, dimensions)"""
+        """The fields' centres, (learners, cells, dimensions)."""
         return self.fields[:, :, :-1].transpose(2, 3).flatten(1, 2)[:, : self.cells]
 
     @property
     def widths(self) -> Tensor:
-        """σ_i, (learners, cells)"""
+        """The fields' widths σ_i, (learners, cells)."""
         return self.fields[:, :, -1].flatten(1)[:, : self.cells].rsqrt()
 
-    def _code(self, state: Tensor, spiking: bool) -> Code:
+    def _code(self, state: Tensor, spiking: bool) -> Encoding:
         point = self.point(state)
         near = self.near(point) if self.near else None
 
@@ -154,9 +162,8 @@ class PlaceCells(Spatial):
         fields = nearby(self.fields)
         if self.geometry and self.sights is not None:
             centres, sights = (x.transpose(1, 2).flatten(2) for x in (fields[:, :, :-1], nearby(self.sights)))
-            squared = (
-                self.geometry.distance(point[..., None], centres, sights).unflatten(1, (-1, self.block)) ** 2
-            )
+            distances = self.geometry.distance(point[..., None], centres, sights)
+            squared = distances.unflatten(1, (-1, self.block)) ** 2
         else:
             squared = ((fields[:, :, :-1] - point[:, None, :, None]) ** 2).sum(2)
         exponent = squared * fields[:, :, -1]
@@ -165,8 +172,8 @@ class PlaceCells(Spatial):
             activity = (self.firing.uniform(*activity.shape[1:]) < activity).to(activity.dtype)
         return activity.flatten(1) if near is None else Sparse(near, activity.flatten(1))
 
-    def expected(self, state: Tensor) -> Code:
+    def expected(self, state: Tensor) -> Encoding:
         return self._code(state, spiking=False)
 
-    def forward(self, state: Tensor) -> Code:
+    def forward(self, state: Tensor) -> Encoding:
         return self._code(state, self.spiking)

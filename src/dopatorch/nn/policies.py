@@ -19,6 +19,8 @@ from dopatorch.rules.choice import allowed, gibbs, greedy, masked
 
 
 class Policy(Part):
+    """The base of policies. A new one defines `probabilities`."""
+
     inputs: int
     """How many values it takes per learner."""
     remembers: bool = False
@@ -29,6 +31,7 @@ class Policy(Part):
         self.random = Stream()
 
     def build(self, task: Task) -> None:
+        """Fit the policy to the task's actions, and set `inputs`."""
         if not isinstance(task.actions, Discrete):
             raise SettingError(
                 f"{type(self).__name__} chooses among discrete actions, and this task's are not"
@@ -36,46 +39,57 @@ class Policy(Part):
         self.inputs = task.actions.size
 
     def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        """Returns π, (learners, actions), which is 0 where the mask `legal` is false."""
         raise NotImplementedError
 
     def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
+        """Returns ln π of each learner's action, (learners,)."""
         return pick(self.probabilities(values, legal), action).log()
 
     def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        """Returns an action drawn from π: (learners,), or (learners, dimensions) if it is continuous."""
         return self.random.choice(self.probabilities(values, legal))
 
     def begin_episode(self) -> None:
-        """For a policy with a memory of its own."""
+        """Forget the last episode, if the policy has a memory of its own."""
 
     def observe(self, action: Tensor) -> None:
         """Note the action that was taken."""
 
 
+def _normalised(odds: Tensor) -> Tensor:
+    return share(odds, odds.sum(1, keepdim=True))
+
+
 class EpsilonGreedy(Policy):
-    """With probability ε any legal action, otherwise one of the best. Ties break at random."""
+    """With probability ε any legal action, otherwise one of the best. Ties break at random.
+
+    Args:
+        epsilon: ε.
+        schedule: anneals ε.
+    """
 
     def __init__(self, epsilon: Fraction = 0.1, schedule: Schedule | None = None) -> None:
         super().__init__()
-        self.epsilon, self.schedule = hyper(epsilon), schedule or Schedule()
+        self.epsilon = hyper(epsilon)
+        self.schedule = schedule or Schedule()
         if self.schedule.end > 1:
             raise BadValue("schedule.end", f"={self.schedule.end.item():g} is not valid: ε is at most 1")
 
     def idle_settings(self, scope: Scope) -> Idle:
-        yield from self.schedule.idle_with("epsilon", self.epsilon)
+        yield from self.schedule.idle_with(epsilon=self.epsilon)
 
     def settle(self) -> None:
         self.schedule.stop(self.epsilon)
 
     def exploit(self, values: Tensor, legal: Tensor | None) -> Tensor:
-        """The odds of the actions when not exploring."""
+        """Returns the odds of the actions when not exploring, (learners, actions)."""
         return greedy(values, legal).to(values.dtype)
 
     def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        epsilon, odds = (
-            self.schedule(self.epsilon)[:, None],
-            (allowed(values, legal), self.exploit(values, legal)),
-        )
-        exploring, exploiting = (share(each, each.sum(1, keepdim=True)) for each in odds)
+        epsilon = self.schedule(self.epsilon)[:, None]
+        exploring = _normalised(allowed(values, legal))
+        exploiting = _normalised(self.exploit(values, legal))
         return epsilon * exploring + (1 - epsilon) * exploiting
 
     def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
@@ -92,9 +106,11 @@ class Straightening(EpsilonGreedy):
     (1 − m)·Q / Σ|Q| + m·P(turn).
 
     Args:
+        epsilon: ε.
         mixing: m.
         turns: P for evenly spaced turns from 0° to 180°, the same to either side.
         heading: the direction faced at the start of an episode, in degrees anticlockwise from east.
+        schedule: anneals ε.
     """
 
     remembers = True
@@ -108,7 +124,9 @@ class Straightening(EpsilonGreedy):
         schedule: Schedule | None = None,
     ) -> None:
         super().__init__(epsilon, schedule)
-        self.mixing, self.turns, self.heading = hyper(mixing), turns, math.radians(heading)
+        self.mixing = hyper(mixing)
+        self.turns = turns
+        self.heading = math.radians(heading)
 
     def build(self, task: Task) -> None:
         super().build(task)
@@ -136,7 +154,9 @@ class Straightening(EpsilonGreedy):
         self.last_action.copy_(action)
 
     def exploit(self, values: Tensor, legal: Tensor | None) -> Tensor:
-        possible, straight, m = allowed(values, legal), self.turn_odds[self.last_action], self.mixing[:, None]
+        possible = allowed(values, legal)
+        straight = self.turn_odds[self.last_action]
+        m = self.mixing[:, None]
         total = (values.abs() * possible).sum(1, keepdim=True)
         informed = super().exploit((1 - m) * share(values, total) + m * straight, legal)
         cornered = (straight * possible).sum(1, keepdim=True) == 0
@@ -147,14 +167,20 @@ class Straightening(EpsilonGreedy):
 
 
 class Gibbs(Policy):
-    """The softmax π(a) ∝ exp(β·p_a), with inverse temperature β."""
+    """The softmax π(a) ∝ exp(β·p_a).
+
+    Args:
+        beta: the inverse temperature β.
+        schedule: anneals β.
+    """
 
     def __init__(self, beta: NonNegative = 1.0, schedule: Schedule | None = None) -> None:
         super().__init__()
-        self.beta, self.schedule = hyper(beta), schedule or Schedule()
+        self.beta = hyper(beta)
+        self.schedule = schedule or Schedule()
 
     def idle_settings(self, scope: Scope) -> Idle:
-        yield from self.schedule.idle_with("beta", self.beta)
+        yield from self.schedule.idle_with(beta=self.beta)
 
     def settle(self) -> None:
         self.schedule.stop(self.beta)

@@ -8,19 +8,21 @@ import torch
 from dopatorch.core import Real
 from dopatorch.errors import SettingError
 from dopatorch.nn.features import Features
-from dopatorch.nn.values import Linear
+from dopatorch.nn.values import Linear, OptimiserSetting
 
 Weights = Sequence[Real] | Sequence[Sequence[Real]]
 
 
 class Preset(Linear):
-    """Each feature's weights start at its entry in `first`: one number, or one for each output.
+    """A linear function that starts from given weights.
 
-    A single entry serves for all features.
+    Args:
+        first: each feature's weights, as one number or one for each output. A single entry serves for all.
+        optimiser: `sgd`, `adam` or an `Optimiser`. It takes the agent's learning rate.
     """
 
-    def __init__(self, first: Weights) -> None:
-        super().__init__()
+    def __init__(self, first: Weights = (0.0,), optimiser: OptimiserSetting = "sgd") -> None:
+        super().__init__(optimiser=optimiser)
         self.first = first
 
     def build(self, features: Features, outputs: int) -> None:

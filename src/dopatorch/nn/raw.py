@@ -15,7 +15,8 @@ class Raw(Features):
     """φ(s) = (s − centre) / scale. A finite task gives its states' coordinates, or else a one-hot vector.
 
     Args:
-        centre, scale: one number, or one for each dimension.
+        centre: one number, or one for each dimension.
+        scale: likewise.
     """
 
     graded = signed = True
@@ -24,15 +25,16 @@ class Raw(Features):
         self, centre: Real | Sequence[Real] = 0.0, scale: Positive | Sequence[Positive] = 1.0
     ) -> None:
         super().__init__()
-        self.centre, self.scale = (state(torch.tensor(x).reshape(-1) * 1.0) for x in (centre, scale))
+        self.centre = state(torch.tensor(centre).reshape(-1))
+        self.scale = state(torch.tensor(scale).reshape(-1))
 
     def build(self, space: Space) -> None:
+        coordinates = None if isinstance(space, Box) else space.coordinates
+        self.coordinates = None if coordinates is None else shared(coordinates)
         if isinstance(space, Box):
-            self.coordinates, self.size = None, space.dimensions
-        elif space.coordinates is None:
-            self.coordinates, self.size = None, space.size
+            self.size = space.dimensions
         else:
-            self.coordinates, self.size = shared(space.coordinates), space.coordinates.shape[1]
+            self.size = space.size if coordinates is None else coordinates.shape[1]
         for name in ("centre", "scale"):
             if (count := getattr(self, name).shape[1]) not in (1, self.size):
                 raise BadValue(f"features.{name}", f" has {count} numbers, and observations have {self.size}")

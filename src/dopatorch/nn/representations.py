@@ -17,7 +17,11 @@ FADED = 1e-3  # the height of a memory that no longer keeps a trial going
 
 
 class SerialCompound(Features, Lasting):
-    """Unit k of a cue is 1 exactly k steps after its onset. `length` units last a trial by default."""
+    """Unit k of a cue is 1 exactly k steps after its onset.
+
+    Args:
+        length: the number of units for each cue. By default they last a trial.
+    """
 
     def __init__(self, length: Count | None = None) -> None:
         super().__init__()
@@ -25,7 +29,8 @@ class SerialCompound(Features, Lasting):
 
     def build(self, space: Space) -> None:
         stimuli = stimuli_of(space, self)
-        self.units, self.width = min(self.length or stimuli.steps, stimuli.steps), len(stimuli.cues)
+        self.units = min(self.length or stimuli.steps, stimuli.steps)
+        self.width = len(stimuli.cues)
         self.size = self.width * self.units
         self.fills_trial = self.units == stimuli.steps
 
@@ -49,7 +54,11 @@ class SerialCompound(Features, Lasting):
 
 
 class Presence(Features):
-    """One unit per cue, at `salience` for as long as the cue is on."""
+    """One unit per cue, which is active for as long as the cue is on.
+
+    Args:
+        salience: its activity then.
+    """
 
     graded = True
 
@@ -65,9 +74,14 @@ class Presence(Features):
 
 
 class Microstimuli(Features, Lasting):
-    """Each stimulus, the reward included, leaves a memory that fades by `decay` at each step.
+    """Each stimulus, the reward included, leaves a memory that fades.
 
-    `count` units read its height through Gaussians of width `sigma`, so later units are weaker and wider.
+    Units read its height through Gaussians, so later units are weaker and wider.
+
+    Args:
+        count: the number of units for each stimulus.
+        sigma: the Gaussians' width.
+        decay: the share of the memory that outlasts a step.
     """
 
     graded = True

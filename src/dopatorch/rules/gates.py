@@ -27,6 +27,7 @@ class Timing:
 
     @property
     def period(self) -> int:
+        """The ticks from one visit to the next."""
         return self.duration + self.gap
 
     @property
@@ -35,14 +36,15 @@ class Timing:
         return self.offset - self.gap if self.gate == "local" else self.offset
 
     def hump(self, age: np.ndarray) -> np.ndarray:
-        """u, this many ticks after its input started."""
+        """Returns u, this many ticks after its input started."""
         risen = -np.expm1(-np.clip(age, 0, self.duration) / self.theta)
         return risen * np.exp(-np.maximum(age - self.duration, 0) / self.theta)
 
     def overlap(self, learning: int, other: int) -> float:
-        """∫ u·u′ over one gate, between two visits that are counted back from the successor, which is 0."""
+        """Returns ∫ u·u′ over one gate, for two visits counted back from the successor, which is 0."""
         ticks = self.opening + np.arange(self.length + 1)
-        u, changing = (self.hump(ticks + back * self.period) for back in (learning, other))
+        u = self.hump(ticks + learning * self.period)
+        changing = self.hump(ticks + other * self.period)
         return float((u[:-1] + u[1:]) / 2 @ np.diff(changing))
 
     @cached_property
@@ -66,7 +68,7 @@ class Timing:
         return 2 * self.tau / (self.kappa + math.sqrt(max(0, self.kappa**2 + 4 * self.tau_back * self.tau)))
 
     def fault(self) -> str | None:
-        """Why weights would not settle on values, if they would not."""
+        """Returns why weights would not settle on values, or None if they would."""
         if self.kappa <= 1e-9:
             return f"κ = {self.kappa:.3g}, and weights settle only if κ > 0: the gate must see an input fall"
         if self.opening + self.length > self.duration:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def damped_solve(matrix: Tensor, vector: Tensor, damping: Tensor) -> Tensor:
-    """x in (A + damping·I)·x = b, for A (learners, n, n), b (learners, n) and damping (learners,).
+    """Returns x in (A + damping·I)·x = b, for A (learners, n, n), b (learners, n) and damping (learners,).
 
     A system that is singular even so gives inf or NaN, and does not raise.
     """

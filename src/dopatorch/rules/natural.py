@@ -12,12 +12,12 @@ ROUNDING = 16  # in units of the last place: what is smaller than this cannot be
 
 
 def fisher_matrix(scores: Tensor, weights: Tensor) -> Tensor:
-    """F = Σ_k weight_k·ψ_k·ψ_kᵀ, for scores (learners, samples, n) and weights (learners, samples)."""
+    """Returns F = Σ_k weight_k·ψ_k·ψ_kᵀ, for scores (learners, k, n) and weights (learners, k)."""
     return (weights[..., None] * scores).mT @ scores
 
 
 def natural_gradient(metric: Tensor, gradient: Tensor, damping: Tensor) -> Tensor:
-    """(G + damping·I)⁻¹·∇J, for a metric G (learners, n, n).
+    """Returns (G + damping·I)⁻¹·∇J, for a metric G (learners, n, n).
 
     The damping is never less than the rounding error in G, so G may be singular, as a softmax's F is.
     """
@@ -27,15 +27,18 @@ def natural_gradient(metric: Tensor, gradient: Tensor, damping: Tensor) -> Tenso
 
 
 def conjugate_gradients(product: Callable[[Tensor], Tensor], vector: Tensor, iterations: int) -> Tensor:
-    """x in A·x = b, from the products A·p alone. A is symmetric and has no negative eigenvalue.
+    """Returns x in A·x = b, from the products A·p alone. A is symmetric and has no negative eigenvalue.
 
     A learner stops early once its residual is rounding error.
     """
-    x, residual, direction = torch.zeros_like(vector), vector.clone(), vector.clone()
+    x = torch.zeros_like(vector)
+    residual = vector.clone()
+    direction = vector.clone()
     solved = (ROUNDING * torch.finfo(vector.dtype).eps) ** 2 * vector.square().sum(1, keepdim=True)
 
     def iterate(_: Tensor) -> None:
-        image, before = product(direction), residual.square().sum(1, keepdim=True)
+        image = product(direction)
+        before = residual.square().sum(1, keepdim=True)
         curvature = (direction * image).sum(1, keepdim=True)
         stopped = (before <= solved) | (curvature <= 0)
         step = torch.where(stopped, 0, before / curvature)
@@ -49,20 +52,20 @@ def conjugate_gradients(product: Callable[[Tensor], Tensor], vector: Tensor, ite
 
 
 def limited_step(direction: Tensor, rate: Tensor, longest: Tensor) -> Gradient:
-    """rate·direction, shortened where it is longer than `longest`."""
+    """Returns rate·direction, shortened where it is longer than `longest`."""
     length = direction.square().sum(1).sqrt()
     return Gradient.dense(direction).times(torch.where(rate * length > longest, longest / length, rate))
 
 
 def entries(gradient: Gradient, offset: int = 0) -> Gradient:
-    """The same gradient in rows of one weight each, for weights that begin at `offset`."""
+    """Returns the same gradient in rows of one weight each, for weights that begin at `offset`."""
     width = gradient.values.shape[2]
     places = gradient.rows[..., None] * width + torch.arange(width, device=gradient.rows.device)
     return Gradient(places.flatten(1) + offset, gradient.values.flatten(1)[..., None])
 
 
 def outer(a: Gradient, b: Gradient, size: int) -> Gradient:
-    """a·bᵀ, to be added to a matrix (learners, size, size). It touches only the entries that may not be 0."""
+    """Returns a·bᵀ for a matrix (learners, size, size). It touches only the entries that may not be 0."""
     places, values = entries(a)
     rows = places[..., None] * (size // b.values.shape[2]) + b.rows[:, None]
     return Gradient(rows.flatten(1), (values[..., None] * b.values[:, None]).flatten(1, 2))

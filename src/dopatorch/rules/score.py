@@ -9,7 +9,7 @@ from dopatorch.errors import SettingError
 
 
 def score(log_probability: Callable[[Tensor], Tensor], preferences: Tensor) -> Tensor:
-    """∂ ln π(a)/∂ preferences, (learners, inputs), where `log_probability(preferences)` is (learners,).
+    """Returns ∂ ln π(a)/∂ preferences, (learners, inputs), from a function that gives ln π(a), (learners,).
 
     An approximator's `gradient` carries it on to ψ = ∂ ln π(a)/∂θ, and touches only the weights in use.
     """

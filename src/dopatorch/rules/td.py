@@ -5,10 +5,10 @@ from torch import Tensor
 
 
 def td_target(reward: Tensor, gamma: Tensor, next_value: Tensor, terminated: Tensor) -> Tensor:
-    """r + γ·V(s′). A terminal state is worth 0; a time limit is not a terminal state."""
+    """Returns r + γ·V(s′). A terminal state is worth 0; a time limit is not a terminal state."""
     return reward + torch.where(terminated, 0, gamma * next_value)
 
 
 def td_error(value: Tensor, reward: Tensor, gamma: Tensor, next_value: Tensor, terminated: Tensor) -> Tensor:
-    """δ = r + γ·V(s′) − V(s)."""
+    """Returns δ = r + γ·V(s′) − V(s)."""
     return td_target(reward, gamma, next_value, terminated) - value

@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from dopatorch.agents import PolicyAgent
-from dopatorch.agents.action_value import ActionValueAgent
 from dopatorch.analysis.figures import COLOURS, Plate, legend, panels, plate
-from dopatorch.analysis.figures.selection import examples, provenance
+from dopatorch.analysis.figures.selection import mapped_examples, provenance
 from dopatorch.envs.bandits import Bandit
 from dopatorch.training.results import Results
 
 
 def arms(results: Results, see: str = "") -> Plate | None:
     """Each arm's true mean beside a learner's value for it, and the learner's chance of pulling it."""
-    if not (shown := examples(results, 4, PolicyAgent, Bandit)):
+    if not (shown := mapped_examples(results, 4, Bandit)):
         return None
     figure, axes = panels(len(shown), 2, size=(3.0, 2.2), sharex="col", sharey="row")
     for panel, choices, each in zip(axes, axes[len(shown) :], shown):
@@ -23,7 +21,7 @@ def arms(results: Results, see: str = "") -> Plate | None:
             learnt = agent.preferences(agent.features.expected(env.reset().state))
             choices.bar(np.arange(len(means)), agent.policy.probabilities(learnt)[0].numpy())
         choices.set(xlabel="Arm", ylim=(0, 1))
-        if isinstance(agent, ActionValueAgent):
+        if agent.has_action_values:
             panel.plot(learnt[0].numpy(), "o", label="Learnt")
         panel.plot(means, "_", markersize=12, markeredgewidth=2, color=COLOURS[1], label="True mean")
         best = np.flatnonzero(means == means.max())

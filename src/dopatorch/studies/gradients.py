@@ -9,7 +9,7 @@ import torch
 from matplotlib.axes import Axes
 from pydantic import Field
 
-from dopatorch.agents.reinforce import NaturalPolicyGradient
+from dopatorch.agents.capabilities import FollowsMetric
 from dopatorch.analysis.exact import Unbounded, evaluate_policy
 from dopatorch.analysis.figures import COLOURS, GREY, Plate, legend, panels, plate
 from dopatorch.analysis.figures.selection import legend_label, omission, shown_points
@@ -171,13 +171,10 @@ def _exact_path(results: Results, point: int) -> list[Geometry]:
     """What a natural-policy-gradient learner would do with endless batches and vanishing steps."""
     learner: Any = populate(results.untrained(point), [results.settings.seed]).double()
     agent = learner.agent
-    if not isinstance(agent, NaturalPolicyGradient) or not isinstance(agent.metric, Fisher | Identity):
+    duration = agent.ascent_time(results.settings.episodes) if isinstance(agent, FollowsMetric) else 0
+    if duration == 0 or learner.env.continuing or not isinstance(agent.metric, Fisher | Identity):
         return []
     gamma = float(agent.gamma)
-    duration = float(agent.alpha) * (results.settings.episodes // int(agent.batches.size))
-    follows_start = not learner.env.continuing and gamma < 1 and agent.step_weight.factor < 1
-    if not follows_start or duration == 0 or agent.max_step < torch.inf:
-        return []
 
     def at(theta: np.ndarray) -> Geometry:
         agent.actor.weight.copy_(torch.as_tensor(theta).view_as(agent.actor.weight))

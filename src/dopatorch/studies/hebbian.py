@@ -3,18 +3,15 @@
 import numpy as np
 import torch
 
-from dopatorch.agents.correlation import ICO, ISO, Correlator, Hebb
+from dopatorch.agents.capabilities import LearnsFromCorrelations
 from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, legend, panels, plate
 from dopatorch.analysis.figures.selection import example, examples, provenance, shown_points
 from dopatorch.analysis.measures import Measure
 from dopatorch.envs.reflex import Pairing, ReflexLoop
-from dopatorch.nn.filters import BandPass
-from dopatorch.rules.hebbian import hebb_window, stdp_window
 from dopatorch.studies.curves import draw_curves
 from dopatorch.studies.trials import series
 from dopatorch.training.results import Results
 
-WINDOWS = {Hebb: hebb_window, ISO: stdp_window, ICO: stdp_window}
 MOST_PANELS = 4
 
 
@@ -34,13 +31,14 @@ def drift(results: Results) -> dict[str, Measure]:
 
 def window(results: Results) -> Plate | None:
     """The first trial's weight change against the interval, with a panel for each other setting."""
-    curves: dict[str, list[tuple[int, float, Correlator]]] = {}
+    curves: dict[str, list[tuple[int, float, LearnsFromCorrelations]]] = {}
     settings = series(results, "env.interval")
     for label, points in list(settings.items())[:MOST_PANELS]:
         for each in filter(None, (example(results, point) for point in points)):
             agent = each.learner.agent
             env = each.learner.env
-            if isinstance(agent, Correlator) and isinstance(env, Pairing) and agent.mu > 0:
+            pairs = isinstance(each.learner.agent, LearnsFromCorrelations) and isinstance(env, Pairing)
+            if pairs and agent.mu > 0 and agent.schedule.kind == "constant":
                 change = (results.raw_table("w_1")[each.number, 0] - agent.initial) / agent.mu
                 interval = int(env.onsets[0, 0] - env.onsets[0, 1])
                 curves.setdefault(label, []).append((interval, float(change), agent))
@@ -50,9 +48,9 @@ def window(results: Results) -> Plate | None:
     for panel, (label, curve) in zip(axes, curves.items()):
         intervals, changes, (agent, *_) = zip(*curve)
         panel.axhline(0, color=GREY, linewidth=0.6)
-        if isinstance(h := agent.filter, BandPass) and type(agent) in WINDOWS:
-            fine = torch.linspace(min(intervals), max(intervals), 400)
-            theory = agent.reflex * WINDOWS[type(agent)](fine, float(h.a), float(h.b), float(h.sigma))
+        fine = torch.linspace(min(intervals), max(intervals), 400)
+        theory = agent.window(fine)
+        if theory is not None:
             panel.plot(fine, theory, color=COLOURS[1], label="Closed form")
         panel.plot(intervals, changes, "o", markersize=3, color=COLOURS[0], label="Simulated")
         panel.set(xlabel="Interval from x₁ to x₀ (steps)", ylabel="Δw₁ / μ", title=label)
@@ -68,7 +66,7 @@ def window(results: Results) -> Plate | None:
 
 def stability(results: Results) -> Plate | None:
     """The predictive weight w₁ from trial to trial, during the pairings and after them."""
-    if not (shown := examples(results, MOST_PANELS, Correlator, Pairing)):
+    if not (shown := examples(results, MOST_PANELS, LearnsFromCorrelations, Pairing)):
         return None
     figure, (axes,) = panels(size=WIDE)
     method = draw_curves(axes, results, "w_1", 2000)
@@ -97,7 +95,7 @@ def stability(results: Results) -> Plate | None:
 
 def loop(results: Results) -> Plate | None:
     """The reflex input and the action, in the first trial and in the last."""
-    if not (shown := examples(results, MOST_PANELS, Correlator, ReflexLoop)):
+    if not (shown := examples(results, MOST_PANELS, LearnsFromCorrelations, ReflexLoop)):
         return None
     trials = sorted({0, results.settings.episodes - 1})
     figure, axes = panels(len(trials), len(shown), size=(3.8, 2.3), sharex=True, sharey="row")

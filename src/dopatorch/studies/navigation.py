@@ -14,13 +14,13 @@ from torch import Tensor
 from dopatorch.agents import PolicyAgent, Situation
 from dopatorch.analysis.figures import COLOURS, Plate, panels, plate
 from dopatorch.analysis.figures.arenas import ARENA_KEY, draw_arena, draw_path
-from dopatorch.analysis.figures.selection import Example, examples, numbered, provenance
+from dopatorch.analysis.figures.selection import Example, examples, mapped_examples, numbered, provenance
 from dopatorch.analysis.measures import Measure
 from dopatorch.analysis.statistics import final_window
 from dopatorch.analysis.survey import answers
 from dopatorch.core import Count, Positive, select
 from dopatorch.envs import Arena
-from dopatorch.nn import Code, PlaceCells
+from dopatorch.nn import Encoding, PlaceCells
 from dopatorch.nn.features import blocks
 from dopatorch.studies.path_learning import WINDOWS, is_blank, is_divergent, learning_times, path_trials
 from dopatorch.training.results import Results
@@ -120,7 +120,7 @@ def _spots(rat: Example, across: int) -> _Spots:
     return _Spots(points, inside, rat.learner.agent, states, legal)
 
 
-def _firing(code: Code, cell: int) -> Tensor:
+def _firing(code: Encoding, cell: int) -> Tensor:
     """One cell's rate, the sum of all rates, the highest, and the chance of silence; (learners, 4)."""
     rows, rates = blocks(code)
     row, place = divmod(cell, rates.shape[2])
@@ -139,7 +139,7 @@ def _name_rows(axes: list[Axes], rats: list[Example]) -> None:
 
 def place_fields(results: Results) -> Plate | None:
     """One rat's place fields, and maps of one cell's rate, of the coverage and of its gaps."""
-    rats = examples(results, 4, PolicyAgent, Arena)
+    rats = mapped_examples(results, 4, Arena)
     if not (rat := next((x for x in rats if isinstance(x.learner.agent.features, PlaceCells)), None)):
         return None
     spots = _spots(rat, 50)
@@ -211,7 +211,7 @@ def paths(results: Results, trials: Sequence[Count] = (1, 8, 32)) -> Plate | Non
 
 def values(results: Results) -> Plate | None:
     """A few rats' values and preferred actions, as maps of the arena."""
-    if not (rats := examples(results, 3, PolicyAgent, Arena)):
+    if not (rats := mapped_examples(results, 3, Arena)):
         return None
     figure, axes = panels(2, len(rats), size=(3.7, 3.3), sharey="row")
     for rat, value_map, field in zip(rats, axes[::2], axes[1::2]):

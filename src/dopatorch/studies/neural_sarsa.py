@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dopatorch.agents.neural_sarsa import NeuralSarsa
+from dopatorch.agents.capabilities import HasTiming
 from dopatorch.analysis.figures import WIDE, Plate, legend, panels, plate
 from dopatorch.analysis.figures.grids import GRID_KEY, View, draw_grid, grid_shape
 from dopatorch.analysis.figures.selection import example, examples
@@ -36,7 +36,7 @@ def navigation(results: Results) -> Plate:
 
 def gates(results: Results) -> Plate | None:
     """The inputs of two successive visits, and the gate that the first one learns through."""
-    timings = dict.fromkeys(each.learner.agent.timing() for each in examples(results, 4, NeuralSarsa))
+    timings = dict.fromkeys(each.learner.agent.timing() for each in examples(results, 4, HasTiming))
     if not timings:
         return None
     figure, axes = panels(1, len(timings), size=(6.0, 2.3))

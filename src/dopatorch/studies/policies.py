@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from dopatorch.agents import PolicyAgent
-from dopatorch.agents.coagents import Coagents
+from dopatorch.agents.capabilities import HasHiddenLayers
 from dopatorch.analysis.figures import COLOURS, WIDE, Plate, legend, panels, plate
-from dopatorch.analysis.figures.selection import examples, omission, provenance
+from dopatorch.analysis.figures.selection import examples, mapped_examples, omission, provenance
 from dopatorch.analysis.gradients import seen_states
 from dopatorch.core import select
 from dopatorch.envs.gradient_tasks import Reach
@@ -32,7 +31,7 @@ def _first_layer(learner: Any) -> np.ndarray | None:
 def hidden_units(results: Results) -> Plate | None:
     """How the first layer's units fire in each state, for as many seeds as fit."""
     pictures = {}
-    for each in examples(results, 4, Coagents, FiniteMDP):
+    for each in examples(results, 4, HasHiddenLayers, FiniteMDP):
         if (one := _first_layer(each.learner)) is not None:
             numbers = range(each.number, (each.point + 1) * results.settings.seeds)
             sound = [k for k in numbers if not results.overflowed[k]]
@@ -60,7 +59,7 @@ def hidden_units(results: Results) -> Plate | None:
 
 def reaching(results: Results) -> Plate | None:
     """The Gaussian policy of one learner per grid point, beside the optimal controller."""
-    reachers = examples(results, len(COLOURS), PolicyAgent, Reach)
+    reachers = mapped_examples(results, len(COLOURS), Reach)
     if not (shown := [each for each in reachers if isinstance(each.learner.agent.policy, Gaussian)]):
         return None
     places = torch.linspace(-1, 1, 101)

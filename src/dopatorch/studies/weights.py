@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dopatorch.agents.prediction import TD
+from dopatorch.agents.capabilities import FollowsFixedPolicy
 from dopatorch.analysis import exact
 from dopatorch.analysis.figures import COLOURS, Plate, legend, panels, plate, spread
 from dopatorch.analysis.figures.selection import omission, shown_points
@@ -22,7 +22,7 @@ def _applies(learner: Any) -> bool:
     return (
         Survey.applies(learner)
         and learner.env.continuing
-        and isinstance(agent, TD)
+        and isinstance(learner.agent, FollowsFixedPolicy)
         and isinstance(agent.value, Linear)
         and agent.features.size <= len(COLOURS)
     )
@@ -32,8 +32,8 @@ def _expected(untrained: Any, steps: int) -> np.ndarray | None:
     """The weights after each step of TD(0) without its noise, if that is what the agent samples."""
     agent = untrained.agent
     model = untrained.env.model
-    plain = not (agent.lam > 0 or agent.visits or agent.value.normalise or agent.policy.remembers)
-    steady = agent.schedule.kind == agent.policy.schedule.kind == "constant"
+    plain = agent.is_plain_td() and not (agent.value.normalise or agent.policy.remembers)
+    steady = agent.policy.schedule.kind == "constant"
     if not (plain and steady) or steps > MOST_SWEEPS or len(untrained.env.models) > 1:
         return None
     survey = Survey(untrained)

@@ -14,6 +14,7 @@ from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.errors import SettingError
 from dopatorch.files import replacing
 from dopatorch.training.formats import FORMAT_VERSION, check_format
+from dopatorch.training.migration import stored_name, upgraded_checkpoint
 from dopatorch.training.run import Run
 
 MISFIT = "the checkpoint does not fit this agent and task; has their code or a file of theirs changed?"
@@ -87,10 +88,7 @@ def read(path: Path) -> dict[str, Any]:
             f"{path} is damaged or is not a checkpoint; without it, resume starts afresh"
         ) from None
     check_format(path, version)
-    if version == 1:
-        content["extra"] |= {"sources": None, "changes": []}
-        content["needs_python"] = not content["whole"] and content["engine"] != "fused"
-    return content
+    return upgraded_checkpoint(content)
 
 
 def same_tables(run: Run, content: dict[str, Any]) -> bool:
@@ -102,7 +100,7 @@ def restore(run: Run, content: dict[str, Any]) -> None:
     """Put a new run where the saved one was."""
     if run.settings.episodes < content["episodes"]:
         raise SettingError(f"episodes={run.settings.episodes} is fewer than the run's {content['episodes']}")
-    _restore_learners(run, content["cohorts"])
+    _restore_learners(run, content["cohorts"], content["format_version"])
     run.history.load_state_dict(content["history"], run.recorded)
     run.reached = content["reached"]
     run.engine_name = content["engine"]
@@ -111,7 +109,7 @@ def restore(run: Run, content: dict[str, Any]) -> None:
 
 
 @torch.no_grad()
-def _restore_learners(run: Run, saved_cohorts: list[dict[str, Tensor]]) -> None:
+def _restore_learners(run: Run, saved_cohorts: list[dict[str, Tensor]], version: int) -> None:
     """By their numbers, since the saved run may have grouped them in other populations."""
     homes = torch.full((run.size,), -1)
     places = torch.zeros(run.size, dtype=torch.int64)
@@ -126,7 +124,10 @@ def _restore_learners(run: Run, saved_cohorts: list[dict[str, Tensor]]) -> None:
         for home in homes[numbers].unique().tolist():
             here = homes[numbers] == home
             for name, tensor in learner_tensors(run.cohorts[home]).items():
-                old = saved.get(name)
+                key = stored_name(name, saved, version)
+                if key is None:
+                    continue
+                old = saved.get(key)
                 if old is None or (old.shape[1:], old.dtype) != (tensor.shape[1:], tensor.dtype):
                     raise SettingError(MISFIT)
                 tensor[places[numbers[here]]] = old if here.all() else old[here]

@@ -22,6 +22,7 @@ from dopatorch.engine.gpu.card import on_card
 from dopatorch.engine.pace import Paced
 from dopatorch.engine.program import Engine, Phase
 from dopatorch.engine.verdicts import NeedsPython
+from dopatorch.learning.traces import require_room_in_traces
 from dopatorch.machine import available_cores
 from dopatorch.progress import progress_bar
 from dopatorch.training.grid import points
@@ -171,6 +172,7 @@ class Run:
                 before = paced[k].engine.compile_seconds
                 paced[k].advance(self.history, self._steps_left(self.cohorts[k]), steps)
                 compiling = paced[k].engine.compile_seconds - before
+                require_room_in_traces(self.cohorts[k])
             if self._next_cohort(goal) is None:
                 self.reached = goal
             if self.finished:

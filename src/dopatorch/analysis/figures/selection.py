@@ -45,10 +45,15 @@ def example(results: Results, point: int = 0) -> Example | None:
     return numbered(results, point * results.settings.seeds + int(sound[0])) if len(sound) else None
 
 
-def examples(results: Results, most: int, agent: type = object, env: type = object) -> list[Example]:
-    """A learner from each of at most `most` grid points, less those with another class of agent or task."""
+def examples(results: Results, most: int, capability: type = object, env: type = object) -> list[Example]:
+    """A learner from each of at most `most` grid points, if its agent has the capability in such a task."""
     found = filter(None, (example(results, point) for point in shown_points(results, most)))
-    return [x for x in found if isinstance(x.learner.agent, agent) and isinstance(x.learner.env, env)]
+    return [x for x in found if isinstance(x.learner.agent, capability) and isinstance(x.learner.env, env)]
+
+
+def mapped_examples(results: Results, most: int, env: type) -> list[Example]:
+    """Those `examples` whose agent can be asked about any state."""
+    return [each for each in examples(results, most, env=env) if each.learner.agent.maps_states]
 
 
 def with_overflows(name: str, overflowed: int) -> str:

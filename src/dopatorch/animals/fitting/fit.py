@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from dopatorch.agents.action_value import ActionValueAgent
 from dopatorch.animals.fitting.choices import MISSED, Choices
 from dopatorch.animals.fitting.design import in_time
 from dopatorch.animals.fitting.models import Model
@@ -57,7 +56,7 @@ class Fit:
         for name, x in signals.items():
             if x.ndim == 1 and name not in ("action", *table):
                 table[name] = np.where(missed, np.nan, x)
-        kind = "value" if isinstance(self.model.agent, ActionValueAgent) else "preference"
+        kind = "value" if self.model.agent.has_action_values else "preference"
         by_arm = {kind: signals.get("preferences"), "probability": signals["probabilities"]}
         columns = {
             f"{name}_{arm}": x[:, k]

@@ -7,18 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dopatorch.agents.base import Agent, PolicyAgent
+from dopatorch.agents.base import Agent
 from dopatorch.animals.fitting.choices import MISSED, Choices
 from dopatorch.animals.fitting.models import Model
 from dopatorch.core import Discrete, Observation, populate, shared, state
 from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import precision, reseed
-from dopatorch.core.tensors import per_learner, pick
+from dopatorch.core.tensors import per_learner
 from dopatorch.engine.choose import EngineName, choose_engine
 from dopatorch.engine.fingerprint import structure
 from dopatorch.engine.program import Phase, Row, Rows
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import SettingError
+from dopatorch.learning.traces import require_room_in_traces, traces_in
 from dopatorch.training.simulation import Simulation
 
 POPULATION_BYTES = 2**24  # more learners than fit in this take turns
@@ -61,12 +62,9 @@ class Scored(Simulation):
         if choice is None:
             return super().step()
         before = {"probabilities": agent.probabilities().clone()}
-        if isinstance(agent, PolicyAgent) and type(agent).probabilities is PolicyAgent.probabilities:
-            code, legal = agent.here.get()  # the policy's own logarithm holds where a probability underflows
-            before["preferences"] = agent.preferences(code).clone()
-            self.log_likelihood += agent.policy.log_probability(before["preferences"], choice, legal)
-        else:
-            self.log_likelihood += pick(before["probabilities"], choice).log()
+        if agent.follows_preferences:
+            before["preferences"] = agent.present_preferences().clone()  # type: ignore[operator]
+        self.log_likelihood += agent.log_probability(choice)
         return super().step() | before
 
     def end_episode(self) -> Row:
@@ -120,7 +118,7 @@ class Sessions:
             env = ListedTrials(paid, choices.answered.choice.to_numpy(np.int64, copy=True))
         else:
             env = ListedTrials(payoffs)
-        template = Scored(model.agent_at({}), env)
+        template = _scored(model, {}, env)
         self.blank = learner_tensors(template)
         self.holders = [_holders(model, name, template) for name in model.free]
         room = max(1, POPULATION_BYTES // sum(x.nbytes for x in self.blank.values()))
@@ -186,8 +184,19 @@ class Sessions:
                 part.initialise()
             self.engine.restart()
             self.engine.advance(int(lengths[turn].max()), steps)
+            require_room_in_traces(population)
             logs[turn] = own["log_likelihood"].masked_fill(own["overflowed"], torch.nan).numpy()
         return logs
+
+
+def _scored(model: Model, values: dict[str, float], env: Env) -> Scored:
+    """One learner with these parameters, whose traces have room for any γλ within the model's bounds."""
+    learner = Scored(model.agent_at(values), env)
+    if traces := traces_in(learner):
+        at_most = Scored(model.agent_at({name: each.bounds[1] for name, each in model.free.items()}), env)
+        for trace, longest in zip(traces, traces_in(at_most)):
+            trace.reserve(longest.highest)
+    return learner
 
 
 def _holders(model: Model, name: str, template: Scored) -> list[str]:
@@ -197,7 +206,7 @@ def _holders(model: Model, name: str, template: Scored) -> list[str]:
     usual = learner_tensors(template)
     holders: set[str] = set()
     for value in parameter.bounds:
-        changed = Scored(model.agent_at({name: value}), template.env)
+        changed = _scored(model, {name: value}, template.env)
         same_shape = structure(changed.agent) == structure(template.agent)
         tensors = learner_tensors(changed) if same_shape else {}
         moved = [

@@ -9,11 +9,16 @@ from dopatorch.core import Part, repeat, state
 
 
 class Batches(Part):
-    """Knows which episodes are the last of a batch of `size`."""
+    """Counts episodes off in batches. `ending`, (learners,), is true in the last episode of each.
+
+    Args:
+        size: the number of episodes in a batch.
+    """
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.size, self.ending = state(size), state(False)
+        self.size = state(size)
+        self.ending = state(False)
 
     def on_episode(self, episode: Tensor) -> None:
         self.ending.copy_((episode + 1) % self.size == 0)

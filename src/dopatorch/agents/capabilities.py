@@ -1,0 +1,58 @@
+"""What some agents can tell an analysis, which asks `isinstance(agent, capability)` and never for a class.
+
+Any agent that has a capability's methods has the capability.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+from torch import Tensor
+
+from dopatorch.rules.gates import Timing
+
+
+@runtime_checkable
+class FollowsFixedPolicy(Protocol):
+    """It only predicts: its values are those of a policy that it does not improve."""
+
+    def behaviour(self, place: Tensor, legal: Tensor | None) -> Tensor:
+        """Returns the policy that is followed at these states of a finite task, (learners, actions)."""
+
+    def evaluated_policy(self, place: Tensor, legal: Tensor | None) -> Tensor:
+        """Returns the policy whose values are learnt, (learners, actions)."""
+
+    def is_plain_td(self) -> bool:
+        """Returns whether one learner's rule is θ += α·ρ·δ·∇V, with no trace and a constant α."""
+
+
+@runtime_checkable
+class HasHiddenLayers(Protocol):
+    """Layers of stochastic units lie between its features and its actor."""
+
+    @property
+    def layers(self) -> Sequence[Any]:
+        """From the one that sees the features to the one that the actor sees."""
+
+
+@runtime_checkable
+class FollowsMetric(Protocol):
+    """Its actor takes steps along G⁻¹·∇J, where G is its `metric`."""
+
+    def ascent_time(self, episodes: int) -> float:
+        """Returns the time for which one learner follows dθ/dt = G⁻¹·∇J, or 0 if its mean path differs."""
+
+
+@runtime_checkable
+class LearnsFromCorrelations(Protocol):
+    """One neuron whose weights follow correlations between its filtered inputs."""
+
+    def window(self, interval: Tensor) -> Tensor | None:
+        """Returns one learner's Δw₁/μ from a pairing at each interval, or None if it has no closed form."""
+
+
+@runtime_checkable
+class HasTiming(Protocol):
+    """Its discount and its rate follow from the timing of its inputs."""
+
+    def timing(self, learner: int = 0) -> Timing:
+        """Returns that of one learner."""

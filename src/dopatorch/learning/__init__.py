@@ -1,0 +1,9 @@
+"""How weights change: `Learnt`, with its traces and optimisers, and the buffers that hold experience."""
+
+from dopatorch.learning.batches import Batches
+from dopatorch.learning.buffers import ReplayBuffer, Rollout
+from dopatorch.learning.discount import StepWeight
+from dopatorch.learning.learnt import Learnt
+from dopatorch.learning.optimisers import LimitedStep, Modifier, TowardTarget, VisitCounts, WeightDecay
+from dopatorch.learning.traces import Trace, TraceKind
+from dopatorch.nn import SGD, Adam, Optimiser, Update
