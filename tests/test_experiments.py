@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -16,16 +17,27 @@ EXPERIMENTS = sorted(path.stem for path in CONF.glob("experiment/*.yaml"))
 OPTIONS = [(group, path.stem) for group in GROUPS for path in sorted(CONF.glob(f"{group}/*.yaml"))]
 
 
+def figure_names(config):
+    """The names under which the listed figures are saved. One that comes again gets a number."""
+    entries = [each if isinstance(each, str) else next(iter(each)) for each in config["figures"]]
+    counts = Counter(entry.rpartition(".")[2] for entry in entries)
+    return {name if k == 0 else f"{name}_{k + 1}" for name, count in counts.items() for k in range(count)}
+
+
 @pytest.mark.parametrize("name", EXPERIMENTS)
-def test_an_experiment_runs_and_draws(name, command, tmp_path):
+def test_an_experiment_runs_and_draws_every_figure_that_it_lists(name, command, tmp_path):
     config, _ = tuned_config(composer("config"), [f"experiment={name}"])
     episodes = min(3, config["episodes"]) if isinstance(config["episodes"], int) else 3
-    status, _, errors = command(f"experiment={name}", "seeds=2", f"episodes={episodes}", "hydra.run.dir=run")
+    overrides = [f"experiment={name}", "seeds=2", f"episodes={episodes}", "hydra.run.dir=run"]
+    if "divergence" in figure_names(config):  # it draws a rat that diverged, so make that the fate of any rat
+        overrides.append("measures=[{navigation.convergence:{criterion:1e6,window:1,last:1,divergent:1}}]")
+    status, _, errors = command(*overrides)
     assert status == 0, errors
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert summary["engine"] == "fused"
     assert pd.read_parquet(tmp_path / "run/episodes.parquet").steps.sum() == summary["steps"]
     assert "<img" in (tmp_path / "run/report.html").read_text()
+    assert figure_names(config) <= {path.stem for path in tmp_path.glob("run/figures/*.png")}
 
 
 @pytest.mark.parametrize(("group", "option"), OPTIONS)

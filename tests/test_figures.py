@@ -1,5 +1,7 @@
 """What figures and their captions must own up to."""
 
+import sys
+
 import matplotlib
 import numpy as np
 import pytest
@@ -65,3 +67,47 @@ def test_a_saved_figure_has_plain_log_ticks_and_its_legend_fits(limits, labels, 
     shown = [x for x in axes.get_yticklabels() if limits[0] <= x.get_position()[1] <= limits[1]]
     assert [label.get_text() for label in shown] == labels
     assert figure.legends[0].get_window_extent().width < figure.bbox.width
+
+
+OWN = """
+from dopatorch.analysis.figures import Plate, panels
+from dopatorch.analysis.measures import Measure
+
+def worst(results):
+    return {"worst": Measure(results.table("return").min(1), "worst return")}
+
+def spread(results):
+    return Plate(panels()[0], "")
+"""
+
+
+@pytest.fixture
+def own_dopamine(tmp_path, monkeypatch):
+    """A user's measure and figure, in a module with the name of a study."""
+    (tmp_path / "dopamine.py").write_text(OWN)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    sys.modules.pop("dopamine", None)
+
+
+@pytest.mark.parametrize(
+    ("listing", "remedy"),
+    [
+        ("measures=[curves.learning]", "figures"),
+        ("figures=[basic.performance]", "measures"),
+        ("measures=[dopamine.spread]", "figures"),
+        ("figures=[dopamine.worst]", "measures"),
+    ],
+)
+@pytest.mark.usefixtures("own_dopamine")
+def test_a_function_in_the_wrong_list_is_refused_before_training(listing, remedy, command, tmp_path):
+    status, _, errors = command("experiment=cliff", listing, "hydra.run.dir=run")
+    assert status != 0
+    assert f"it belongs in {remedy}" in errors
+    assert not list(tmp_path.rglob("*.parquet"))
+
+
+@pytest.mark.usefixtures("own_dopamine")
+def test_a_users_module_may_have_the_name_of_a_study():
+    results = dopatorch.experiment("cliff", "seeds=1", "episodes=2", "measures=[dopamine.worst]")
+    assert results.learners.worst.tolist() == results.table("return").min(1).tolist()

@@ -7,6 +7,7 @@ import inspect
 import itertools
 import math
 import pkgutil
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,8 @@ from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.studies.basic import performance
 from dopatorch.training.results import Results
 
+PRODUCTS = {"measures": "Measure", "figures": "Plate"}
+
 
 def _full_name(kind: str, name: str) -> str:
     """The import path of a listed function. The user's own module may have the name of a study."""
@@ -34,9 +37,17 @@ def _full_name(kind: str, name: str) -> str:
     study = importlib.import_module(f"{studies.__name__}.{topic}")
     if kind == "figures" and hasattr(study, f"plot_{function}"):
         return f"{study.__name__}.plot_{function}"
-    if not hasattr(study, function) and importlib.util.find_spec(topic):
+    is_built_in = inspect.getmodule(getattr(study, function, None)) is study
+    if not is_built_in and importlib.util.find_spec(topic):
         return name
     return f"{study.__name__}.{function}"
+
+
+def _kind(function: Any) -> str | None:
+    """The list that a function belongs in, by its return annotation or else by the names that it uses."""
+    names = str(function.__annotations__.get("return", function.__code__.co_names))
+    kinds = [kind for kind, product in PRODUCTS.items() if re.search(rf"\b{product}\b", names)]
+    return kinds[0] if len(kinds) == 1 else None
 
 
 def _function(kind: str, entry: Any, trusted: bool) -> functools.partial:
@@ -49,9 +60,8 @@ def _function(kind: str, entry: Any, trusted: bool) -> functools.partial:
     function = locate(_full_name(kind, name), trusted)
     if not inspect.isfunction(function) or [*inspect.signature(function).parameters][:1] != ["results"]:
         raise SettingError(f"{name} in {kind} must be a function whose first argument is `results`")
-    other, product = ("figures", "Plate") if kind == "measures" else ("measures", "Measure")
-    if product in str(inspect.signature(function).return_annotation):
-        raise SettingError(f"{name} is listed in {kind}, but it belongs in {other}")
+    if (own := _kind(function)) not in (kind, None):
+        raise SettingError(f"{name} is listed in {kind}, but it belongs in {own}")
     with within(f"{kind}.{name}"):
         checked = validate(function, object.__new__(Results), **options or {})
     return functools.partial(function, **{key: checked[key] for key in options or {}})

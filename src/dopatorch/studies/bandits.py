@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dopatorch.analysis.figures import COLOURS, Plate, legend, panels, plate
+from dopatorch.analysis.figures import COLOURS, Plate, panels, plate
 from dopatorch.analysis.figures.selection import mapped_examples, provenance
 from dopatorch.envs.bandits import Bandit
 from dopatorch.training.results import Results
@@ -31,7 +31,6 @@ def arms(results: Results, see: str = "") -> Plate | None:
         panel.margins(y=0.15)
     axes[0].set_ylabel("Reward")
     axes[len(shown)].set_ylabel("Probability of a pull")
-    legend(figure, axes[0])
     return plate(
         figure,
         "One learner after its last pull. Above are the arms' true means, beside its values if it learns "

@@ -16,7 +16,6 @@ from dopatorch.analysis.figures import (
     WIDE,
     Plate,
     band,
-    legend,
     panels,
     paragraph,
     plate,
@@ -162,7 +161,6 @@ def probes(results: Results, see: str = "") -> Plate | None:
             panel.plot(k + 0.3, mean_interval(peak[point]).mean, "k<", markersize=4, clip_on=False)
             panel.set_xticks([])
             panel.margins(y=0.12)
-    legend(figure, axes[0])
     longest = max(task_of(results, point).episodes for point in next(iter(models.values())))
     return plate(
         figure,
@@ -192,7 +190,6 @@ def courses(results: Results, see: str = "") -> Plate | None:
                 mean = np.ma.masked_where(kinds[:, trials] != kind, prediction[:, trials]).mean(0)
                 panel.plot(trials + 1, mean, "o" if len(trials) == 1 else DASHES[place % 4], **style)
             panel.set_xlabel("Trial")
-    legend(figure, axes[0])
     return plate(
         figure,
         "The expectation on each trial. A phase's first type of trial is solid and its second dashed. A "
@@ -217,7 +214,6 @@ def against(results: Results, key: str, x: str, measures: Mapping[str, str], see
             style = {"label": series_label(results, name, points), "marker": "o", "markersize": 3}
             band(panel, places.to_numpy(), values[places.index].T, **style)
         panel.set(xlabel=x, ylabel=label)
-    legend(figure, axes[0])
     return plate(figure, see, averaging(results.settings.seeds), omission(results, sum(groups.values(), [])))
 
 
@@ -240,8 +236,7 @@ def expectiles(results: Results) -> Plate | None:
     tuning.axhline(0, color=GREY, linewidth=0.6)
     course.set(xlabel="Trial", ylabel="Reversal point, V")
     tuning.set(xlabel="Size of the reward", ylabel="Response: δ × τ, or × (1 − τ)")
-    legend(figure, course)
-    return Plate(
+    return plate(
         figure,
         "Left: each channel's V, with the τ-expectile of all the rewards dashed. Right: its response to a "
         "reward, from its mean V in the second half. A reward that makes a pessimistic cell burst can make "

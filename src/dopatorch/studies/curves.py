@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from dopatorch.analysis.figures import WIDE, Plate, band, legend, panels, paragraph, plate
+from dopatorch.analysis.figures import WIDE, Plate, band, panels, paragraph, plate
 from dopatorch.analysis.figures.selection import averaging, legend_label, omission, shown_points
 from dopatorch.analysis.statistics import block_means
 from dopatorch.core import Count, Real
@@ -67,5 +67,4 @@ def learning(
         panel.set(xlabel=x, ylabel=label, yscale=scale)
         if floor is not None and all(np.asarray(line.get_ydata())[-1] > floor for line in panel.lines):
             panel.set_ylim(floor, panel.dataLim.y1 + (panel.dataLim.y1 - floor) / 20)
-    legend(figure, axes[0])
     return plate(figure, see, method, _time_limit(results) if DURATIONS & columns.keys() else "")

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import MaxNLocator
 
-from dopatorch.analysis.figures import COLOURS, GREY, Plate, band, legend, panels, plate, spread, wrapped
+from dopatorch.analysis.figures import COLOURS, GREY, Plate, band, panels, plate, spread, wrapped
 from dopatorch.analysis.figures.selection import (
     Example,
     averaging,
@@ -35,17 +35,15 @@ def _examples(results: Results, most: int) -> list[Example]:
     return examples(results, most) if has_trials(results) else []
 
 
-def _three_probes(results: Results, most: int) -> tuple[list[Example], list[list[Probe]]]:
-    """A few learners, and each one's probes in the order of CASES."""
-    shown = []
-    probes = []
+def _three_probes(results: Results, most: int) -> dict[Example, list[Probe]]:
+    """The probes of a few learners, each one's in the order of CASES."""
+    probes = {}
     for each in _examples(results, most):
         if paired := pairing(results, each.point):
             unpredicted = paired.model_copy(update={"cues": {}})
             omitted = paired.model_copy(update={"reward": paired.reward.model_copy(update={"p": 0.0})})
-            shown.append(each)
-            probes.append([probe(results, each.number, trial) for trial in (unpredicted, paired, omitted)])
-    return shown, probes
+            probes[each] = [probe(results, each.number, trial) for trial in (unpredicted, paired, omitted)]
+    return probes
 
 
 def _mark(axes: Axes, trial: Probe, scale: float = 1.0) -> None:
@@ -62,11 +60,10 @@ def _signals(results: Results, learner: int, trials: np.ndarray) -> pd.DataFrame
 
 def three_panels(results: Results) -> Plate | None:
     """δ and v after training, at an unpredicted, a predicted and an omitted reward."""
-    shown, probes = _three_probes(results, len(COLOURS))
-    if not shown:
+    if not (probes := _three_probes(results, len(COLOURS))):
         return None
     figure, axes = panels(3, 2, (3.0, 2.1), sharex=True, sharey="row")
-    for each, trials in zip(shown, probes):
+    for each, trials in probes.items():
         for above, below, case, trial in zip(axes, axes[3:], CASES, trials):
             for panel, signal in ((above, trial.delta), (below, trial.value)):
                 panel.plot(signal, drawstyle="steps-mid", label=each.setting)
@@ -75,13 +72,12 @@ def three_panels(results: Results) -> Plate | None:
             below.set_xlabel("Step of the trial")
     axes[0].set_ylabel(SIGNALS["delta"])
     axes[3].set_ylabel(SIGNALS["value"])
-    legend(figure, axes[0])
     return plate(
         figure,
         "Three probes after training, as in Schultz, Dayan & Montague (1997). Dopamine cells burst at a "
         "surprise, respond to the cue in place of a predicted reward, and pause at an omission.",
         MARKS,
-        provenance(results, shown),
+        provenance(results, list(probes)),
     )
 
 
@@ -96,12 +92,12 @@ def rasters(
 
     A step lasts `seconds`, and each probe is shown `sweeps` times.
     """
-    shown, probes = _three_probes(results, 1)
-    if not shown:
+    if not (probes := _three_probes(results, 1)):
         return None
+    (shown,) = probes
     random = np.random.default_rng(0)
     figure, axes = panels(3, 2, (3.0, 1.9), sharex=True, sharey="row", height_ratios=(1, 1.6))
-    for histogram, raster, case, trial in zip(axes, axes[3:], CASES, probes[0]):
+    for histogram, raster, case, trial in zip(axes, axes[3:], CASES, probes[shown]):
         rate = np.nan_to_num(baseline + gain * trial.delta).clip(0, TOP_RATE)
         counts = random.poisson(rate * seconds, (sweeps, len(rate)))
         sweep, step = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), len(rate))
@@ -115,7 +111,7 @@ def rasters(
     axes[3].set_ylabel("Sweep")
     return plate(
         figure,
-        f"The same probes as an electrode would show them ({shown[0].name}): simulated "
+        f"The same probes as an electrode would show them ({shown.name}): simulated "
         f"Poisson spikes at {baseline:g} + {gain:g}·δ per second, kept between 0 and {TOP_RATE}, with "
         f"{seconds:g} s to a step. A low tonic rate leaves little room for a pause.",
         MARKS,
@@ -168,7 +164,6 @@ def handover(results: Results) -> Plate | None:
             band(panel, trials, table[:, trials - 1], label=label)
         panel.set(xlabel="Trial", xscale="log", title=legend_label(results, point))
     axes[0].set_ylabel(SIGNALS["delta"])
-    legend(figure, axes[0])
     return plate(
         figure,
         "An error that travels is large between cue and reward, and has left the reward before it reaches "
@@ -197,7 +192,6 @@ def ramp(results: Results, key: str = "env.probability", negative: Fraction = 1 
         scaled.set(title=name, ylabel=f"Mean δ, negative × {negative:.2g}")
     for panel in axes[-2:]:
         panel.set_xlabel("Step of the trial")
-    legend(figure, axes[0])
     return plate(
         figure,
         "δ over the second half of the trials, for one seed. Errors that travel back from a chancy reward "
@@ -223,7 +217,6 @@ def last_trial(results: Results) -> Plate | None:
         panel.set_ylabel("Signal (units of reward)")
     for panel in axes[-4:]:
         panel.set_xlabel("Step of the trial")
-    legend(figure, axes[0])
     return plate(
         figure,
         "A rewarded probe after training. A sound critic has one burst, at the cue, and a v that climbs to "

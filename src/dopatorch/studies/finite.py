@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from dopatorch.analysis import exact
-from dopatorch.analysis.figures import WIDE, Plate, band, legend, panels, plate, spread
+from dopatorch.analysis.figures import WIDE, Plate, band, panels, plate, spread
 from dopatorch.analysis.figures.grids import GRID_KEY, View, draw_grid, grid_shape
 from dopatorch.analysis.figures.selection import (
     Example,
@@ -162,7 +162,6 @@ def _charts(cases: list[_Case]) -> Figure:
         axes[k - count].set_xlabel("State")
     if not predicts:
         figure.colorbar(image, ax=axes[count:], label="Probability")
-    legend(figure, axes[0])
     return figure
 
 
@@ -213,7 +212,6 @@ def _course(results: Results, measure: Callable[[Survey], np.ndarray], label: st
         axes.set(xlabel="Episode", ylabel=label)
         axes.set_ylim(bottom=-0.02 * axes.get_ylim()[1])
         axes.locator_params("x", integer=True)
-        legend(figure, axes)
         return plate(figure, *see, averaging(seeds), omission(results, shown))
     return None
 

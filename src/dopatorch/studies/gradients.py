@@ -11,7 +11,7 @@ from pydantic import Field
 
 from dopatorch.agents.capabilities import FollowsMetric
 from dopatorch.analysis.exact import Unbounded, evaluate_policy
-from dopatorch.analysis.figures import COLOURS, GREY, Plate, legend, panels, plate
+from dopatorch.analysis.figures import COLOURS, GREY, Plate, panels, plate
 from dopatorch.analysis.figures.selection import legend_label, omission, shown_points
 from dopatorch.analysis.gradients import Geometry, flow, geometry_at, geometry_of
 from dopatorch.analysis.measures import Measure
@@ -100,7 +100,6 @@ def corridor(results: Results) -> Plate | None:
     below.set(xlabel="Probability p of going right", ylabel="Learners", xlim=(0, 1))
     for axes in (above, below):
         axes.axvline(2 - np.sqrt(2), color=GREY, linestyle=":")
-    legend(figure, below)
     return plate(
         figure,
         "Above, the exact return of going right with the probability p. Always going one way never reaches "
@@ -158,7 +157,6 @@ def plateau(
             share.loglog(times, [each.occupancy[1] for each in path])
     reward.set(xlabel="Time (step size × steps)", ylabel="Reward per step")
     share.set(xlabel="Time (step size × steps)", ylabel="Share of the steps spent in j")
-    legend(figure, reward)
     return plate(
         figure,
         f"Exact gradient ascent, with no sampling, from Pr(stay) = {stay[0]:g} in i and {stay[1]:g} in j. "
@@ -217,7 +215,6 @@ def paths(results: Results) -> Plate | None:
             )
     limits = (-0.03, 1.03)
     axes.set(xlabel="Pr(stay in i)", ylabel="Pr(stay in j)", xlim=limits, ylim=limits, aspect="equal")
-    legend(figure, axes)
     return plate(
         figure,
         "The policy as it learns; the best is at the top left. Marks are the shares of the choices of all "

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from dopatorch.agents.capabilities import LearnsFromCorrelations
-from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, legend, panels, plate
+from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, panels, plate
 from dopatorch.analysis.figures.selection import example, examples, provenance, shown_points
 from dopatorch.analysis.measures import Measure
 from dopatorch.envs.reflex import Pairing, ReflexLoop
@@ -54,7 +54,6 @@ def window(results: Results) -> Plate | None:
             panel.plot(fine, theory, color=COLOURS[1], label="Closed form")
         panel.plot(intervals, changes, "o", markersize=3, color=COLOURS[0], label="Simulated")
         panel.set(xlabel="Interval from x₁ to x₀ (steps)", ylabel="Δw₁ / μ", title=label)
-    legend(figure, axes[0])
     return plate(
         figure,
         "The weight change from one pairing. A differential rule strengthens an input that comes before the "
@@ -79,7 +78,6 @@ def stability(results: Results) -> Plate | None:
     runs_away = 0 < 20 * np.median(ends) < ends.max()
     if runs_away:  # and would flatten the rest
         axes.set_ylim(min(0, np.nanmin(weights)), 2 * float(np.median(ends)))
-    legend(figure, axes)
     alone = (
         "After the dotted line the predictor comes alone. A weight that still changes is correlating its "
         "input with itself."
@@ -110,7 +108,6 @@ def loop(results: Results) -> Plate | None:
             title = f"{each.setting}, trial {trial + 1}" if each.setting else f"trial {trial + 1}"
             panel.set(xlabel="Step", ylabel="Signal", title=title)
             panel.label_outer()
-    legend(figure, axes[0])
     return plate(
         figure,
         "A reflex alone acts only after the disturbance is felt. A learnt action starts with the predictor, "

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dopatorch.agents.capabilities import HasTiming
-from dopatorch.analysis.figures import WIDE, Plate, legend, panels, plate
+from dopatorch.analysis.figures import WIDE, Plate, panels, plate
 from dopatorch.analysis.figures.grids import GRID_KEY, View, draw_grid, grid_shape
 from dopatorch.analysis.figures.selection import example, examples
 from dopatorch.analysis.survey import Survey
@@ -30,7 +30,6 @@ def navigation(results: Results) -> Plate:
         figure, axes = panels(size=WIDE)
     method = draw_curves(axes[-1], results, "steps")
     axes[-1].set(xlabel="Episode", ylabel="Steps to the goal", ylim=(0, None))
-    legend(figure, axes[-1])
     return plate(figure, field, "The steps fall as the way is learnt.", method)
 
 
@@ -52,8 +51,7 @@ def gates(results: Results) -> Plate | None:
         gamma = f", γ = {timing.gamma:.4f}" if timing.kappa > 0 else ""
         title = f"{timing.gate.capitalize()} gate: κ = {timing.kappa:.4f}, τ = {timing.tau:.4f}{gamma}"
         panel.set(xlabel="Tick", ylabel="Filtered input u", title=title)
-    legend(figure, axes[0])
-    return Plate(
+    return plate(
         figure,
         "While the gate is open, a visit's own falling input weakens its synapse (κ), and the rise of its "
         "successor strengthens it (τ). Their balance is the discount.",

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from dopatorch.agents.capabilities import HasHiddenLayers
-from dopatorch.analysis.figures import COLOURS, WIDE, Plate, legend, panels, plate
+from dopatorch.analysis.figures import COLOURS, WIDE, Plate, panels, plate
 from dopatorch.analysis.figures.selection import examples, mapped_examples, omission, provenance
 from dopatorch.analysis.gradients import seen_states
 from dopatorch.core import select
@@ -74,7 +74,6 @@ def reaching(results: Results) -> Plate | None:
         axes.plot(places, -gain * places, "--", color=colour)
     axes.plot([], "k--", label="Optimal")
     axes.set(xlabel="Position x", ylabel="Move a")
-    legend(figure, axes)
     return plate(
         figure,
         "The mean move at each position, with one standard deviation to either side. The dashed line is the "

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from dopatorch.analysis.comparison import Comparison
-from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, band, legend, panels, plate
+from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, band, panels, paragraph, plate
 from dopatorch.analysis.figures.selection import with_overflows
 from dopatorch.analysis.statistics import block_means, mean_interval
 
@@ -70,15 +70,13 @@ def sensitivity(comparison: Comparison) -> Plate | None:
             counts = ranking.groupby(_positions(below, ranking[key]))[["diverged", "judged"]].sum()
             below.plot(100 * counts.diverged / counts.judged, marks, color=COLOURS[1], markersize=4)
             below.set(xlabel=key, ylabel="Divergent or overflowed (%)" if k == 0 else "", ylim=(-3, 103))
-    if several:
-        legend(figure, axes[0])
-    return plate(
-        figure,
+    caption = paragraph(
         "The result against each setting, on held-out seeds, with 95% confidence intervals.",
         "A flat line means that the others can make up for this one." if several else "",
         "A setting with an overflowed seed has no result." if ranking.overflowed.any() else "",
         "Below is the share that diverged, of the learners for which that is known." if diverges else "",
     )
+    return plate(figure, caption) if several else Plate(figure, caption)  # one key needs no legend
 
 
 def heat_maps(comparison: Comparison) -> Plate | None:
@@ -129,8 +127,7 @@ def best_curves(comparison: Comparison, column: str, table: Callable[[pd.DataFra
             episodes, means = block_means(table(sound), 200)
             band(axes, episodes + 1, means, label=with_overflows(comparison.label(setting), lost))
     axes.set(xlabel="Episode", ylabel=column.capitalize())
-    legend(figure, axes)
-    return Plate(
+    return plate(
         figure,
         f"The best {len(top)} settings: means over {seeds}, with 95% confidence intervals if there are "
         "several. Settings that end alike may differ in how soon they get there.",

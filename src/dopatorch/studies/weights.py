@@ -7,7 +7,7 @@ import numpy as np
 
 from dopatorch.agents.capabilities import FollowsFixedPolicy
 from dopatorch.analysis import exact
-from dopatorch.analysis.figures import COLOURS, Plate, legend, panels, plate, spread
+from dopatorch.analysis.figures import COLOURS, Plate, panels, plate, spread
 from dopatorch.analysis.figures.selection import omission, shown_points
 from dopatorch.analysis.survey import Survey
 from dopatorch.core import select
@@ -73,6 +73,5 @@ def course(results: Results, see: str = "") -> Plate | None:
             if expected is not None:
                 panel.plot(_drawable(expected[:, k]), ":", color=COLOURS[k])
         panel.set(xlabel="Step", ylabel="Weight", title=results.label(point))
-    legend(figure, axes[0])
     method = f"The weights of seed {results.settings.seed}. Any dotted lines are the noiseless update."
     return plate(figure, see, method, omission(results, shown))

@@ -45,7 +45,10 @@ def paragraph(*sentences: str) -> str:
 
 
 def plate(figure: Figure, *sentences: str) -> Plate:
-    """A figure whose caption is made of those sentences that are not empty."""
+    """A figure with the legend of its first labelled panel, and a caption of the sentences that are given."""
+    labelled = [axes for axes in figure.axes if axes.get_legend_handles_labels()[1]]
+    if labelled:
+        legend(figure, labelled[0])
     return Plate(figure, paragraph(*sentences))
 
 
