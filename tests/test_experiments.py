@@ -28,10 +28,11 @@ def figure_names(config):
 def test_an_experiment_runs_and_draws_every_figure_that_it_lists(name, command, tmp_path):
     config, _ = tuned_config(composer("config"), [f"experiment={name}"])
     episodes = min(3, config["episodes"]) if isinstance(config["episodes"], int) else 3
-    overrides = [f"experiment={name}", "seeds=2", f"episodes={episodes}", "hydra.run.dir=run"]
-    if "divergence" in figure_names(config):  # it draws a rat that diverged, so make that the fate of any rat
-        overrides.append("measures=[{navigation.convergence:{criterion:1e6,window:1,last:1,divergent:1}}]")
-    status, _, errors = command(*overrides)
+    overrides = [f"episodes={episodes}"]
+    if "divergence" in figure_names(config):  # it needs a rat that diverged; by these limits nearly all do
+        limits = "criterion:1e6,window:1,last:1,divergent:1"
+        overrides = ["episodes=8", f"measures=[{{navigation.convergence:{{{limits}}}}}]"]
+    status, _, errors = command(f"experiment={name}", "seeds=2", *overrides, "hydra.run.dir=run")
     assert status == 0, errors
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert summary["engine"] == "fused"
