@@ -27,14 +27,15 @@ MATRIX_WORK = 100_000_000  # per learner, so that the size of the population nev
 
 
 def _matrix_work(recording: Recording) -> int:
-    """The multiplications in a step's products of two matrices. Those with a vector are as quick fused."""
-    products = (
-        x
-        for x in recording.functions["step"].body
-        if isinstance(x, Call) and x.op == torch.ops.aten.bmm.default
-    )
-    shapes = [(*call.out.shape, call.arguments["self"].shape[2]) for call in products]
-    return sum(math.prod(shape) for shape in shapes if min(shape[1:]) > 1)
+    """The multiplications in a step's convolutions and products of two matrices, but not with a vector."""
+    work = 0
+    for call in (x for x in recording.functions["step"].body if isinstance(x, Call)):
+        if call.op == torch.ops.aten.bmm.default:
+            shape = (*call.out.shape, call.arguments["self"].shape[2])
+            work += math.prod(shape) if min(shape[1:]) > 1 else 0
+        elif call.op == torch.ops.dopatorch.contract.default:
+            work += math.prod(torch.broadcast_shapes(call.arguments["a"].shape, call.arguments["b"].shape))
+    return work
 
 
 def choose_engine(program: Program, wanted: EngineName = "auto", threads: int = 1) -> Engine:

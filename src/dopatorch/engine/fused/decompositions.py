@@ -10,15 +10,14 @@ from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
 from dopatorch.core.loops import repeat
-
-aten = torch.ops.aten
-_OWN: dict[Any, Callable] = {}
+from dopatorch.engine.fused import convolution, pooling  # noqa: F401  (they register their own)
+from dopatorch.engine.fused.primitives import OWN, aten, decomposes
 
 
 def decomposition(op: OpOverload, lowered: bool) -> Callable | None:
     """Ours, else torch's, for an operator that is not lowered."""
-    if op in _OWN or lowered:
-        return _OWN.get(op)
+    if op in OWN or lowered:
+        return OWN.get(op)
     if op.namespace == "prims":
         return op.impl_aten  # type: ignore[attr-defined]
     name = op.overloadpacket.__name__
@@ -28,14 +27,6 @@ def decomposition(op: OpOverload, lowered: bool) -> Callable | None:
     if "out" in op._overloadname:
         return None
     return decomposition_table.get(op)
-
-
-def _decomposes(*ops: OpOverload) -> Callable[[Callable], Callable]:
-    def register(function: Callable) -> Callable:
-        _OWN.update(dict.fromkeys(ops, function))
-        return function
-
-    return register
 
 
 def _positions(x: Tensor, dim: int) -> Tensor:
@@ -68,7 +59,7 @@ def _into_view(view: Callable) -> Callable:
     return scatter
 
 
-_OWN |= {
+_SIMPLE = {
     aten.max.dim: functools.partial(_extremum, torch.amax),
     aten.min.dim: functools.partial(_extremum, torch.amin),
     aten.argmax.default: functools.partial(_position, torch.amax),
@@ -92,21 +83,22 @@ _OWN |= {
         options.get("dtype") or torch.get_default_dtype()
     ),
 }
+OWN.update(_SIMPLE)
 
 
-@_decomposes(aten.mean.dim, aten.mean.default)
+@decomposes(aten.mean.dim, aten.mean.default)
 def _mean(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
     total = x.sum(dim, keepdim, dtype=dtype)
     return total / (x.numel() // max(total.numel(), 1))
 
 
-@_decomposes(aten.var.correction)
+@decomposes(aten.var.correction)
 def _var(x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False) -> Tensor:
     squares = (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim)
     return squares / max(x.numel() // squares.numel() - (1 if correction is None else correction), 0)
 
 
-@_decomposes(aten.cat.default)
+@decomposes(aten.cat.default)
 def _cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     dtype = functools.reduce(torch.promote_types, (x.dtype for x in tensors))
     pieces = [x for x in tensors if x.shape != (0,)] or tensors
@@ -118,13 +110,13 @@ def _cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return whole
 
 
-@_decomposes(aten.index_select.default)
+@decomposes(aten.index_select.default)
 def _index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     rows = x.movedim(dim, -1)
     return rows.gather(-1, index.long().expand(*rows.shape[:-1], index.numel())).movedim(-1, dim).contiguous()
 
 
-@_decomposes(aten.sort.default, aten.sort.stable)
+@decomposes(aten.sort.default, aten.sort.stable)
 def _sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None) -> Any:
     """By counting the elements that come before each, which suits only short rows."""
     if x.dim() == 0 or x.shape[dim] > 256:
@@ -138,12 +130,12 @@ def _sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | 
     return x.gather(dim, order), order
 
 
-@_decomposes(aten.topk.default)
+@decomposes(aten.topk.default)
 def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Tensor, ...]:
     return tuple(each.narrow(dim, 0, k) for each in x.sort(dim=dim, descending=largest))
 
 
-@_decomposes(aten._linalg_solve_ex.default)
+@decomposes(aten._linalg_solve_ex.default)
 def _solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     """Gauss-Jordan elimination with partial pivoting. A singular matrix gives inf or NaN, as in torch."""
     size, vector = a.shape[-1], b.dim() == 1 or b.shape == a.shape[:-1]

@@ -220,6 +220,8 @@ class Store:
     """Element k of the reduced axis `across` goes to partial sum k % ways. These are added in a tree."""
     left: int = 1
     """The tree stops with this many partial sums left, which are stored side by side."""
+    inlines: bool = True
+    """Whether its readers may compute the value for themselves."""
 
     @property
     def buffer(self) -> Buffer:

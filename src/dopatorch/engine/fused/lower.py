@@ -36,7 +36,7 @@ DIVISIONS = ("div", "floor_divide", "fmod", "remainder")
 def is_lowered(op: OpOverload) -> bool:
     name = op.overloadpacket.__name__
     in_place = name.endswith("_") and not name.endswith("__")
-    return op.namespace == "aten" and name in _LOWERINGS and op._schema.is_mutable == in_place
+    return op.namespace in ("aten", "dopatorch") and name in _LOWERINGS and op._schema.is_mutable == in_place
 
 
 def lower(body: list[Call | Loop], lines: list[str]) -> list[Statement]:
@@ -95,7 +95,9 @@ def _snapshot(call: Call, source: Any, role: str) -> tuple[list[Store], Any]:
     return [store(copy, lambda i: element(source, i))], copy
 
 
-def _lowers(*names: str) -> Callable[[Lowering], Lowering]:
+def lowers(*names: str) -> Callable[[Lowering], Lowering]:
+    """A decorator that registers a function as the lowering of the operators with these names."""
+
     def register(lowering: Lowering) -> Lowering:
         _LOWERINGS.update(dict.fromkeys(names, lowering))
         return lowering
@@ -103,7 +105,7 @@ def _lowers(*names: str) -> Callable[[Lowering], Lowering]:
     return register
 
 
-@_lowers(*POINTWISE)
+@lowers(*POINTWISE)
 def _pointwise(call: Call) -> list[Store]:
     name, dtype = call.op.overloadpacket.__name__, call.out.dtype
     if name in COMPARISONS:
@@ -127,7 +129,7 @@ def _pointwise(call: Call) -> list[Store]:
     return [store(call.out, value)]
 
 
-@_lowers("clone", "_to_copy", "copy", "copy_")
+@lowers("clone", "_to_copy", "copy", "copy_")
 def _copy(call: Call) -> list[Store]:
     before, source = _snapshot(call, call.arguments.get("src", call.arguments["self"]), "source")
     return [*before, store(call.out, lambda i: _operand(source, i, call.out.dtype))]
@@ -136,15 +138,15 @@ def _copy(call: Call) -> list[Store]:
 _FILLS = ("full", "zeros", "ones", "empty")
 
 
-@_lowers("scalar_tensor", "empty_strided", "empty_permuted", "new_empty_strided")
-@_lowers(*(form.format(name) for name in _FILLS for form in ("{}", "new_{}", "{}_like")))
+@lowers("scalar_tensor", "empty_strided", "empty_permuted", "new_empty_strided")
+@lowers(*(form.format(name) for name in _FILLS for form in ("{}", "new_{}", "{}_like")))
 def _fill(call: Call) -> list[Store]:
     default = int("ones" in call.op.__name__)
     value = call.arguments.get("fill_value", call.arguments.get("s", default))
     return [store(call.out, lambda i: const(value, call.out.dtype))]
 
 
-@_lowers("lift_fresh")
+@lowers("lift_fresh")
 def _literal(call: Call) -> list[Store]:
     out, values = call.out, call.arguments["values"]
     if len(values) > 1024:
@@ -152,14 +154,14 @@ def _literal(call: Call) -> list[Store]:
     return [Store(element(replace(out, offset=k)), const(x, out.dtype)) for k, x in enumerate(values)]
 
 
-@_lowers("arange")
+@lowers("arange")
 def _arange(call: Call) -> list[Store]:
     start, step = call.arguments.get("start", 0), call.arguments.get("step", 1)
     exact = torch.double if call.out.dtype.is_floating_point else torch.int64
     return [store(call.out, lambda i: i[0].to(exact) * step + start)]
 
 
-@_lowers("flip")
+@lowers("flip")
 def _flip(call: Call) -> list[Store]:
     x = call.arguments["self"]
     dims = {dim % max(len(x.shape), 1) for dim in call.arguments["dims"]}
@@ -175,7 +177,8 @@ def _flip(call: Call) -> list[Store]:
 _REDUCTIONS = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min", "any": "or", "all": "and"}
 
 
-def _reduction(target: Node, value: Node, kept: Index, kind: str, reduced: Index) -> list[Store]:
+def reduction(target: Node, value: Node, kept: Index, kind: str, reduced: Index) -> list[Store]:
+    """The stores that combine `value` over the axes `reduced`, for each point of `kept`."""
     if any(each.size == 0 for each in _loops(reduced)):
         return [Store(target, const(kind in ("mul", "and"), target.dtype), _loops(kept))]
     if value.dtype == torch.bool:
@@ -189,7 +192,7 @@ def _reduction(target: Node, value: Node, kept: Index, kind: str, reduced: Index
     return [Store(target, functools.reduce(functools.partial(combine, kind), terms), _loops(kept))]
 
 
-@_lowers(*_REDUCTIONS)
+@lowers(*_REDUCTIONS)
 def _reduce(call: Call) -> list[Store]:
     x, out, dims = call.arguments["self"], call.out, call.arguments.get("dim")
     kind, index = _REDUCTIONS[call.op.overloadpacket.__name__], [axis(n) for n in x.shape]
@@ -199,18 +202,18 @@ def _reduce(call: Call) -> list[Store]:
     kept = [i for d, i in enumerate(index) if d not in dims]
     target = element(out, index if call.arguments.get("keepdim") else kept)
     value = element(x, index).to(torch.bool) if kind in ("or", "and") else element(x, index)
-    return _reduction(target, value.to(out.dtype), kept, kind, [i for d, i in enumerate(index) if d in dims])
+    return reduction(target, value.to(out.dtype), kept, kind, [i for d, i in enumerate(index) if d in dims])
 
 
-@_lowers("bmm")
+@lowers("bmm")
 def _matrix_product(call: Call) -> list[Store]:
     a, b = call.arguments.values()
     batch, row, column, inner = (axis(n) for n in (*call.out.shape, a.shape[2]))
     product = element(a, [batch, row, inner]) * element(b, [batch, inner, column])
-    return _reduction(element(call.out, [batch, row, column]), product, [batch, row, column], "add", [inner])
+    return reduction(element(call.out, [batch, row, column]), product, [batch, row, column], "add", [inner])
 
 
-@_lowers("cumsum", "cumprod")
+@lowers("cumsum", "cumprod")
 def _accumulate(call: Call) -> list[Store]:
     x, out = call.arguments["self"], call.out
     start = store(out, lambda i: element(x, i))
@@ -230,7 +233,7 @@ def _along(call: Call, x: View, indices: View, index: Index) -> Node:
     return element(x, [chosen if d == dim else i for d, i in enumerate(index)])
 
 
-@_lowers("gather")
+@lowers("gather")
 def _gather(call: Call) -> list[Store]:
     return [store(call.out, lambda i: _along(call, call.arguments["self"], call.arguments["index"], i))]
 
@@ -239,7 +242,7 @@ def _put(target: Node, value: Node, index: Index, add: bool) -> Store:
     return Store(target, POINTWISE["add"](target, value, target.like(1)) if add else value, _loops(index))
 
 
-@_lowers("scatter_", "scatter_add_")
+@lowers("scatter_", "scatter_add_")
 def _scatter(call: Call) -> list[Store]:
     if call.arguments.get("reduce"):
         raise Unfusable("uses scatter's `reduce`; scatter_add is fused")
@@ -271,12 +274,12 @@ def _indexed(call: Call, x: View, indices: list[View | None]) -> tuple[list[int]
     return [*rest[:start], *common, *rest[start:]], at
 
 
-@_lowers("index", "_unsafe_index")
+@lowers("index", "_unsafe_index")
 def _index(call: Call) -> list[Store]:
     return [store(call.out, _indexed(call, call.arguments["self"], call.arguments["indices"])[1])]
 
 
-@_lowers("index_put_")
+@lowers("index_put_")
 def _index_put(call: Call) -> list[Store]:
     sources = [call.arguments["values"], *call.arguments["indices"]]
     copies, (values, *indices) = zip(*(_snapshot(call, x, str(k)) for k, x in enumerate(sources)))

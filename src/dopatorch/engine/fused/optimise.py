@@ -67,7 +67,7 @@ def _inline(body: list[Statement], readers: dict[Buffer, set[Statement]], writer
         definition = body[place]
         if isinstance(definition, Block):
             _inline(definition.body, readers, writers)
-        elif definition.buffer.kind == "temporary" and writers[definition.buffer] == 1:
+        elif definition.inlines and definition.buffer.kind == "temporary" and writers[definition.buffer] == 1:
             users = readers[definition.buffer]
             if (plan := _substitutions(definition, users, body[place + 1 :])) is None:
                 continue

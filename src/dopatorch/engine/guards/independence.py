@@ -90,6 +90,9 @@ class LearnerAxis(OperatorMode):
         x = tree_leaves(list(arguments.values()))[0] if arguments else None
         if not isinstance(x, Tensor) or not (axes := self.axes(x)) or name in _REARRANGING:
             return False
+        if "convolution" in name or "pool" in name:  # windows slide along the last axes
+            rank = 3 if "3d" in name else 2 if "2d" in name else x.dim() - 2
+            return max(axes) >= x.dim() - rank
         if "indices" in arguments and isinstance(indices := arguments["indices"], list | tuple):
             return any(
                 i is not None and d in axes and not self.is_own(i, x.shape[d]) for d, i in enumerate(indices)

@@ -1,0 +1,63 @@
+"""What decompositions are made with: their register, and a few operators that torch lacks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+
+from dopatorch.engine.fused.ir import Store, axis
+from dopatorch.engine.fused.lower import element, lowers, reduction, store
+from dopatorch.engine.fused.recording import Call
+
+aten = torch.ops.aten
+OWN: dict[Any, Callable] = {}
+"""Our decompositions, by operator. One that returns `NotImplemented` leaves its operator as it is."""
+
+
+def decomposes(*ops: OpOverload) -> Callable[[Callable], Callable]:
+    """A decorator that registers a function as the decomposition of these operators."""
+
+    def register(function: Callable) -> Callable:
+        OWN.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def _primitive(function: Callable) -> Callable:
+    """Makes an operator of a function, which the tracer then records as one call."""
+    name = f"dopatorch::{function.__name__}"
+    torch.library.define(name, torch.library.infer_schema(function, mutates_args=()))
+    torch.library.impl(name, "CompositeExplicitAutograd", function)
+    return getattr(torch.ops.dopatorch, function.__name__)
+
+
+@_primitive
+def contract(a: Tensor, b: Tensor, count: int) -> Tensor:
+    """The sum of `a * b` over the last `count` axes. Both have the same number of axes."""
+    axes = [*range(a.dim())]
+    return torch.einsum(a, axes, b, axes, axes[: a.dim() - count]).clone(
+        memory_format=torch.contiguous_format
+    )
+
+
+@lowers("contract")
+def _contract(call: Call) -> list[Store]:
+    a, b, count = call.arguments.values()
+    index = [axis(n) for n in torch.broadcast_shapes(a.shape, b.shape)]
+    kept, summed = index[: len(index) - count], index[len(index) - count :]
+    return reduction(element(call.out, kept), element(a, index) * element(b, index), kept, "add", summed)
+
+
+@_primitive
+def laid_out(x: Tensor) -> Tensor:
+    """A contiguous copy that the kernel does make, because it is then read many times."""
+    return x.clone(memory_format=torch.contiguous_format)
+
+
+@lowers("laid_out")
+def _laid_out(call: Call) -> list[Store]:
+    return [replace(store(call.out, lambda i: element(call.arguments["x"], i)), inlines=False)]
