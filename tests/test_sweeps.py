@@ -128,7 +128,9 @@ def test_tensorboard_has_a_run_per_grid_point_with_curves_histograms_and_hparams
     assert [x.simple_value for x in point.value["episode/return_sd"]] == pytest.approx(
         returns.std(ddof=0).tolist()
     )
-    assert point.step["delta"].tolist() == point.step["weights/value.weight"].tolist() == [0, 1, 3, 7, 11]
+    assert (
+        point.step["trace/delta"].tolist() == point.step["weights/value.weight"].tolist() == [0, 1, 3, 7, 11]
+    )
     session = metadata.parse_session_start_info_plugin_data(
         point.value[metadata.SESSION_START_INFO_TAG].metadata.plugin_data.content
     )

@@ -57,4 +57,5 @@ def main(arguments: list[str]) -> None:
             from dopatorch.experiments.effects import check_sweep  # it imports torch
 
             check_sweep(composer(flags.config_name or "config", flags.directories), flags.overrides)
-        launch(functools.partial(run_job, allow_changes=allow_changes), "config", arguments)
+        task = functools.partial(run_job, allow_changes=allow_changes, command=flags.overrides)
+        launch(task, "config", arguments)

@@ -39,6 +39,8 @@ class Blueprint:
     figures: list[Any]
     objective: dict[str, Any]
     overrides: list[str] = field(default_factory=list)
+    swept: list[str] = field(default_factory=list)
+    """The keys that the multirun varies, if this is one of its jobs."""
     origin: str = "."
     """The directory that relative paths start from."""
     release: str | None = field(default_factory=lambda: importlib.metadata.version("dopatorch"))

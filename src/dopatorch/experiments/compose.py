@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -44,6 +45,12 @@ def prepared(overrides: Sequence[str]) -> list[str]:
 def key_of(override: str) -> str:
     """The key of an override, without its `+` or `~`."""
     return override.partition("=")[0].lstrip("+~").strip()
+
+
+def swept_keys(overrides: Sequence[str]) -> list[str]:
+    """The keys to which these overrides give several values, or a range."""
+    parsed = OverridesParser.create().parse_overrides(list(overrides))
+    return [key_of(text) for text, each in zip(overrides, parsed) if each.is_sweep_override()]
 
 
 def running_composer(running: Any) -> Composer:

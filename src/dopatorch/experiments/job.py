@@ -144,7 +144,8 @@ class Job:
 
     def complete(self) -> Evaluation:
         """Train whatever is left, and write the run's files. Returns the run with its measures."""
-        board = Board(self.directory / "tensorboard", self.run)
+        swept = {key: value for key, value in self.blueprint.given().items() if key in self.blueprint.swept}
+        board = Board(self.directory / "tensorboard", self.run, swept)
         board.open(self.saved and self.saved["extra"]["board"])
         earlier = stored_pictures(self.directory) if self.run.finished else {}
         for stale in [*self.directory.glob("**/.*.draft"), self.directory / SUMMARY]:

@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import logging
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
@@ -14,7 +15,7 @@ from omegaconf import DictConfig
 
 from dopatorch.errors import SettingError
 from dopatorch.experiments.blueprint import CONFIG, Blueprint
-from dopatorch.experiments.compose import key_of, own_directories, running_composer
+from dopatorch.experiments.compose import key_of, own_directories, running_composer, swept_keys
 from dopatorch.experiments.directory import claim, fresh_run
 from dopatorch.experiments.paths import quoted, unquoted
 from dopatorch.experiments.resolve import Request, resolve
@@ -31,8 +32,8 @@ def given_values(overrides: list[str]) -> dict[str, str]:
     return {key_of(each): unquoted(quoted(each).partition("=")[2]) for each in overrides}
 
 
-def run_job(config: DictConfig, allow_changes: bool = False) -> float:
-    """Run one of Hydra's jobs, and return its objective, for the sweepers."""
+def run_job(config: DictConfig, allow_changes: bool = False, command: Sequence[str] = ()) -> float:
+    """Run one of Hydra's jobs, and return its objective. `command` has the overrides of the whole sweep."""
     hydra = HydraConfig.get()
     if hydra.mode == RunMode.MULTIRUN:
         gc.collect()  # cycles of references keep the last job's learners in memory
@@ -42,6 +43,8 @@ def run_job(config: DictConfig, allow_changes: bool = False) -> float:
     with (claim if again else fresh_run)(directory):
         blueprint: Blueprint = resolve(running_composer(hydra), hydra.overrides.task)
         blueprint.origin = hydra.runtime.cwd
+        if hydra.mode == RunMode.MULTIRUN:
+            blueprint.swept = [*map(key_of, hydra.sweeper.get("params") or {}), *swept_keys(command)]
         if hydra.mode == RunMode.MULTIRUN and blueprint.settings["threads"] is None:
             blueprint.settings["threads"] = _threads_per_worker(hydra.launcher)
         if again:
@@ -56,7 +59,7 @@ def _continued(directory: Path, asked: Blueprint, shipped: bool) -> Blueprint:
     ignored = dict.fromkeys(("threads", "device", "resume"), "")
     commands = [given_values(each.overrides) | ignored for each in (stored, asked)]
     if commands[0] == commands[1] and stored.home() == asked.home():
-        incidental = {name: getattr(stored, name) for name in ("overrides", "origin", "release")}
+        incidental = {name: getattr(stored, name) for name in ("overrides", "swept", "origin", "release")}
         if dataclasses.replace(asked, **incidental).text() == stored.text():
             return stored
         if shipped and stored.release != asked.release:

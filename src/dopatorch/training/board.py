@@ -1,8 +1,6 @@
 """TensorBoard events, written directly: a SummaryWriter per grid point would cost a thread each."""
 
-import contextlib
 import math
-import re
 import struct
 import time
 import warnings
@@ -11,12 +9,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from dopatorch.training.grid import point_label
+from dopatorch.training.board_names import hparam, run_name
 from dopatorch.training.run import Run
 
 EVENTS = "events.out.tfevents.dopatorch"
@@ -37,33 +35,50 @@ def _histogram(tag: str, values: np.ndarray) -> list[Value]:
     return [Value(tag=tag, histo=histogram)]
 
 
-def _typed(setting: tuple[str, Any]) -> tuple[str, float | str]:
-    """HParams hides rows if a column mixes numbers and text, even across runs, so text has its own column."""
-    key, value = setting
-    text = str(value)
-    with contextlib.suppress(ValueError):
-        if math.isfinite(number := float(text)):
-            return key, number
-    text = {"None": "null", "nan": "null", "True": "true", "False": "false"}.get(text, text)
-    always_text = "." not in key and text != "null"  # a group's option, or a condition
-    return key if always_text else f"{key} (text)", text
+def _scalars(values: Mapping[str, float]) -> list[Value]:
+    """Without NaN, which as the last value of any tag would hide the run's row of the HParams table."""
+    return [Value(tag=tag, simple_value=x) for tag, x in values.items() if not math.isnan(x)]
+
+
+def _file_cut_to(folder: Path, size: int) -> Path:
+    """The folder's file of events, with no more than its first `size` bytes.
+
+    An open TensorBoard never reads a place in a file twice. So what is kept goes to a new file, whose start
+    makes it forget the old one. That stays, empty, since TensorBoard would wait for ever on a missing file.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    files = sorted(folder.glob(f"{EVENTS}*")) or [folder / EVENTS]
+    filled = [file for file in files if file.exists() and file.stat().st_size]
+    if not filled or (filled == files[-1:] and filled[0].stat().st_size == size):
+        return files[-1]
+    fresh = folder / f"{EVENTS}.{len(files):06}"
+    fresh.write_bytes(filled[0].read_bytes()[:size])  # a later one is a copy that a kill cut short
+    for file in reversed(filled):
+        file.write_bytes(b"")
+    return fresh
 
 
 class Board:
-    """A TensorBoard run per grid point. What concerns all of them goes to the directory itself."""
+    """A TensorBoard run per grid point. What concerns all of them goes to the folder above theirs.
 
-    def __init__(self, directory: Path, run: Run) -> None:
+    Args:
+        swept: the values that tell this job from the others of its multirun.
+    """
+
+    def __init__(self, directory: Path, run: Run, swept: Mapping[str, Any] | None = None) -> None:
         self.directory = directory
         self.run = run
         count = len(run.points)
-        names = (
-            re.sub(r"[^\w=,.+-]", "_", point_label(point).replace(", ", ","))[:100] for point in run.points
-        )
-        self.folders = [f"{k:0{len(str(count - 1))}}_{name}" if name else "." for k, name in enumerate(names)]
+        self.shared = run_name(swept or {}) or "."
+        """The folder for what concerns all grid points."""
+        digits = len(str(count - 1))
+        names = (f"{k:0{digits}}_{run_name(point)}" if point else "" for k, point in enumerate(run.points))
+        self.folders = [Path(self.shared, name).as_posix() for name in names]
         self.block = math.ceil(run.settings.episodes / min(1000, max(10, CURVE_POINTS // count)))
         """Episodes per point of a curve."""
         self.logged = [0] * count
-        self.sizes = dict.fromkeys([".", *self.folders], 0)
+        self.sizes = dict.fromkeys([self.shared, *self.folders], 0)
+        self.files: dict[str, Path] = {}
 
     def state_dict(self) -> dict[str, Any]:
         """How far each curve and each file has got."""
@@ -73,19 +88,21 @@ class Board:
         """Cut off whatever was written after the checkpoint, since it will be written again."""
         if saved:
             self.logged = saved["logged"]
-            self.sizes = {name: saved["sizes"][name] for name in self.sizes}
+            self.sizes = dict(saved["sizes"])  # a run keeps the names that it started with
+            self.shared, *below = self.sizes
+            self.folders = below or [self.shared]
         for folder, size in self.sizes.items():
-            (self.directory / folder).mkdir(parents=True, exist_ok=True)
-            with (self.directory / folder / EVENTS).open("ab") as file:
-                file.truncate(min(size, file.tell()))
+            self.files[folder] = _file_cut_to(self.directory / folder, size)
 
     def write(self, folder: str, events: Iterable[tuple[int, Iterable[Value]]]) -> None:
         """Append values to a folder's file, each at its step."""
-        with (self.directory / folder / EVENTS).open("ab") as file:
+        with self.files[folder].open("ab") as file:
             records = RecordWriter(file)
             now = time.time()
             if not file.tell():
                 records.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
+                start = SessionLog(status=SessionLog.START)
+                records.write(Event(wall_time=now, session_log=start).SerializeToString())
             for step, values in events:
                 records.write(
                     Event(wall_time=now, step=step, summary=Summary(value=values)).SerializeToString()
@@ -116,9 +133,7 @@ class Board:
                     series[f"episode/{name}"] = np.nanmean(means, 0)
                     if name in ("return", "steps"):
                         series[f"episode/{name}_sd"] = np.nanstd(means, 0)
-            values = (
-                [Value(tag=tag, simple_value=x[k]) for tag, x in series.items()] for k in range(len(ends))
-            )
+            values = (_scalars({tag: x[k] for tag, x in series.items()}) for k in range(len(ends)))
             self.write(self.folders[point], zip((ends - 1).tolist(), values))
             self.logged[point] = last
 
@@ -127,7 +142,7 @@ class Board:
         run = self.run
         episode = run.reached - 1
         speed = Value(tag="speed/steps_per_second", simple_value=run.steps / run.train_seconds)
-        self.write(".", [(episode, [speed])])
+        self.write(self.shared, [(episode, [speed])])
         steps = [rows for rows in run.history.merged_steps() if "delta" in rows]
         for point in np.unique(np.linspace(0, len(self.folders) - 1, HISTOGRAM_POINTS).round().astype(int)):
             values = []
@@ -138,7 +153,7 @@ class Board:
             for rows in steps:
                 now = np.flatnonzero(rows["episode"] == episode)
                 values += _histogram(
-                    "delta", rows["delta"][now[rows["learner"][now] // run.settings.seeds == point]]
+                    "trace/delta", rows["delta"][now[rows["learner"][now] // run.settings.seeds == point]]
                 )
             self.write(self.folders[point], [(episode, values)])
 
@@ -146,13 +161,11 @@ class Board:
         """Log a figure."""
         width, height = struct.unpack(">II", png[16:24])
         image = Summary.Image(height=height, width=width, colorspace=4, encoded_image_string=png)
-        self.write(".", [(self.run.reached - 1, [Value(tag=f"figures/{name}", image=image)])])
+        self.write(self.shared, [(self.run.reached - 1, [Value(tag=f"figures/{name}", image=image)])])
 
     def results(self, point: int, hparams: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
         """A row of the HParams table."""
-        scalars = [Value(tag=f"result/{name}", simple_value=value) for name, value in metrics.items()]
-        run = self.directory.parent
-        multirun = run.parent.name if run.name.isdigit() else ""  # the jobs of every multirun are 0, 1, …
-        trial = Path(multirun, run.name, self.folders[point]).as_posix()
-        row = hparams_pb(dict(map(_typed, hparams.items())), trial).value
+        scalars = _scalars({f"result/{name}": value for name, value in metrics.items()})
+        # Rows with one id are averaged. An empty one stands for the run's path, which no other has.
+        row = hparams_pb(dict(hparam(*each) for each in hparams.items()), trial_id="").value
         self.write(self.folders[point], [(0, row), (self.run.reached - 1, scalars)])
