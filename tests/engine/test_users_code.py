@@ -210,3 +210,10 @@ def test_a_constructor_may_pass_settings_on_to_its_parent():
         Forwards(alpah=0.5)
     with pytest.raises(SettingError, match="by name"):
         Forwards(1.0, None)
+
+
+def test_a_grid_may_list_parts():
+    policies = [EpsilonGreedy(0.1), EpsilonGreedy(0.5)]
+    results = dopatorch.train(Sarsa(), Cliff(), episodes=1, max_steps=5, grid={"agent.policy": policies})
+    assert [float(results.learner(k).agent.policy.epsilon) for k in (0, 1)] == pytest.approx([0.1, 0.5])
+    assert "epsilon=0.5" in results.label(1)

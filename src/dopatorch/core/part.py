@@ -1,6 +1,7 @@
 """`Part`: a torch module that stands for a whole population of learners."""
 
 import functools
+import inspect
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -116,6 +117,12 @@ class Part(nn.Module):
         if isinstance(value, Tensor) and TAGS in value.__dict__:
             self.tags[name] = value.__dict__.pop(TAGS)
         super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        """The call that makes it, without the settings that are at their defaults."""
+        defaults = {name: x.default for name, x in inspect.signature(type(self).__init__).parameters.items()}
+        given = (f"{name}={x!r}" for name, x in self.settings.items() if repr(x) != repr(defaults.get(name)))
+        return f"{type(self).__name__}({', '.join(given)})"
 
     def replace(self, **changes: Any) -> Self:
         """A new, untrained part with some settings changed. Keys may be dotted: `policy.epsilon`."""

@@ -8,7 +8,7 @@ from torch import nn
 from dopatorch.agents import Agent
 from dopatorch.core import Part
 from dopatorch.core.contents import reachable
-from dopatorch.core.description import Description, whole_description
+from dopatorch.core.description import Description, describe, whole_description
 from dopatorch.core.generators import Generators
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import parts, register_loose
@@ -30,7 +30,7 @@ def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> Recipe:
     names = _agent_keys(agent)
     valid = [*names, *(f"env.{name}" for name in env.setting_names()), "max_steps"]
     originals: Any = nn.ModuleList([agent, env])
-    latest: dict[str, Env] = {}  # most grids leave the task alone, and a task can be slow to build
+    latest: dict[Description, Env] = {}  # most grids leave the task alone, and a task can be slow to build
 
     def build(point: Point) -> Simulation:
         if unknown := point.keys() - valid:
@@ -41,13 +41,14 @@ def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> Recipe:
         changes = {key.removeprefix("env."): value for key, value in point.items() if key.startswith("env.")}
         # A user's code may change its arguments, so each learner gets copies of them.
         own_agent, own_env = originals if is_all_shipped(originals) else clone(originals)
-        if repr(changes) not in latest or not is_all_shipped(env):
+        key = describe(changes)
+        if key is None or key not in latest or not is_all_shipped(env):
             latest.clear()
             with within("env"):
-                latest[repr(changes)] = own_env.replace(**changes)
+                latest[key] = own_env.replace(**changes)
         with within("agent"):
             own_agent = own_agent.replace(**own)
-        learner = Simulation(own_agent, latest[repr(changes)], point.get("max_steps", max_steps))
+        learner = Simulation(own_agent, latest[key], point.get("max_steps", max_steps))
         register_loose(learner)
         return learner
 
