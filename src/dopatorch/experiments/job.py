@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dopatorch.analysis.page import write_page
+from dopatorch.analysis.page import REPORT, Picture, write_page
 from dopatorch.errors import SettingError
 from dopatorch.experiments.assemble import assemble, at_origin
 from dopatorch.experiments.blueprint import CONFIG, SUMMARY, Blueprint
@@ -112,10 +112,21 @@ class Job:
 
     def prepare(self, allow_changes: bool = False) -> None:
         """Go to where the checkpoint is, and compile."""
-        with at_origin(self.blueprint, self.trusted):
-            self._prepare(allow_changes)
+        self.catch_up(allow_changes)
+        if not self.run.finished:
+            with at_origin(self.blueprint, self.trusted):
+                _ = self.run.engines
+        if self.saved and self.saved["engine"] != self.run.engine_name:
+            raise SettingError(
+                f"the run was on the {self.saved['engine']} engine, and would go on on another"
+            )
 
-    def _prepare(self, allow_changes: bool) -> None:
+    def catch_up(self, allow_changes: bool) -> None:
+        """Go to where the checkpoint is."""
+        with at_origin(self.blueprint, self.trusted):
+            self._catch_up(allow_changes)
+
+    def _catch_up(self, allow_changes: bool) -> None:
         if self.saved and not self.saved["whole"] and self.saved["reached"] < self.run.settings.episodes:
             log.warning(
                 "Starting afresh, since this agent or task keeps state that a checkpoint cannot hold."
@@ -128,12 +139,6 @@ class Job:
         elif self.saved:
             self._restore(self.saved)
             self._check_sources(self.saved, allow_changes)
-        if not self.run.finished:
-            _ = self.run.engines
-        if self.saved and self.saved["engine"] != self.run.engine_name:
-            raise SettingError(
-                f"the run was on the {self.saved['engine']} engine, and would go on on another"
-            )
 
     def _rehearse(self) -> None:
         """Which measures there are shows only once they are taken, so take them on two steps."""
@@ -142,26 +147,33 @@ class Job:
         run.finish()
         self.analysis.evaluate(Results(Trained(run)))
 
-    def complete(self) -> Evaluation:
-        """Train whatever is left, and write the run's files. Returns the run with its measures."""
+    def open_board(self) -> Board:
+        """Clear away what is out of date once the run goes on, and return its board."""
         swept = {key: value for key, value in self.blueprint.given().items() if key in self.blueprint.swept}
         board = Board(self.directory / "tensorboard", self.run, swept)
         board.open(self.saved and self.saved["extra"]["board"])
-        earlier = stored_pictures(self.directory) if self.run.finished else {}
         for stale in [*self.directory.glob("**/.*.draft"), self.directory / SUMMARY]:
             stale.unlink(missing_ok=True)
+        return board
+
+    def complete(self, draws: bool = True) -> Evaluation:
+        """Train whatever is left, and `conclude`."""
+        earlier = stored_pictures(self.directory) if self.run.finished else {}
+        board = self.open_board()
         if not self.run.finished:
             from dopatorch.training.module import fit  # Lightning is slow to import
 
             self.saved = None
             with at_origin(self.blueprint, self.trusted):
-                fit(self.run, board, lambda: self._save(board))
+                fit(self.run, board, lambda: self.save(board))
         elif not self.saved:  # it was trained from Python
             board.curves()
             board.milestone()
-            self._save(board)
-        evaluation = self.evaluate()
-        self._write_tables(evaluation.results)
+            self.save(board)
+        return self.conclude(board, draws, earlier)
+
+    def _draw(self, evaluation: Evaluation, board: Board, earlier: dict[str, Picture]) -> dict[str, str]:
+        """Write the report and its figures, and return their captions."""
         section = run_section(evaluation, self.directory, earlier)
         write_page(self.directory, [section])
         captions = {}
@@ -172,6 +184,19 @@ class Job:
             else:  # its files would show the run before it was extended
                 for stale in self.directory.glob(f"figures/{name}.*"):
                     stale.unlink()
+        return captions
+
+    def conclude(self, board: Board, draws: bool, earlier: dict[str, Picture]) -> Evaluation:
+        """Write the files of the finished run, and return it with its measures.
+
+        Args:
+            draws: whether the figures are drawn now, or are left to `dopatorch report`.
+            earlier: the pictures that the run has already.
+        """
+        evaluation = self.evaluate()
+        self._write_tables(evaluation.results)
+        has_report = (self.directory / REPORT).exists()  # which must not fall behind the tables
+        captions = self._draw(evaluation, board, earlier) if draws or has_report else {}
         given = {"experiment": self.blueprint.experiment} | self.blueprint.given()
         for point, grid in evaluation.results.points.to_dict("index").items() or [(0, {})]:
             board.results(point, given | grid, evaluation.headline.loc[point].to_dict())
@@ -180,7 +205,8 @@ class Job:
         write_text(self.directory / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
         return evaluation
 
-    def _save(self, board: Board) -> None:
+    def save(self, board: Board) -> None:
+        """Write a checkpoint."""
         extra = {
             "board": board.state_dict(),
             "definition": self.definition,

@@ -54,7 +54,7 @@ class Run:
         self.size = len(self.points) * settings.seeds
         start = time.perf_counter()
         with self.environment():
-            self.cohorts = plan(build, self.points, settings)
+            self.cohorts = self._populations()
         self.setup_seconds = time.perf_counter() - start
         self.history = History(self.size, settings.episodes)
         self.recorded = settings.record.numbers(settings.episodes)
@@ -68,6 +68,9 @@ class Run:
         self.compile_seconds = 0.0
         self.train_seconds = 0.0
         self._turn = 0
+
+    def _populations(self) -> list[Simulation]:
+        return plan(self.build, self.points, self.settings)
 
     @classmethod
     def checked(cls, build: Recipe, episodes: int | None = None, **values: Any) -> Self:
