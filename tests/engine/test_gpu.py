@@ -84,7 +84,8 @@ def test_an_experiment_gives_the_cpus_bits(name):
     run = small_run(name, "float32")
     with run.environment():
         for cohort in run.cohorts:
-            assert_same_as_cpu(crowd(cohort, 37))
+            team = kernel.source(choose_engine(cohort, "fused").recording, watching=False).team
+            assert_same_as_cpu(crowd(cohort, layout.WARP * 5 // 4 // team + 2))  # over a warp of unwatched
 
 
 @pytest.mark.slow
