@@ -96,6 +96,8 @@ class Lockstep(Engine):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.calls: dict[tuple[Phase, tuple[int, ...]], Callable[[], Row]] = {}
+        self.indices: dict[tuple[int, ...], Tensor] = {}
+        """Of watched learners. A graph reads them, but does not keep them alive."""
         self.seconds = [0.0] * len(FUNCTIONS)
         """What each function took when it was last called."""
         self.counts: list[int] = []
@@ -111,7 +113,9 @@ class Lockstep(Engine):
 
     def _prepared(self, phase: Phase, watched: tuple[int, ...]) -> Callable[[], Row]:
         phases = self.program.phase
-        whose = phases.new_tensor(watched) if phase == Phase.STEP else slice(None)
+        whose: Tensor | slice = slice(None)
+        if phase == Phase.STEP:
+            whose = self.indices[watched] = phases.new_tensor(watched)
         call = functools.partial(self.masked, phase, whose)
         if not phases.is_cuda:
             return call
