@@ -21,7 +21,7 @@ from dopatorch.engine.program import Engine, Phase, Program, Rows, Sink
 
 TAPE_BYTES = 1 << 27  # for all the learners of a launch
 SCRATCH_BYTES = 1 << 30  # likewise
-ROWS_PER_THREAD = 1 << 16  # fewer are not worth handing to another of the host's threads
+ROWS_PER_THREAD = 1 << 12  # fewer are not worth handing to another of the host's threads
 
 
 class Tape:
