@@ -85,6 +85,15 @@ def test_a_gpus_run_is_opened_and_reported_without_one(command, gpu, monkeypatch
     pd.testing.assert_frame_equal(stored.steps(2, [1]), here.steps(2, [1]), check_exact=True)
 
 
+def test_gymnasiums_environments_stay_on_the_cpu(gpu):
+    asked, usual = (
+        dopatorch.experiment("frozen_lake", "seeds=2", "episodes=3", f"device={x}") for x in ("cuda", "cpu")
+    )
+    pd.testing.assert_frame_equal(asked.episodes, usual.episodes, check_exact=True)
+    assert asked.summary["engine"] == "fused"
+    assert not gpu
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["rat", "schultz", "corridor", "baird", "nac_sensitivity"])
 def test_measures_and_figures_take_a_gpus_learners(name, command, gpu):

@@ -87,7 +87,4 @@ def _examined(program: Program, wanted: EngineName, threads: int) -> Engine:
 
 
 def _eager(program: Program) -> Engine:
-    """Environments that are Python objects cannot be masked, or captured in a graph."""
-    if program.phase.is_cpu or any(part.eager_only for part in parts(program)):
-        return Eager(program)
-    return Lockstep(program)
+    return Eager(program) if program.phase.is_cpu else Lockstep(program)

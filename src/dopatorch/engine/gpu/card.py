@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import torch
 
+from dopatorch.core.part import parts
 from dopatorch.core.population import moved
 from dopatorch.engine.gpu.runner import TAPE_BYTES
 from dopatorch.engine.program import Program
@@ -21,7 +22,7 @@ def _free_bytes() -> int:
 
 
 def on_card(programs: Sequence[P]) -> list[P]:
-    """Copies of the programs on torch's current GPU."""
+    """Copies of the programs on torch's current GPU. One that returns to Python at every step stays here."""
     if not torch.cuda.is_available():
         raise SettingError("device=cuda needs a GPU, and torch finds none on this machine; use device=cpu")
     tensors = [x for program in programs for x in (*program.parameters(), *program.buffers())]
@@ -32,4 +33,4 @@ def on_card(programs: Sequence[P]) -> list[P]:
             f"these learners need about {needed / 1e9:,.1f} GB of the GPU's memory, and {free / 1e9:.1f} GB "
             "is free; use fewer seeds or grid points, or device=cpu"
         )
-    return [moved(program, "cuda") for program in programs]
+    return [x if any(part.eager_only for part in parts(x)) else moved(x, "cuda") for x in programs]
