@@ -72,7 +72,6 @@ def test_a_lasting_bonus_distorts_the_policy_and_shaping_does_not():
     assert shaping < 4  # the shortest path has 3 steps
 
 
-@pytest.mark.slow
 def test_without_a_bonus_the_learner_learns_as_if_alone():
     alone, wrapped = (
         dopatorch.train(agent, Conditioning("20 A+"), **EXACT).trace.delta

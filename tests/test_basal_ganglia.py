@@ -56,7 +56,6 @@ def test_mistiming_breaks_the_critic(lesions):
     assert not matched[1::2].any()
 
 
-@pytest.mark.slow
 def test_intact_it_is_neuronal_td():
     env, features = Conditioning("30 A+, 10 AB-"), Microstimuli(5)
     circuit, td = (

@@ -16,7 +16,7 @@ from dopatorch.core import Part
 from dopatorch.errors import SettingError
 
 BASES = {"Agent", "PolicyAgent", "ActionValueAgent", "Pavlovian", "Env", "FiniteMDP"}
-BASES |= {"Features", "Policy", "Approximator", "Metric"}
+BASES |= {"Features", "Policy", "Approximator", "Metric", "ChoosesAhead", "Encoder", "Optimiser"}
 FROM_USERS_CODE = {"Gymnasium", "Network", "NetworkFeatures"}
 PARTS = {
     name: cls

@@ -318,7 +318,6 @@ def test_least_squares_solve_the_two_state_task_exactly():
     [
         (NacTD, 300),
         pytest.param(NacLSTD, 100, marks=pytest.mark.slow),
-        pytest.param(EpisodicNac, 1000, marks=pytest.mark.slow),
     ],
 )
 def test_the_defaults_learn_the_gridworld_and_mountain_car(kind, episodes):
@@ -327,8 +326,18 @@ def test_the_defaults_learn_the_gridworld_and_mountain_car(kind, episodes):
     assert grid.table("steps")[:, -30:].mean() < 20
     assert grid.table("return")[:, -30:].mean() > 9.5
     car = train(kind(Fourier()), MountainCar(), seeds=10, episodes=episodes)
-    final = np.sort(car.table("steps")[:, -10:].mean(1))
-    assert final[: 8 if kind is EpisodicNac else 10].mean() < 200  # one in twenty of those never learns
+    assert car.table("steps")[:, -10:].mean() < 200
+
+
+@pytest.mark.slow
+def test_episodic_nac_learns_the_gridworld_and_for_most_seeds_mountain_car():
+    """About one seed in twenty never learns the car. At that rate, 12 of 100 would be a 1-in-200 event."""
+    grid = train(EpisodicNac(), Gridworld687(), seeds=10, episodes=1000)
+    assert grid.table("steps")[:, -30:].mean() < 20
+    assert grid.table("return")[:, -30:].mean() > 9.5
+    car = train(EpisodicNac(Fourier()), MountainCar(), seeds=100, episodes=1000)
+    learnt = car.table("steps")[:, -10:].mean(1) < 200
+    assert learnt.sum() > 88
 
 
 @pytest.mark.parametrize(

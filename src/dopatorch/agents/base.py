@@ -161,6 +161,11 @@ class PolicyAgent(Agent):
 
     def sense(self, observation: Observation) -> Situation:
         """Returns an observation as the agent sees it."""
+        if (observation.legal is None) != (self.here.get().legal is None):
+            raise SettingError(
+                "a task that has illegal actions sets masks_actions = True and gives `legal` in every "
+                "Observation, and any other does neither"
+            )
         return Situation(self.features(observation.state), observation.legal)
 
     def present_preferences(self) -> Tensor:

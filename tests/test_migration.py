@@ -1,0 +1,79 @@
+"""Runs that release 0.1.0 stored open whole, redraw their reports, and go on as that release would have."""
+
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+import dopatorch
+from dopatorch.training.migration import stored_name
+
+ARCHIVE = Path(__file__).parent / "stored/0.1.0.zip"
+SINGLE = ["rat", "traces", "adam", "nac_td", "nac_lstd", "conditioning"]
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, command):
+    with zipfile.ZipFile(ARCHIVE) as archive:
+        archive.extractall(tmp_path)
+
+
+def value_weights(folder):
+    """Each learner's, straight from the checkpoint."""
+    cohorts = torch.load(folder / "checkpoints/last.pt")["cohorts"]
+    return {int(k): x for each in cohorts for k, x in zip(each["learner"], each["agent.value.weight"])}
+
+
+def assert_goes_on_as_it_would_have(command, name):
+    folder, expected = Path("stored", name), Path("continued", name)
+    assert command(f"resume={folder}", "episodes=8")[0] == 0
+    ours, theirs = (pd.read_parquet(each / "episodes.parquet") for each in (folder, expected))
+    pd.testing.assert_frame_equal(ours[theirs.columns], theirs, rtol=1e-5, atol=1e-6)
+    torch.testing.assert_close(value_weights(folder), value_weights(expected))
+
+
+@pytest.mark.parametrize("name", SINGLE)
+def test_a_run_opens_with_its_learners_and_resumes(name, command):
+    folder = Path("stored", name)
+    results = dopatorch.load(folder)
+    assert len(results.episodes) == 4 * len(results.learners)
+    stored = value_weights(folder)
+    assert any(weight.any() for weight in stored.values())
+    for number, weight in stored.items():
+        assert torch.equal(results.learner(number).agent.value.weight[0], weight)
+    assert_goes_on_as_it_would_have(command, name)
+    assert "<img" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "name", [x if x == "adam" else pytest.param(x, marks=pytest.mark.slow) for x in SINGLE]
+)
+def test_a_run_redraws_its_report_as_it_is(name, command):
+    assert command("report", f"stored/{name}")[0] == 0
+    assert "<img" in Path("stored", name, "report.html").read_text(encoding="utf-8")
+
+
+def test_the_stored_traces_are_a_ring_and_a_dense_one():
+    results = dopatorch.load("stored/traces")
+    traces = [results.learner(number).agent.trace.past for number in (0, 2)]
+    assert [type(each).__name__ for each in traces] == ["Ring", "Dense"]
+    assert all(each.values.any() for each in traces)
+
+
+def test_a_multirun_opens_reports_and_resumes(command):
+    results = dopatorch.load("stored/multirun")
+    assert len(results.learners) == 4
+    assert torch.equal(
+        results.learner(1, job=1).agent.value.weight[0], value_weights(Path("stored/multirun/1"))[1]
+    )
+    assert command("report", "stored/multirun")[0] == 0
+    assert "<img" in Path("stored/multirun/report.html").read_text(encoding="utf-8")
+    assert_goes_on_as_it_would_have(command, "multirun/1")
+
+
+def test_only_version_1_may_lack_a_tensor():
+    assert stored_name("agent.schedule.left", (), 1) is None
+    assert stored_name("agent.schedule.left", (), 2) == "agent.schedule.left"
+    assert stored_name("agent.mine", (), 1) == "agent.mine"
