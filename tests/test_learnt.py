@@ -168,6 +168,16 @@ def test_a_rate_that_is_assigned_or_converted_still_counts(convert):
     torch.testing.assert_close(by_hand(agents.Sarsa(gamma=0.5), SMALL, change), expected)
 
 
+def test_a_function_cannot_be_replaced_behind_its_learnts_back():
+    def alias(agent):
+        agent.spare = agent.value
+        agent.spare = nn.Linear()
+
+    assert torch.equal(by_hand(agents.Sarsa(), SMALL, alias), by_hand(agents.Sarsa(), SMALL))
+    with pytest.raises(SettingError, match="already holds the agent's value"):
+        by_hand(agents.Sarsa(), SMALL, lambda agent: setattr(agent, "value", nn.Linear()))
+
+
 class Rising(agents.Sarsa):
     def on_episode(self, episode):
         self.lam.copy_(torch.where(episode >= 2, 0.95, self.lam))

@@ -10,7 +10,10 @@ from dopatorch.rules.td import td_error
 
 
 class ActorAndCritic(PolicyAgent):
-    """The base of agents with a policy's preferences, `actor`, and a state-value function, `value`."""
+    """The base of agents with a policy's preferences, `actor`, and a state-value function, `value`.
+
+    Its arguments are those of `ActorCritic`.
+    """
 
     def __init__(
         self,

@@ -5,17 +5,22 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Episode, Latch, Observation, Part, Task, Transition, state
 from dopatorch.core.tensors import pick
 from dopatorch.errors import SettingError
+from dopatorch.learning import Learnt, Modifier, StepWeight, Trace
 from dopatorch.learning.traces import traces_in
 from dopatorch.nn import Encoding, Features, Policy, Schedule
 
 Signals = dict[str, Tensor]
 """Columns for a run's tables, by name. Each is (learners,)."""
+
+
+def _members(module: nn.Module) -> dict[str, Any]:
+    return vars(module).get("_buffers", {}) | vars(module).get("_modules", {})
 
 
 class Agent(Part):
@@ -76,12 +81,16 @@ class Agent(Part):
     # Parts such as `Learnt` hold the agent's own hyperparameters and functions. These two keep it so.
 
     def __setattr__(self, name: str, value: Any) -> None:
-        old = vars(self).get("_buffers", {}).get(name, vars(self).get("_modules", {}).get(name))
+        old = _members(self).get(name)
         super().__setattr__(name, value)
-        if old is not None and old is not value:
-            for module in list(self.modules())[1:]:
-                for key in [key for key, held in (module._buffers | module._modules).items() if held is old]:
-                    setattr(module, key, value)
+        if old is None or any(old is held for held in _members(self).values()):
+            return
+        for part in self.modules():
+            borrows = isinstance(part, Learnt | Trace | StepWeight | Modifier)
+            for key in [key for key, held in _members(part).items() if borrows and held is old]:
+                if not isinstance(old, Tensor):
+                    raise SettingError(f"a Learnt already holds the agent's {name}; set it before build()")
+                setattr(part, key, value)
 
     def _apply(self, fn: Callable, recurse: bool = True) -> Self:
         return super()._apply(functools.cache(fn), recurse)

@@ -35,6 +35,7 @@ class LeastSquaresNac(ActorAndCritic):
     """Gathers the equations A·[v; w] = b. After each batch of episodes it solves them, and θ += α_θ·w.
 
     The critic is V = vᵀφ, and w is the natural gradient. A rule defines `update`, which calls `gather`.
+    Its arguments are those of `NacLSTD`.
     """
 
     rate_names = ("alpha_theta",)

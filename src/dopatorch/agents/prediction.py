@@ -46,7 +46,10 @@ def _row(table: Tensor, place: Tensor) -> Tensor:
 
 
 class Predictor(PolicyAgent):
-    """The base of agents that learn V for a fixed policy, whose preferences are ln `odds`."""
+    """The base of agents that learn V for a fixed policy, whose preferences are ln `odds`.
+
+    Its arguments are those of `TD`.
+    """
 
     rate_names = ("alpha",)
 

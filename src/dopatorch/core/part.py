@@ -9,7 +9,7 @@ import torch
 from pydantic_core import core_schema
 from torch import Tensor, nn
 
-from dopatorch.checks import validate
+from dopatorch.checks import Idle, Scope, validate
 from dopatorch.core.contents import attributes, reachable
 from dopatorch.core.description import Description, whole_description
 from dopatorch.core.origin import is_shipped
@@ -145,6 +145,10 @@ class Part(nn.Module):
 
     def initialise(self) -> None:
         """Draw what is random about a new learner, such as its weights. Runs once, on the population."""
+
+    def idle_settings(self, scope: Scope) -> Idle:
+        """Yields the names of settings that a run would never use, with what they need to have an effect."""
+        yield from ()
 
     def settle(self) -> None:
         """Stop annealing, so that each hyperparameter holds its present value and can be set by hand."""

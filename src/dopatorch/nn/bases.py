@@ -70,7 +70,8 @@ class Fourier(Spatial):
         scaled: divide φ_c by √‖c‖, which is the same as learning its weight at the rate α/‖c‖.
     """
 
-    graded = signed = True
+    graded = True
+    signed = True
 
     def __init__(self, order: Index = 3, scaled: bool = False) -> None:
         super().__init__()

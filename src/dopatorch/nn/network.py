@@ -245,7 +245,8 @@ class NetworkFeatures(Features):
         inputs: what the module takes, by default the observations themselves.
     """
 
-    graded = signed = True
+    graded = True
+    signed = True
 
     def __init__(self, module: Source, inputs: Features | None = None) -> None:
         super().__init__()

@@ -161,7 +161,8 @@ class PlaceCells(Spatial):
 
         fields = nearby(self.fields)
         if self.geometry and self.sights is not None:
-            centres, sights = (x.transpose(1, 2).flatten(2) for x in (fields[:, :, :-1], nearby(self.sights)))
+            centres = fields[:, :, :-1].transpose(1, 2).flatten(2)
+            sights = nearby(self.sights).transpose(1, 2).flatten(2)
             distances = self.geometry.distance(point[..., None], centres, sights)
             squared = distances.unflatten(1, (-1, self.block)) ** 2
         else:

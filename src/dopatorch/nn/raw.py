@@ -19,7 +19,8 @@ class Raw(Features):
         scale: likewise.
     """
 
-    graded = signed = True
+    graded = True
+    signed = True
 
     def __init__(
         self, centre: Real | Sequence[Real] = 0.0, scale: Positive | Sequence[Positive] = 1.0

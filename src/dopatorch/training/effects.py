@@ -54,10 +54,10 @@ class Setting(NamedTuple):
 def _declared(part: Part, scope: Scope) -> Idle:
     """A user's subclass may use what its parent does not, so it is taken only at its own word."""
     shipped = type(part).__module__.startswith("dopatorch.")
-    speaks = hasattr(part, "idle_settings") if shipped else "idle_settings" in vars(type(part))
+    speaks = shipped or "idle_settings" in vars(type(part))
     unbuilt = isinstance(part, Features | Metric) and not hasattr(part, "size")
     if speaks and not unbuilt:
-        yield from part.idle_settings(scope)  # type: ignore[operator]
+        yield from part.idle_settings(scope)
 
 
 def _parts(part: Part, path: str) -> Iterator[tuple[str, Part]]:
