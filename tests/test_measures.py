@@ -63,7 +63,7 @@ def test_what_a_very_short_run_cannot_show_is_missing_everywhere(command):
     summary = json.loads(Path("run/summary.json").read_bytes())
     assert summary["objective"] is None
     assert [(x["learning_time"], x["learning_time_missing"]) for x in summary["results"]] == [(None, 4)] * 2
-    assert summary["measures"]["final_steps"] == "median steps, last 1"
+    assert summary["measures"]["final_steps"] == "median steps, last 1 trial"
 
 
 def with_steps(results, steps):
@@ -122,7 +122,9 @@ def test_an_untrained_agent_is_told_from_a_trained_one_where_steps_are_free():
 def test_the_final_return_is_that_of_a_stated_window_at_the_end(episodes, window):
     results = dopatorch.experiment("cliff", "seeds=2", f"episodes={episodes}")
     assert results.learners.final_return.to_numpy() == approx(results.table("return")[:, -window:].mean(1))
-    assert basic.performance(results, last=400)["final_return"].label == f"return, last {window}"
+    assert basic.performance(results, last=400)["final_return"].label.startswith(
+        f"return, last {window} episode"
+    )
 
 
 def test_the_empty_trials_after_a_short_design_are_no_part_of_its_means():

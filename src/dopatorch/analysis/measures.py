@@ -16,3 +16,12 @@ class Measure(NamedTuple):
     """How the headline figure is formed. For a median, inf can stand for "never"."""
     beyond: str = "never"
     """What a table says for a figure of inf."""
+
+
+def window_text(sizes: np.ndarray | int, unit: str) -> str:
+    """A measure's window, such as "50 episodes", or "10 to 14 trials" if the learners' windows differ."""
+    least = np.min(sizes)
+    most = np.max(sizes)
+    if least < most:
+        return f"{least:,} to {most:,} {unit}s"
+    return f"1 {unit}" if most == 1 else f"{most:,} {unit}s"

@@ -17,27 +17,56 @@ class Interval(NamedTuple):
     high: np.ndarray
 
 
+def _student(samples: np.ndarray) -> Interval:
+    known = ~np.isnan(samples)
+    count = known.sum(0)
+    with np.errstate(all="ignore"):
+        mean = samples.sum(0, where=known) / count
+        variance = ((samples - mean) ** 2).sum(0, where=known) / (count - 1)
+        margin = special.stdtrit(count - 1, 1 - TAIL) * np.sqrt(variance / count)
+        return Interval(mean, mean - margin, mean + margin)
+
+
 def mean_interval(samples: np.ndarray) -> Interval:
     """The mean over the first axis, with Student's 95% interval. Zeros and ones get Clopper and Pearson's.
 
     Missing samples are left out; the caller says so. One sample gives no interval.
     """
     samples = np.asarray(samples, float)
+    mean, low, high = _student(samples)
     known = ~np.isnan(samples)
-    count = known.sum(0)
-    total = samples.sum(0, where=known)
-    with np.errstate(all="ignore"):
-        mean = total / count
-        variance = ((samples - mean) ** 2).sum(0, where=known) / (count - 1)
-        margin = special.stdtrit(count - 1, 1 - TAIL) * np.sqrt(variance / count)
-        low = mean - margin
-        high = mean + margin
     zeros = samples == 0
     ones = samples == 1
     if len(samples) > 1 and zeros.any() and ones.any() and (zeros | ones | ~known).all():
+        count = known.sum(0)
+        total = ones.sum(0)
         low = np.where(total > 0, special.betaincinv(total, count - total + 1, TAIL), mean)
         high = np.where(total < count, special.betaincinv(total + 1, count - total, 1 - TAIL), mean)
     return Interval(mean, low, high)
+
+
+def paired_interval(first: np.ndarray, second: np.ndarray) -> Interval:
+    """The mean of `first − second` over the first axis, with Student's 95% interval for pairs.
+
+    Zeros and ones get Bonett and Price's, since their differences are often all 0. Pairs with a missing
+    sample are left out; the caller says so.
+    """
+    with np.errstate(invalid="ignore"):
+        differences = np.subtract(first, second, dtype=float)
+    both = np.array([first, second], float)
+    known = ~np.isnan(both).any(0)
+    if np.isinf(both[:, known]).any():  # inf − inf is not a missing sample
+        undefined = np.full(differences.shape[1:], np.nan)
+        return Interval(undefined, undefined, undefined)
+    student = _student(differences)
+    if len(differences) < 2 or not np.isin(both[:, known], (0, 1)).all():
+        return student
+    count = known.sum(0) + 2
+    wins = ((differences > 0).sum(0) + 1) / count
+    losses = ((differences < 0).sum(0) + 1) / count
+    middle = wins - losses
+    margin = special.ndtri(1 - TAIL) * np.sqrt((wins + losses - middle**2) / count)
+    return Interval(student.mean, np.maximum(middle - margin, -1), np.minimum(middle + margin, 1))
 
 
 def mean_where(table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -63,6 +92,17 @@ def block_means(series: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     starts = np.arange(0, length, math.ceil(length / most))
     sizes = np.diff(starts, append=length)
     return starts + (sizes - 1) / 2, np.add.reduceat(series, starts, -1, float) / sizes
+
+
+def with_interval(mean: float, low: float, high: float) -> str:
+    """A mean as text, such as "-18.6 (-21.1 to -16.1)". The interval's half width keeps two digits."""
+    if not math.isfinite(high - low):
+        return number(mean)
+    margin = (high - low) / 2
+    if not 1e-4 < margin < 1e5:
+        return f"{number(mean)} ({number(low)} to {number(high)})"
+    places = max(0, 1 - math.floor(math.log10(margin)))
+    return f"{mean:z.{places}f} ({low:z.{places}f} to {high:z.{places}f})"
 
 
 def number(x: float | np.ndarray) -> str:

@@ -154,9 +154,8 @@ def assemble(blueprint: Blueprint, trusted: bool = True) -> Run:
         return recipe(built["agent"], built["env"], blueprint.settings["max_steps"])
 
     def build(point: Point) -> Any:
-        number, when = next(
-            (k, v.when) for k, v in enumerate(blueprint.variants) if v.when.items() <= point.items()
-        )
+        number = blueprint.variant_at(point)
+        when = blueprint.variants[number].when
         with at_origin(blueprint, trusted):
             return variant_recipe(number)({key: value for key, value in point.items() if key not in when})
 

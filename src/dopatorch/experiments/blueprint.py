@@ -56,6 +56,10 @@ class Blueprint:
         pairs = (each.lstrip("+").partition("=") for each in self.overrides)
         return {key: _scalar(text) for key, _, text in pairs if not key.startswith(("grid.", "~", "resume"))}
 
+    def variant_at(self, point: dict[str, Any]) -> int:
+        """The number of a grid point's variant."""
+        return next(k for k, variant in enumerate(self.variants) if variant.when.items() <= point.items())
+
     def definition(self, *settings: str) -> str:
         """Equal for runs with the same agents, the same tasks and the same values of these settings."""
         return repr((self.variants, [self.settings[key] for key in ("max_steps", "dtype", *settings)]))

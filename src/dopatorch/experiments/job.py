@@ -199,7 +199,9 @@ class Job:
         captions = self._draw(evaluation, board, earlier) if draws or has_report else {}
         given = {"experiment": self.blueprint.experiment} | self.blueprint.given()
         for point, grid in evaluation.results.points.to_dict("index").items() or [(0, {})]:
-            board.results(point, given | grid, evaluation.headline.loc[point].to_dict())
+            variant = self.blueprint.variants[self.blueprint.variant_at(self.run.points[point])]
+            chosen = {group: option for group, option in variant.choices.items() if group in ("agent", "env")}
+            board.results(point, chosen | given | grid, evaluation.headline.loc[point].to_dict())
         summary = evaluation.summary() | {"figures": captions, "changes": self.changes}
         # Last, so that it marks a finished run.
         write_text(self.directory / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")

@@ -12,7 +12,7 @@ from dopatorch.analysis.page import Section, draw
 from dopatorch.errors import SettingError
 from dopatorch.experiments.blueprint import CONFIG, SUMMARY, Blueprint, other_command
 from dopatorch.experiments.differences import differences
-from dopatorch.experiments.report import TABLE_ROWS, overflow_warning, stored_pictures, sweep_drawings
+from dopatorch.experiments.report import TOP, overflow_warning, stored_pictures, sweep_drawings
 from dopatorch.experiments.stored import OnDisk, Stored
 
 NOT_SETTINGS = ("seed", "seeds", "threads")
@@ -133,7 +133,7 @@ class Multirun(OnDisk):
             }
         else:
             section.text += f" {len(self.jobs)} jobs, with {len(self.comparison.rows):,} distinct learners."
-            section.tables = [self.comparison.table(TABLE_ROWS)]
+            section.tables = [self.comparison.table(TOP), *self.comparison.difference_tables()]
             section.figures = draw(sweep_drawings(self.comparison, self._curves, prefix), directory)
         compared = [
             ({key: value for key, value in self.values[name].items() if pd.notna(value)}, job.blueprint)

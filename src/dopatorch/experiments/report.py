@@ -20,6 +20,7 @@ from dopatorch.studies import sweeps
 from dopatorch.training.source import extent
 
 TABLE_ROWS = 24
+TOP = 10  # settings in a ranked table
 MODEL_KEYS = r"~?(env|agent|features|policy|metric|grid|conditions|max_steps)\b"
 
 
@@ -95,8 +96,11 @@ def run_section(
     if count <= TABLE_ROWS or not (swept or ranked):
         section.tables.append(("Means over seeds, unless a heading says otherwise.", evaluation.table()))
     if (count > len(COLOURS) and ranked) or (count > 1 and swept):
-        section.tables.append(evaluation.comparison.table(TABLE_ROWS))
-        drawings += sweep_drawings(evaluation.comparison, lambda rows, x: results.raw_table(x)[rows.learner])
+        section.tables.append(evaluation.comparison.table(TOP))
+        compared = sweep_drawings(evaluation.comparison, lambda rows, x: results.raw_table(x)[rows.learner])
+        drawings = compared + drawings
+    if count > 1 and (ranked or swept):
+        section.tables += evaluation.comparison.difference_tables()
     with results.environment():
         section.figures = draw(drawings, directory, stored)
     return section

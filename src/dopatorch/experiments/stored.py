@@ -41,7 +41,6 @@ class OnDisk(Reported):
     roster = cached_property(lambda self: self.read("learners"))
     episodes = cached_property(lambda self: self.read("episodes"))
     trace = cached_property(lambda self: self.read("trace"))
-    ranking = cached_property(lambda self: self.comparison.ranking)
 
     def save(self, directory: Path) -> None:
         if directory.resolve().is_relative_to(self.directory) or any(directory.glob("*")):

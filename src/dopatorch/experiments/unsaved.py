@@ -42,9 +42,7 @@ class Unsaved(Reported, Trained):
     def summary(self) -> dict[str, Any]:  # type: ignore[override]
         return self.evaluation.summary()
 
-    @cached_property
-    def ranking(self) -> pd.DataFrame:
-        return self.evaluation.comparison.ranking
+    comparison = cached_property(lambda self: self.evaluation.comparison)
 
     def sections(self, directory: Path | None = None) -> list["Section"]:
         from dopatorch.experiments.report import run_section

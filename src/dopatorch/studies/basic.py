@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dopatorch.analysis.measures import Measure
+from dopatorch.analysis.measures import Measure, window_text
 from dopatorch.analysis.statistics import final_window, mean_where
 from dopatorch.core import Count
 from dopatorch.studies.trials import has_trials, trials_run
@@ -21,9 +21,12 @@ def performance(results: Results, column: str = "return", last: Count | None = N
     numbers = np.arange(table.shape[1])
     run = numbers < lengths[:, None]
     final = run & (numbers >= (lengths - windows)[:, None])
-    sizes = np.unique(windows if results.overflowed.all() else windows[~results.overflowed])
-    size = f"{sizes[0]}" if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
+    counted = np.full(len(lengths), True) if results.overflowed.all() else ~results.overflowed
+    unit = "trial" if has_trials(results) else "episode"
+    whole = window_text(lengths[counted], unit)
     return {
-        f"mean_{column}": Measure(mean_where(table, run), f"mean {column}"),
-        f"final_{column}": Measure(mean_where(table, final), f"{column}, last {size}"),
+        f"mean_{column}": Measure(mean_where(table, run), f"{column}, all {whole}"),
+        f"final_{column}": Measure(
+            mean_where(table, final), f"{column}, last {window_text(windows[counted], unit)}"
+        ),
     }

@@ -69,7 +69,8 @@ def errors(results: Results) -> dict[str, Measure]:
 def expectation(results: Results) -> dict[str, Measure]:
     """What is expected on the last trial, which in most designs is a probe."""
     return _last(
-        results, {"prediction": "last v before reward", "peak_value": "peak v", "response": "peak CR"}
+        results,
+        {"prediction": "last v before reward", "peak_value": "last peak v", "response": "last peak CR"},
     )
 
 
@@ -82,8 +83,8 @@ def shift(results: Results) -> dict[str, Measure]:
     last = errors(results)
     both = np.minimum(results.table("delta_cue"), results.table("delta_reward"))
     return last | {
-        "overlap": Measure(np.fmax.reduce(both, 1), "overlap"),
-        "between": Measure(np.fmax.reduce(results.table("delta_between"), 1), "largest δ between"),
+        "overlap": Measure(np.fmax.reduce(both, 1), "overlap, any trial"),
+        "between": Measure(np.fmax.reduce(results.table("delta_between"), 1), "largest δ between, any trial"),
     }
 
 
@@ -95,9 +96,11 @@ def steady(results: Results) -> dict[str, Measure]:
     cued = results.table("cue_at") >= 0  # without a cue there is nothing to omit
     outcome = results.table("delta_reward")
     return {
-        "delta_cue": Measure(mean_where(results.table("delta_cue"), late), "δ at the cue"),
-        "delta_rewarded": Measure(mean_where(outcome, late & rewarded), "δ at a reward"),
-        "delta_omitted": Measure(mean_where(outcome, late & cued & ~rewarded), "δ at an omission"),
+        "delta_cue": Measure(mean_where(results.table("delta_cue"), late), "δ at the cue, second half"),
+        "delta_rewarded": Measure(mean_where(outcome, late & rewarded), "δ at a reward, second half"),
+        "delta_omitted": Measure(
+            mean_where(outcome, late & cued & ~rewarded), "δ at an omission, second half"
+        ),
     }
 
 
@@ -106,7 +109,10 @@ def reversal_points(results: Results) -> dict[str, Measure]:
     require_trials(results)
     names = [name for name in results.columns if name.startswith("reversal_")]
     late = steady_state(results)
-    return {name: Measure(mean_where(results.table(name), late), f"V{k}") for k, name in enumerate(names)}
+    return {
+        name: Measure(mean_where(results.table(name), late), f"V{k}, second half")
+        for k, name in enumerate(names)
+    }
 
 
 def agency(results: Results, early: Span = (40, 80), last: Count = 100) -> dict[str, Measure]:
@@ -125,7 +131,7 @@ def agency(results: Results, early: Span = (40, 80), last: Count = 100) -> dict[
         "final_presses": Measure(mean_where(presses, final), f"action 0, last {last} steps"),
     }
     if "contingency" in results.columns:
-        measures["contingency"] = Measure(results.table("contingency")[:, -1], "contingency learnt")
+        measures["contingency"] = Measure(results.table("contingency")[:, -1], "final contingency")
     return measures
 
 

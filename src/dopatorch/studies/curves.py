@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from dopatorch.analysis.figures import WIDE, Plate, band, panels, paragraph, plate
+from dopatorch.analysis.figures.limits import past_the_start
 from dopatorch.analysis.figures.selection import averaging, legend_label, omission, shown_points
 from dopatorch.analysis.statistics import block_means
 from dopatorch.core import Count, Real
@@ -41,6 +43,16 @@ def _time_limit(results: Results) -> str:
     return f"The time limit cuts {cut:.0%} of the episodes short, and they count at that length."
 
 
+def _default_columns(results: Results) -> dict[str, str]:
+    """The return and the steps, without one that never changes, as the steps on a bandit do not."""
+    changing = {}
+    for column in ("return", "steps"):
+        values = pd.Series(np.ravel([results.table(column, point) for point in shown_points(results)]))
+        if values.min() < values.max():
+            changing[column] = column.capitalize()
+    return changing or {"return": "Return"}
+
+
 def learning(
     results: Results,
     columns: Mapping[str, str] | None = None,
@@ -53,18 +65,22 @@ def learning(
     """Columns of `episodes`, given with their axis labels, against the episode.
 
     Args:
-        columns: by default the return and the steps.
+        columns: by default the return and the steps, unless one is constant.
         x: the label of the x axis.
         scale: that of the y axis.
-        floor: the bottom of the y axis, unless that would hide the end of a curve.
+        floor: the bottom of the y axis, unless that would hide the end of a curve. By default a return or a
+            duration starts off the axis, if its start would flatten the rest.
         blocks: the most points on a curve. Each is the mean of a block of episodes.
         see: a sentence for the caption, on what to see.
     """
-    columns = columns or {"return": "Return", "steps": "Steps"}
+    columns = columns or _default_columns(results)
     figure, axes = panels(len(columns), size=WIDE if len(columns) == 1 else (3.9, 3.2))
+    notes = []
     for panel, (column, label) in zip(axes, columns.items()):
         method = draw_curves(panel, results, column, blocks)
         panel.set(xlabel=x, ylabel=label, yscale=scale)
         if floor is not None and all(np.asarray(line.get_ydata())[-1] > floor for line in panel.lines):
             panel.set_ylim(floor, panel.dataLim.y1 + (panel.dataLim.y1 - floor) / 20)
-    return plate(figure, see, method, _time_limit(results) if DURATIONS & columns.keys() else "")
+        elif scale == "linear" and column in {"return", *DURATIONS}:
+            notes.append(past_the_start(panel))
+    return plate(figure, see, method, *notes, _time_limit(results) if DURATIONS & columns.keys() else "")

@@ -41,7 +41,7 @@ MAP_KEY = (
 def value_error(results: Results) -> dict[str, Measure]:
     """A predictor's root-mean-square error at the end."""
     errors = surveyed(results, Survey.errors)
-    return {} if np.isnan(errors).all() else {"value_error": Measure(errors, "RMS error")}
+    return {} if np.isnan(errors).all() else {"value_error": Measure(errors, "final RMS error")}
 
 
 def greedy_return(results: Results) -> dict[str, Measure]:
@@ -59,9 +59,9 @@ def greedy_return(results: Results) -> dict[str, Measure]:
             ends |= bool(survey.model.terminal.any())
     measures = {}
     if acts:
-        measures["greedy_return"] = Measure(returns, "median greedy return", "median")
+        measures["greedy_return"] = Measure(returns, "median final greedy return", "median")
     if acts and ends:
-        measures["greedy_steps"] = Measure(steps, "median greedy steps", "median")
+        measures["greedy_steps"] = Measure(steps, "median final greedy steps", "median")
     return measures
 
 

@@ -15,7 +15,7 @@ from dopatorch.agents import PolicyAgent, Situation
 from dopatorch.analysis.figures import COLOURS, Plate, panels, plate
 from dopatorch.analysis.figures.arenas import ARENA_KEY, draw_arena, draw_path
 from dopatorch.analysis.figures.selection import Example, examples, mapped_examples, numbered, provenance
-from dopatorch.analysis.measures import Measure
+from dopatorch.analysis.measures import Measure, window_text
 from dopatorch.analysis.statistics import final_window
 from dopatorch.analysis.survey import answers
 from dopatorch.core import Count, Positive, select
@@ -65,7 +65,9 @@ def convergence(
     beyond = "never" if blank.all() or episodes >= WINDOWS * LAST else f"over {episodes}"
     return {
         "first_steps": Measure(trials.steps[:, 0], "steps, first trial"),
-        "final_steps": Measure(trials.steps[:, -final:].mean(1), f"median steps, last {final}", "median"),
+        "final_steps": Measure(
+            trials.steps[:, -final:].mean(1), f"median steps, last {window_text(final, 'trial')}", "median"
+        ),
         "learning_time": Measure(times, "median trials to learn", "median", beyond),
         "divergent": Measure(verdicts, "divergent", "count"),
     }
@@ -79,8 +81,12 @@ def latency(results: Results, block: Count = 4) -> dict[str, Measure]:
     seconds = results.table("latency")
     block = min(block, max(1, seconds.shape[1] // 2))
     return {
-        "first_latency": Measure(seconds[:, :block].mean(1), f"latency (s), first {block}"),
-        "final_latency": Measure(seconds[:, -block:].mean(1), f"latency (s), last {block}"),
+        "first_latency": Measure(
+            seconds[:, :block].mean(1), f"latency (s), first {window_text(block, 'trial')}"
+        ),
+        "final_latency": Measure(
+            seconds[:, -block:].mean(1), f"latency (s), last {window_text(block, 'trial')}"
+        ),
     }
 
 

@@ -3,132 +3,234 @@
 import itertools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from dopatorch.analysis.comparison import Comparison
-from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, band, panels, paragraph, plate
+from dopatorch.analysis.comparison import MOST_RIVALS, Comparison
+from dopatorch.analysis.figures import COLOURS, WIDE, Plate, band, panels, plate, wrapped
+from dopatorch.analysis.figures.limits import past_the_start, worst_shown
 from dopatorch.analysis.figures.selection import with_overflows
 from dopatorch.analysis.statistics import block_means, mean_interval
 
 MOST_KEYS = 4
 MOST_LEVELS = 40
 BEST = 5
+BLOCKS = 50  # points on a learning curve
+MARKERS = "osD^PXv"  # one fewer than the colours, so that the pairs do not soon repeat
 
 
-def _varied(comparison: Comparison) -> list[str]:
-    """The first few keys that have more than one value."""
-    return [key for key in comparison.keys if comparison.ranking[key].nunique() > 1][:MOST_KEYS]
+def _tuned(comparison: Comparison) -> list[str]:
+    """The keys that vary within a rival."""
+    return [key for key in comparison.varied if key not in comparison.rival_keys]
 
 
-def _positions(axes: Axes, values: pd.Series) -> np.ndarray:
+def _style(rival: int) -> dict[str, Any]:
+    return {"color": COLOURS[rival % len(COLOURS)], "marker": MARKERS[rival % len(MARKERS)], "markersize": 4}
+
+
+def _in_order(values: pd.Series) -> list:
+    """The distinct values. Numbers come first and by size, even where they are text."""
+    distinct = values.dropna().drop_duplicates().sort_values()
+    return list(distinct.sort_values(key=lambda x: pd.to_numeric(x, errors="coerce"), kind="stable"))
+
+
+def _is_numeric(values: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+
+
+def _positions(axes: Axes, values: pd.Series) -> pd.Series:
     """Where values go along the x axis, which this sets up for them."""
-    if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
-        codes, names = pd.factorize(values.astype(str), sort=True)
-        axes.set_xticks(range(len(names)), names, rotation=20, ha="right")
+    if not _is_numeric(values):
+        names = _in_order(values)
+        axes.set_xticks(range(len(names)), map(str, names), rotation=20, ha="right")
         axes.set_xlim(-0.5, len(names) - 0.5)
-        return codes
-    if values.min() > 0 and values.max() > 20 * values.min():
+        return values.map({name: k for k, name in enumerate(names)}).astype(float)
+    gaps = np.diff(_in_order(values))
+    if values.min() > 0 and values.max() > 10 * values.min() and gaps.max() > 3 * gaps.min():
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
-    return values.to_numpy(float)
+    return values.astype(float)
 
 
-def _scores(comparison: Comparison) -> pd.Series:
-    """Held-out scores where there are any. A setting with an overflowed seed has no honest mean."""
+def _scores(comparison: Comparison, held_out: bool) -> pd.Series:
+    """Each setting's mean. One with an overflowed seed has no honest mean."""
     ranking = comparison.ranking
-    scores = ranking.picking_score if comparison.rows.picks.all() else ranking.held_out_score
-    return scores.mask(ranking.overflowed > 0)
+    scores = ranking.held_out_score if held_out else comparison.rows.groupby("setting").score.mean()
+    return scores[ranking.index].mask(ranking.overflowed > 0)
+
+
+def _axis_label(comparison: Comparison) -> str:
+    first, space, rest = comparison.quantity.partition(" ")
+    is_word = first.islower() and len(first) > 2  # and not δ or v
+    return (first.capitalize() if is_word else first) + space + rest
+
+
+def _curve(
+    axes: Axes, comparison: Comparison, x: pd.Series, y: pd.Series, held_out: bool, **style: Any
+) -> None:
+    """Draw the best setting at each of a rival's places. `x` and `y` are by setting, best first."""
+    if x.isna().all():  # it has no such setting
+        axes.axhline(y.iloc[0], color=style["color"], linestyle=":", label=style["label"])
+        return
+    if x.nunique() > MOST_LEVELS:
+        axes.plot(x, y, **style | {"linestyle": "", "markersize": 2}, rasterized=True)
+        return
+    best = x.dropna().drop_duplicates().sort_values()
+    axes.plot(best, y[best.index], **style)
+    best = best[y[best.index].notna()]
+    for setting, place in best.items():
+        _, low, high = mean_interval(comparison.scores(setting, held_out).to_numpy())
+        axes.vlines(place, low, high, style["color"], linewidth=0.8)
+
+
+def _leave_off(axes: list[Axes], scores: pd.Series, worst: float, sign: int) -> bool:
+    """End the shared y axis at the worst score shown, and mark the points beyond. Whether there are any."""
+    finite = scores[np.isfinite(scores)]
+    if not (sign * finite < sign * worst).any():
+        return False
+    best = finite.max() if sign > 0 else finite.min()
+    margin = (best - worst) / 8
+    edge = worst - margin
+    for panel in axes:
+        for line in list(panel.lines):
+            x, y = np.asarray(line.get_xydata()).T
+            off = x[sign * y < sign * edge]
+            marker = "v" if sign > 0 else "^"
+            panel.plot(off, np.full(len(off), edge), marker, c=line.get_color(), mfc="white", clip_on=False)
+    axes[0].set_ylim(sorted([edge, best + margin]))
+    return True
 
 
 def sensitivity(comparison: Comparison) -> Plate | None:
-    """The score against each key that varies and, if any learners diverged, their share."""
-    if not (keys := _varied(comparison)):
-        return None
+    """A parameter study: each rival's score against each key and, if any learners diverged, their share."""
     ranking = comparison.ranking
-    scores = _scores(comparison)
+    tuned = _tuned(comparison)
+    if not (keys := (tuned or comparison.varied)[:MOST_KEYS]):
+        return None
+    rivals = comparison.rivals if tuned else {"": ranking}
+    picked = len(tuned or comparison.varied) > 1
+    held_out = picked and not comparison.rows.picks.all()
+    scores = _scores(comparison, held_out)
     diverges = bool(ranking.diverged.any())
-    several = len(keys) > 1
-    figure, axes = panels(len(keys), 2 if diverges else 1, size=(3.6 if several else 5.5, 2.7), sharey="row")
+    size = (3.6, 2.9) if len(keys) > 1 else WIDE
+    figure, axes = panels(len(keys), 2 if diverges else 1, size=size, sharey="row")
     for k, key in enumerate(keys):
-        x = pd.Series(_positions(axes[k], ranking[key]), ranking.index)
-        axes[k].plot(x, scores, ".", color=GREY, markersize=3, label="Each setting", rasterized=True)
-        ordered = pd.api.types.is_numeric_dtype(ranking[key]) and x.nunique() <= MOST_LEVELS
-        marks = "o-" if ordered else "o"
-        if x.nunique() <= MOST_LEVELS:
-            best = x.drop_duplicates().sort_values()
-            _, low, high = np.array([mean_interval(comparison.held_out(each)) for each in best.index]).T
-            shown = scores[best.index]
-            axes[k].plot(best, shown, marks, markersize=4, label="With the best of the other settings")
-            axes[k].vlines(best[shown.notna()], low[shown.notna()], high[shown.notna()])
-        axes[k].set(xlabel=key, ylabel=comparison.objective.measure if k == 0 else "")
+        x = _positions(axes[k], ranking[key])
+        joined = _is_numeric(ranking[key]) and x.nunique() <= MOST_LEVELS
+        for rival, (name, rows) in enumerate(rivals.items()):
+            style = _style(rival) | {"linestyle": "-" if joined else ""}
+            _curve(axes[k], comparison, x[rows.index], scores[rows.index], held_out, label=name, **style)
+            if diverges:
+                counts = rows.groupby(x)[["diverged", "judged"]].sum()
+                axes[len(keys) + k].plot(100 * counts.diverged / counts.judged, **style)
+        axes[k].set(xlabel=key, ylabel=_axis_label(comparison) if k == 0 else "")
         if diverges:
             below = axes[len(keys) + k]
-            counts = ranking.groupby(_positions(below, ranking[key]))[["diverged", "judged"]].sum()
-            below.plot(100 * counts.diverged / counts.judged, marks, color=COLOURS[1], markersize=4)
+            _positions(below, ranking[key])
             below.set(xlabel=key, ylabel="Divergent or overflowed (%)" if k == 0 else "", ylim=(-3, 103))
-    caption = paragraph(
-        "The result against each setting, on held-out seeds, with 95% confidence intervals.",
-        "A flat line means that the others can make up for this one." if several else "",
+    drawn = pd.Series(
+        np.concatenate([line.get_ydata() for panel in axes[: len(keys)] for line in panel.lines])
+    )
+    sign = comparison.objective.sign
+    leaders = scores[[rows.index[0] for rows in rivals.values()]].to_numpy()
+    cut = _leave_off(axes[: len(keys)], drawn, worst_shown(drawn.to_numpy(), leaders, sign), sign)
+    lacking = any(rows[key].isna().all() for rows in rivals.values() for key in keys)
+    return plate(
+        figure,
+        f"Means over {'the held-out' if held_out else 'all'} seeds, with 95% confidence intervals.",
+        "Each point is at the best of the other settings, so a flat line means that they can make up for "
+        "this one."
+        if picked
+        else "",
+        "A dotted line is the best result of one that lacks the setting." if lacking else "",
+        "An open triangle marks a result off the axis." if cut else "",
         "A setting with an overflowed seed has no result." if ranking.overflowed.any() else "",
         "Below is the share that diverged, of the learners for which that is known." if diverges else "",
     )
-    return plate(figure, caption) if several else Plate(figure, caption)  # one key needs no legend
 
 
 def heat_maps(comparison: Comparison) -> Plate | None:
-    """The score over each pair of keys that vary, at the best of the other keys."""
-    ranking = comparison.ranking.assign(score=_scores(comparison))
-    keys = [key for key in _varied(comparison) if ranking[key].nunique() <= MOST_LEVELS]
-    if not (pairs := list(itertools.combinations(keys, 2))):
+    """Each rival's score over each pair of keys, at the best of the other keys."""
+    tuned = _tuned(comparison)
+    keys = [key for key in tuned[:MOST_KEYS] if comparison.ranking[key].nunique() <= MOST_LEVELS]
+    picked = len(tuned) > 2
+    held_out = picked and not comparison.rows.picks.all()
+    scores = _scores(comparison, held_out)
+    tables = []
+    for x, y in itertools.combinations(keys, 2):
+        for name, rows in list(comparison.rivals.items())[:MOST_RIVALS]:
+            cells = rows.assign(score=scores).dropna(subset=[x, y]).drop_duplicates([x, y])
+            table = cells.pivot(index=y, columns=x, values="score")
+            if table.size:
+                tables.append((name, table.loc[_in_order(cells[y]), _in_order(cells[x])]))
+    if not tables:
         return None
-    columns = min(3, len(pairs))
-    figure, axes = panels(columns, len(pairs) // columns, size=(3.7 if columns > 1 else 5.0, 3.3))
-    tables = [ranking.drop_duplicates([x, y]).pivot(index=y, columns=x, values="score") for x, y in pairs]
-    finite = np.concatenate([table.to_numpy()[np.isfinite(table)] for table in tables])
-    limits = (finite.min(), finite.max()) if len(finite) else (0, 1)
-    for panel, (x, y), table in zip(axes, pairs, tables):
-        colours = "viridis" if comparison.objective.sign > 0 else "viridis_r"
+    figure, axes = wrapped(len(tables), 3, (3.5 if len(tables) > 1 else 5.0, 3.3))
+    shown = np.concatenate([table.to_numpy().ravel() for _, table in tables])
+    finite = shown[np.isfinite(shown)]
+    sign = comparison.objective.sign
+    leaders = scores[[rows.index[0] for rows in comparison.rivals.values()]].to_numpy()
+    worst = worst_shown(finite, leaders, sign)
+    limits = sorted([worst, sign * (sign * finite).max()]) if len(finite) else (0, 1)
+    for panel, (name, table) in zip(axes, tables):
+        colours = "viridis" if sign > 0 else "viridis_r"
         image = panel.imshow(table, colours, origin="lower", aspect="auto", clim=limits)
         for axis, levels in ((panel.xaxis, table.columns), (panel.yaxis, table.index)):
             ticks = range(0, len(levels), math.ceil(len(levels) / 10))
             axis.set_ticks(
-                ticks, [f"{v:.2g}" if isinstance(v, float) else str(v) for v in levels[list(ticks)]]
+                ticks, [f"{v:.3g}" if isinstance(v, float) else str(v) for v in levels[list(ticks)]]
             )
         panel.tick_params("x", rotation=45)
-        panel.set(xlabel=x, ylabel=y, facecolor="#dddddd")
-    figure.colorbar(image, ax=axes, label=comparison.objective.measure, shrink=0.9)
-    others = " at the best of the other settings," if len(comparison.keys) > 2 else ""
-    return Plate(
+        panel.set(title=name, xlabel=table.columns.name, ylabel=table.index.name, facecolor="#dddddd")
+    beyond = "neither"
+    if (sign * finite < sign * worst).any():
+        beyond = "min" if sign > 0 else "max"
+    figure.colorbar(image, ax=axes, label=_axis_label(comparison), shrink=0.9, extend=beyond)
+    return plate(
         figure,
-        f"The result for each pair of settings,{others} on held-out seeds. "
+        f"The mean over {'the held-out' if held_out else 'all'} seeds, for each pair of settings.",
+        "Each cell is at the best of the other settings." if picked else "",
         "Yellow is good. Grey cells overflowed, have no finite result or were not run.",
     )
 
 
 def best_curves(comparison: Comparison, column: str, table: Callable[[pd.DataFrame], np.ndarray]) -> Plate:
-    """The learning curves of the best settings.
+    """The learning curves of each rival's best setting or, with no rivals, of the best few settings.
 
     `table` takes some of the comparison's rows, and gives their `column` as (learners, episodes).
     """
     figure, (axes,) = panels(size=WIDE)
     rows = comparison.rows
-    top = comparison.ranking.head(BEST)
-    seeds = "one seed"
-    if not rows.picks.all():  # the seeds that picked a setting would flatter it
-        rows = rows[~rows.picks]
-        seeds = "their held-out seeds"
-    for setting in top.index:
+    if comparison.rival_keys:
+        shown = [each.index[0] for each in comparison.rivals.values()]
+        heading = f"The best setting of each {' and '.join(comparison.rival_keys)}"
+    else:
+        shown = list(comparison.ranking.index[:BEST])
+        heading = f"The best {len(shown)} settings"
+    if len(shown) == len(comparison.ranking):
+        heading = "Each setting"
+    seeds = "one seed" if rows.picks.all() else "all seeds"
+    if len(shown) < len(comparison.ranking) and not rows.picks.all():
+        rows = rows[~rows.picks]  # the seeds that picked a setting would flatter it
+        seeds = "the held-out seeds"
+    block = 1
+    for k, setting in enumerate(shown):
         lost = rows.overflowed[rows.setting == setting].sum()
         if len(sound := rows[(rows.setting == setting) & ~rows.overflowed]):
-            episodes, means = block_means(table(sound), 200)
-            band(axes, episodes + 1, means, label=with_overflows(comparison.label(setting), lost))
+            values = table(sound)
+            episodes, means = block_means(values, BLOCKS)
+            block = max(block, math.ceil(values.shape[1] / BLOCKS))
+            label = with_overflows(comparison.label(setting), lost)
+            band(axes, episodes + 1, means, label=label, color=_style(k)["color"])
     axes.set(xlabel="Episode", ylabel=column.capitalize())
+    axes.locator_params("x", integer=True)
     return plate(
         figure,
-        f"The best {len(top)} settings: means over {seeds}, with 95% confidence intervals if there are "
-        "several. Settings that end alike may differ in how soon they get there.",
+        f"{heading}: means over {seeds}, with 95% confidence intervals if there are several.",
+        f"Each point averages {block:,} episodes." if block > 1 else "",
+        past_the_start(axes),
     )

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,24 @@ class Results:
     @property
     def ranking(self) -> pd.DataFrame:
         """A row per setting, best first, picked on half of the seeds and scored on the others."""
-        return self._source.ranking
+        return self._source.comparison.ranking
+
+    def difference(
+        self, first: Mapping[str, Any] | str, second: Mapping[str, Any] | str, measure: str | None = None
+    ) -> Any:
+        """The first setting's measure minus the second's, paired by seed.
+
+        Args:
+            first: swept values, such as `{"agent": "sarsa", "agent.alpha": 0.5}`, or a name from the report.
+                If several settings fit, the best is picked on half of the seeds, and the others are used.
+            second: likewise.
+            measure: a column of `learners`. By default it is the objective.
+
+        Returns:
+            A named tuple: the `mean`, its 95% interval from `low` to `high`, the number of `seeds`, how many
+            were `left_out` for an overflow or a missing measure, and the names of `first` and `second`.
+        """
+        return self._source.comparison.difference(first, second, measure)
 
     @cached_property
     def jobs(self) -> dict[str, "Results"]:

@@ -39,7 +39,8 @@ class Source:
     trace: pd.DataFrame
     columns: list[str]
     summary: dict[str, Any]
-    ranking: pd.DataFrame
+    comparison: Any
+    """The settings, ranked. Its class is in `analysis`."""
     jobs: Mapping[str, "Source"] = {}
     unfinished: Sequence[str] = ()
     trusted = False
