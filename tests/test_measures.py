@@ -51,7 +51,7 @@ def test_a_short_run_has_a_window_at_its_end_and_no_divergent_rats():
     results = rats("episodes=50")
     assert not results.learners.divergent.any()
     assert results.learners.final_steps.to_numpy() == approx(results.table("steps")[:, -8:].mean(1))
-    assert convergence(results)["final_steps"].label.endswith("last 8")
+    assert convergence(results)["final_steps"].label.endswith("last 8 trials")
 
 
 def test_what_a_very_short_run_cannot_show_is_missing_everywhere(command):

@@ -77,7 +77,7 @@ def _curve(
         axes.axhline(y.iloc[0], color=style["color"], linestyle=":", label=style["label"])
         return
     if x.nunique() > MOST_LEVELS:
-        axes.plot(x, y, **style | {"linestyle": "", "markersize": 2}, rasterized=True)
+        axes.plot(x, y, ".", color=style["color"], label=style["label"], markersize=3, rasterized=True)
         return
     best = x.dropna().drop_duplicates().sort_values()
     axes.plot(best, y[best.index], **style)
@@ -101,7 +101,7 @@ def _leave_off(axes: list[Axes], scores: pd.Series, worst: float, sign: int) -> 
             off = x[sign * y < sign * edge]
             marker = "v" if sign > 0 else "^"
             panel.plot(off, np.full(len(off), edge), marker, c=line.get_color(), mfc="white", clip_on=False)
-    axes[0].set_ylim(sorted([edge, best + margin]))
+    axes[0].set_ylim(*sorted([edge, best + margin]))
     return True
 
 
@@ -122,7 +122,8 @@ def sensitivity(comparison: Comparison) -> Plate | None:
         x = _positions(axes[k], ranking[key])
         joined = _is_numeric(ranking[key]) and x.nunique() <= MOST_LEVELS
         for rival, (name, rows) in enumerate(rivals.items()):
-            style = _style(rival) | {"linestyle": "-" if joined else ""}
+            style = _style(rival)
+            style["linestyle"] = "-" if joined else ""
             _curve(axes[k], comparison, x[rows.index], scores[rows.index], held_out, label=name, **style)
             if diverges:
                 counts = rows.groupby(x)[["diverged", "judged"]].sum()
