@@ -10,15 +10,34 @@ from gymnasium import spaces
 
 from dopatorch.core import Discrete, Observation, Space, populate
 from dopatorch.core.part import parts
-from dopatorch.envs import Env
+from dopatorch.envs import Env, FiniteMDP
 from dopatorch.experiments import CONF
 from dopatorch.experiments.assemble import instantiate
 
+FLOOR = (255, 255, 255)
+WALL = (64, 64, 64)
+END = (0, 158, 115)
+AGENT = (213, 94, 0)
+WIDEST_ACTION = 100.0  # declared for an unbounded one, since libraries of agents need finite bounds
+FRAME_SIDE = 384  # pixels, unless the cells are more
 
-def _their_space(space: Space) -> spaces.Space:
+
+def _grid(task: Env) -> np.ndarray | None:
+    """Returns a gridworld's states as (rows, columns), and None for any other task."""
+    places = task.model.coordinates if isinstance(task, FiniteMDP) else None
+    if places is None or places.shape[1] != 2:
+        return None
+    xs, ys = (np.unique(axis) for axis in places.T)
+    if len(xs) * len(ys) != len(places):
+        return None
+    return np.lexsort((places[:, 0], -places[:, 1])).reshape(len(ys), len(xs))
+
+
+def _their_space(space: Space, infinity: float = np.inf) -> spaces.Space:
     if isinstance(space, Discrete):
         return spaces.Discrete(space.size)
-    return spaces.Box(np.array(space.low, np.float32), np.array(space.high, np.float32))
+    low, high = np.nan_to_num([space.low, space.high], posinf=infinity, neginf=-infinity).astype(np.float32)
+    return spaces.Box(low, high)
 
 
 class AsGymnasium(gymnasium.Env):
@@ -26,13 +45,25 @@ class AsGymnasium(gymnasium.Env):
 
     A reset with a seed starts the task afresh, and one without goes on to its next episode. The task's time
     limit truncates. `info` has the task's signals, and an `action_mask` if it masks actions.
+
+    Args:
+        render_mode: None, or `rgb_array` for a gridworld. Any other is a `TypeError`, on which libraries
+            such as Stable-Baselines3 try again without one.
     """
 
-    def __init__(self, task: Env) -> None:
+    def __init__(self, task: Env, render_mode: str | None = None) -> None:
+        self.grid = _grid(task)
+        modes = [] if self.grid is None else ["rgb_array"]
+        if render_mode not in (None, *modes):
+            raise TypeError(
+                f"{type(task).__name__} takes a render_mode of {[None, *modes]}, not {render_mode!r}"
+            )
+        self.metadata = {"render_modes": modes, "render_fps": 4}
+        self.render_mode = render_mode
         self.template = task
         self.task: Env | None = None
         self.observation_space = _their_space(task.observations)
-        self.action_space = _their_space(task.actions)
+        self.action_space = _their_space(task.actions, WIDEST_ACTION)
 
     def _shown(self, observation: Observation, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         state, legal = observation
@@ -78,11 +109,25 @@ class AsGymnasium(gymnasium.Env):
         cut = (bool(truncated) or self.t >= self.task.max_steps) and not terminated
         return state, float(reward), bool(terminated), cut, info
 
+    def render(self) -> Any:
+        """Returns a frame, (height, width, 3) bytes, or None without a `render_mode`."""
+        if self.render_mode is None or self.grid is None:
+            return None
+        if not isinstance(self.task, FiniteMDP):
+            raise gymnasium.error.ResetNeeded("call reset() before render()")
+        model = self.task.current_model
+        colours = np.full((len(model.terminal), 3), FLOOR, np.uint8)
+        colours[model.terminal] = END
+        colours[~model.reachable] = WALL
+        colours[int(self.task.state)] = AGENT
+        scale = max(1, FRAME_SIDE // max(self.grid.shape))
+        return colours[self.grid].repeat(scale, 0).repeat(scale, 1)
 
-def make(option: str, **settings: Any) -> AsGymnasium:
+
+def make(option: str, render_mode: str | None = None, **settings: Any) -> AsGymnasium:
     """Returns the task that `env=option` names, with some of its settings changed."""
     config = yaml.safe_load((CONF / "env" / f"{option}.yaml").read_bytes())
-    return AsGymnasium(instantiate(config | settings))
+    return AsGymnasium(instantiate(config | settings), render_mode)
 
 
 _NOT_ALONE = ("gymnasium", "yoked_box")  # they wrap another environment, and another agent

@@ -24,6 +24,7 @@ from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.experiments.sources import observer
 from dopatorch.nn.network import required_arguments
 from dopatorch.training.grid import Point
+from dopatorch.training.migration import upgraded_part
 from dopatorch.training.recipe import recipe
 from dopatorch.training.run import Run
 
@@ -147,8 +148,9 @@ def assemble(blueprint: Blueprint, trusted: bool = True) -> Run:
     def variant_recipe(number: int) -> Any:
         built = {}
         for name, kind in (("agent", Agent), ("env", Env)):
+            config = upgraded_part(getattr(blueprint.variants[number], name), blueprint.release)
             with within(name):
-                built[name] = instantiate(getattr(blueprint.variants[number], name), trusted)
+                built[name] = instantiate(config, trusted)
             if not isinstance(built[name], kind):
                 raise SettingError(f"{name}._target_ must be a dopatorch {kind.__name__}")
         return recipe(built["agent"], built["env"], blueprint.settings["max_steps"])

@@ -31,6 +31,13 @@ def upgraded_config(content: dict[str, Any]) -> dict[str, Any]:
     return {"release": None} | content | {"format_version": FORMAT_VERSION}
 
 
+def upgraded_part(config: dict[str, Any], release: str | None) -> dict[str, Any]:
+    """Returns an agent's or a task's config, with what its release took for granted spelt out."""
+    if release is None and re.fullmatch(r"dopatorch\..*\.Gymnasium", str(config.get("_target_"))):
+        return {"action_mask": False} | config
+    return config
+
+
 def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     """Returns a checkpoint's content with today's entries. Its tensors are found by `stored_name`."""
     if content["format_version"] > 1:

@@ -13,7 +13,7 @@ from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Engine, Phase, Program, Row, Sink
 from dopatorch.envs.base import Env, Outcome
-from dopatorch.envs.external import External
+from dopatorch.envs.external import External, World, by_learner
 from dopatorch.training.simulation import Simulation
 
 HOOKS = (
@@ -26,6 +26,7 @@ HOOKS = (
     "extra_steps",
     "continuing",
 )
+SHORTEST_VISIT = 200  # turns, which repay the switch from one learner to the next
 
 
 def _slot(space: Space) -> Tensor:
@@ -35,15 +36,16 @@ def _slot(space: Space) -> Tensor:
 class Inbox(Env):
     """Stands in for the environments, and shows what Python has put there."""
 
-    def __init__(self, observations: Space) -> None:
+    def __init__(self, observations: Space, masked_actions: int) -> None:
         super().__init__()
         self.states = _slot(observations)
+        self.legal = state(torch.ones(masked_actions, dtype=torch.bool)) if masked_actions else None
         self.rewards = state(0.0, finite=False)
         self.terminated = state(False)
         self.truncated = state(False)
 
     def reset(self) -> Observation:
-        return Observation(self.states.clone())
+        return Observation(self.states.clone(), None if self.legal is None else self.legal.clone())
 
     def step(self, action: Tensor) -> Outcome:
         return Outcome(self.reset(), self.rewards, self.terminated, self.truncated)
@@ -99,7 +101,7 @@ class Turn(Program):
 
 
 def turn_of(program: Program) -> Turn | None:
-    """None unless the environment is external, and does nothing beyond its `start` and `move`."""
+    """None unless the environment is external, and does nothing beyond what its worlds do."""
     if type(program) is not Simulation or not isinstance(env := program.env, External):
         return None
     if not program.phase.is_cpu or any(getattr(type(env), x) != getattr(External, x) for x in HOOKS):
@@ -109,7 +111,8 @@ def turn_of(program: Program) -> Turn | None:
     committed = populate(Committed(env.actions), learners)
     committed.agent = twin.agent
     twin.agent = committed
-    twin.env = populate(Inbox(env.observations), learners)
+    masked_actions = env.actions.size if env.masks_actions and isinstance(env.actions, Discrete) else 0
+    twin.env = populate(Inbox(env.observations, masked_actions), learners)
     turn = populate(Turn(), learners)
     turn.simulation = twin
     turn.watched.copy_(program.watched)
@@ -137,23 +140,46 @@ class Relay(Engine):
         self.fused = fused
 
     def advance(self, steps: int, sink: Sink | None = None) -> int:
+        """Visits one learner after another. If `steps` are very few, some learners take the others' share."""
         env: External = self.program.env  # type: ignore[assignment]
-        inbox = {name: x.numpy() for name, x in learner_tensors(self.turn.simulation.env).items()}
-        actions = learner_tensors(self.turn.simulation.agent)["action"].numpy()
-        phase = self.program.phase.numpy()
-        turn_phase = self.turn.phase.numpy()
         self.turn.watched.copy_(self.program.watched)
         self.fused.locate()
+        running = np.flatnonzero(self.program.phase.numpy() != Phase.STOPPED).tolist()
         taken = 0
-        for _ in range(steps):
-            if (phase == Phase.STOPPED).all():
+        for learner in running:
+            world = env.world(learner)
+            with world.in_use():
+                taken += self._visit(learner, world, max(steps, SHORTEST_VISIT), sink)
+            if taken >= steps * len(running):
                 break
-            if beginning := np.flatnonzero(phase == Phase.BEGIN).tolist():
-                inbox["states"][beginning] = env.start(beginning)
-            if stepping := np.flatnonzero(phase == Phase.STEP).tolist():
-                for name, values in env.move(stepping, actions[stepping])._asdict().items():
-                    inbox[name][stepping] = values
-            turn_phase[:] = phase
-            taken += int((phase != Phase.STOPPED).sum())
-            self.fused.run(1, sink)
         return taken
+
+    def _visit(self, k: int, world: World, turns: int, sink: Sink | None) -> int:
+        """Give learner k up to so many turns, and return how many it took. The loop is tuned for speed."""
+        twin = self.turn.simulation
+        inbox = {name: by_learner(x) for name, x in twin.env.named_buffers()}
+        states = inbox["states"]
+        masks = inbox.get("legal")
+        rewards = inbox["rewards"]
+        terminated = inbox["terminated"]
+        truncated = inbox["truncated"]
+        actions = by_learner(twin.agent.get_buffer("action"))
+        phases = by_learner(self.program.phase)
+        turn_phases = by_learner(self.turn.phase)
+        step = int(Phase.STEP)
+        begin = int(Phase.BEGIN)
+        with self.fused.by_hand(k, sink) as (take_turn, room):
+            for taken in range(min(turns, room)):
+                phase = phases[k]
+                if phase == step:
+                    states[k], legal, rewards[k], terminated[k], truncated[k] = world.move(actions[k])
+                elif phase == begin:
+                    states[k], legal = world.start()
+                else:
+                    return taken
+                if masks is not None:
+                    masks[k] = legal
+                turn_phases[k] = phase
+                if status := take_turn():
+                    self.fused.check(status)
+        return min(turns, room)

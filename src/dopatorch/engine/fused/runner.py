@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import time
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused import kernel, native, queueing, schedule
 from dopatorch.engine.fused.layout import LANES
 from dopatorch.engine.fused.recording import Recording
-from dopatorch.engine.fused.workers import run_all, tape_for
+from dopatorch.engine.fused.workers import Tape, run_all, tape_for
 from dopatorch.engine.pace import CHUNK_SECONDS
 from dopatorch.engine.program import Engine, Phase, Program, Sink
 from dopatorch.engine.verdicts import Unfusable
@@ -38,6 +39,14 @@ def require_success(status: int, recording: Recording) -> None:
     if status:
         line = recording.lines[status - 1]
         raise IndexError(f"{line}: an index is out of range, or an integer is divided by zero")
+
+
+def _hand_over(tapes: dict[str, Tape], sink: Sink | None) -> None:
+    rows = {name: each.empty() for name, each in tapes.items()}
+    if sink:
+        sink.add_episodes(rows["end_episode"])
+    if sink and "step" in rows:
+        sink.add_steps(rows["step"])
 
 
 class Fused(Engine):
@@ -121,9 +130,36 @@ class Fused(Engine):
         run_all([functools.partial(self._run_block, *block, sink) for block in blocks], self.threads)
         return int((steps - self.budget).sum())
 
-    def _run_block(self, learners: np.ndarray, watching: bool, sink: Sink | None) -> None:
+    @contextlib.contextmanager
+    def by_hand(self, learner: int, sink: Sink | None) -> Iterator[tuple[Callable[[], int], int]]:
+        """A bare call of the kernel for one learner whose program stops itself after each step.
+
+        With it comes the number of calls whose rows fit on the tapes. Each returns a status for `check`.
+        """
+        watching = bool(self.watched[learner])
+        kind: kernel.Kind = "watching" if watching else "plain"
+        tapes, addresses = self._tapes(watching)
+        addresses[queueing.QUEUE.name] = 0  # only lanes read it
+        table = np.array([addresses[name] for name in self._arguments(kind)], np.uintp)
+        learners = np.array([learner], np.int64)
+        room = min(schedule.tape_rows(self.recording.functions[name].row) for name in tapes)
+        self.budget[learner] = room
+        yield functools.partial(self.kernels[kind], table.ctypes.data, learners.ctypes.data, 1), room
+        _hand_over(tapes, sink)
+
+    def check(self, status: int) -> None:
+        """Raise what a call of the kernel has reported."""
+        if status == kernel.OUT_OF_MEMORY:
+            raise MemoryError("no memory for the kernel's scratch space")
+        require_success(status, self.recording)
+
+    def _tapes(self, watching: bool) -> tuple[dict[str, Tape], dict[str, int]]:
+        """Empty tapes, and all the addresses with theirs."""
         tapes = {name: tape_for(name, self.recording) for name in schedule.taped(watching)}
-        addresses = self.addresses | {k: at for each in tapes.values() for k, at in each.addresses.items()}
+        return tapes, self.addresses | {k: at for each in tapes.values() for k, at in each.addresses.items()}
+
+    def _run_block(self, learners: np.ndarray, watching: bool, sink: Sink | None) -> None:
+        tapes, addresses = self._tapes(watching)
         while len(learners):
             wide = self.in_lanes and len(learners) >= LANES
             kind: kernel.Kind = "watching" if watching else "lanes" if wide else "plain"
@@ -133,12 +169,6 @@ class Fused(Engine):
             status = self.kernels[kind](
                 table.ctypes.data, learners.ctypes.data, 1 if kind == "lanes" else len(learners)
             )
-            if status == kernel.OUT_OF_MEMORY:
-                raise MemoryError("no memory for the kernel's scratch space")
-            require_success(status, self.recording)
-            rows = {name: each.empty() for name, each in tapes.items()}
-            if sink:
-                sink.add_episodes(rows["end_episode"])
-            if sink and watching:
-                sink.add_steps(rows["step"])
+            self.check(status)
+            _hand_over(tapes, sink)
             learners = learners[(self.budget[learners] > 0) & (self.phase[learners] != Phase.STOPPED)]
