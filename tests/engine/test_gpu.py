@@ -1,9 +1,11 @@
 """GPU kernels give the CPU's bits. They run on a card if there is one, else on the host."""
 
+import random
 import re
 
 import card
 import pytest
+import test_programs
 import torch
 from harness import EXPERIMENTS, Apply, small_run
 from hypothesis import HealthCheck, given, settings
@@ -162,6 +164,18 @@ def test_sums_keep_their_order_when_rows_do_not_fill_the_team():
 @given(rows=st.integers(1, 9), length=st.integers(6, 140), team=st.sampled_from(TEAMS))
 def test_any_shape_with_any_team(rows, length, team):
     assert_same_step(shared_out(rows, length), team)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("batch", range(48))
+def test_random_programs_with_each_team(batch):
+    """Of fractions, so that a sum in another order would show."""
+    chance = random.Random(batch)
+    generator = torch.Generator().manual_seed(batch)
+    shapes = [chance.choices(test_programs.SIZES, k=2) for _ in range(3)]
+    inputs = [3 * torch.randn(3, *shape, generator=generator) for shape in shapes]
+    functions = {str(seed): test_programs.program(seed) for seed in range(4 * batch, 4 * batch + 4)}
+    assert_same_step(applying(functions, *inputs), TEAMS[batch % len(TEAMS)])
 
 
 @pytest.mark.parametrize("team", [1, 4])
