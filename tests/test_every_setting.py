@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import dopatorch
-from dopatorch import agents, envs, nn
+from dopatorch import agents, envs, learning, nn
 from dopatorch.core import Part
 from dopatorch.errors import SettingError
 
@@ -24,6 +24,7 @@ PARTS = {
     for name, cls in vars(package).items()
     if inspect.isclass(cls) and issubclass(cls, Part) and name not in BASES | FROM_USERS_CODE
 }
+PARTS |= {cls.__name__: cls for cls in (learning.VisitCounts, learning.WeightDecay, learning.LimitedStep)}
 
 MAZE = envs.Maze(text=["S.", ".G"], goal_reward=2.0)
 ROOM = envs.Arena(size=(30, 30), start=(8, 8), goals=[envs.Goal(centre=(20, 20), radius=9)])
@@ -87,7 +88,10 @@ OTHER = {  # by `Class.setting` or by `setting`, where the annotation does not s
     "Lookup.rows": np.eye(4),
     "FixedMetric.rows": 2 * np.eye(16),
     "floor": 0.5,
-    "EpisodicNac.alpha_theta": 0.001,
+    "EpisodicNac.alpha_theta": 0.001,  # at the usual rates, max_step sets the pace
+    **dict.fromkeys(["EpisodicNac.schedule", "NacLSTD.schedule"], nn.Schedule("linear", 0.001, 2)),
+    "inner": nn.Adam(),
+    "longest": 0.001,
     "iterations": 1,
     "OneHot.side": 7.0,
     "bound": 0.01,
@@ -164,7 +168,7 @@ def host(name, part):
         return agents.NaturalPolicyGradient(metric=part, batch=1), MAZE
     if isinstance(part, nn.filters.Filter):
         return agents.ISO(filter=part), PULSES
-    if name == "Adam":
+    if isinstance(part, nn.Optimiser):
         return agents.Sarsa(value=nn.MLP([3], optimiser=part)), MAZE
     if name == "Schedule":
         return agents.Sarsa(schedule=part), MAZE
