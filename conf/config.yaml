@@ -4,6 +4,7 @@ defaults:
   - env: cliff
   - agent: sarsa # brings its own features and policy
   - experiment: rat
+  - override hydra/launcher: together
 
 _defaults_: dopatorch.training.settings.Settings # seed, max_steps, dtype, device, engine, threads, …
 seeds: 20 # how many, counting up; each grid point uses the same ones

@@ -17,6 +17,7 @@ from dopatorch.errors import SettingError, complain
 from dopatorch.experiments import CONF
 from dopatorch.experiments.compose import composer, explained, prepared
 from dopatorch.experiments.config_files import search_path
+from dopatorch.experiments.loader import Loader
 
 VALUE_FLAGS = (("--config-dir", "-cd"), ("--config-name", "-cn"), ("--cfg", "-c"), ("--package", "-p"))
 
@@ -61,6 +62,7 @@ def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -
     with (
         explained(composer(name, flags.directories), flags.overrides),
         mock.patch("hydra._internal.utils.create_config_search_path", users_first),
+        mock.patch("hydra._internal.hydra.ConfigLoaderImpl", Loader),
         mock.patch.object(sys, "argv", ["dopatorch", *arguments]),
         mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # so that errors reach us
         mock.patch.object(argparse.ArgumentParser, "_check_help", create=True),  # Hydra 1.3 on Python 3.14

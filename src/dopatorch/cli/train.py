@@ -10,6 +10,7 @@ from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF
 from dopatorch.experiments.compose import composer, key_of
 from dopatorch.experiments.launch import given_values, resume, run_job
+from dopatorch.experiments.launcher import Together, sweeping
 from dopatorch.experiments.resolve import tuned_config
 
 ALLOW_CHANGES = "allow_changes"
@@ -58,4 +59,5 @@ def main(arguments: list[str]) -> None:
 
             check_sweep(composer(flags.config_name or "config", flags.directories), flags.overrides)
         task = functools.partial(run_job, allow_changes=allow_changes, command=flags.overrides)
-        launch(task, "config", arguments)
+        with sweeping(Together(allow_changes, flags.overrides)):
+            launch(task, "config", arguments)

@@ -13,6 +13,8 @@ from dopatorch.training.migration import upgraded_config
 
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"
+MULTIRUN = "multirun.yaml"
+"""What Hydra leaves in the directory of a sweep."""
 OTHER_TABLES = {"fit": "fits.parquet", "tracks": "tracks.parquet"}
 
 
@@ -66,7 +68,7 @@ class Blueprint:
 
     def text(self) -> str:
         """The content of `config.yaml`."""
-        return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)
+        return yaml.dump(asdict(self), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
 
     @classmethod
     def read(cls, directory: Path) -> Self:
@@ -76,7 +78,7 @@ class Blueprint:
         if command := other_command(directory):
             raise SettingError(f"{directory} holds the results of `dopatorch {command}`, not a training run")
         try:
-            content = yaml.safe_load(path.read_bytes())
+            content = yaml.load(path.read_bytes(), yaml.CSafeLoader)
             check_format(path, content["format_version"])
             content = upgraded_config(content)
             content["variants"] = [Variant(**each) for each in content["variants"]]

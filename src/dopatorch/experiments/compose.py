@@ -7,10 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
@@ -19,6 +16,7 @@ from dopatorch.errors import SettingError, Unknown
 from dopatorch.experiments import CONF
 from dopatorch.experiments.config_files import USER, search_path
 from dopatorch.experiments.defaults import TARGET
+from dopatorch.experiments.loader import Loader, parsed
 from dopatorch.experiments.paths import quoted
 
 Composer = Callable[[Sequence[str]], DictConfig]
@@ -26,11 +24,11 @@ Composer = Callable[[Sequence[str]], DictConfig]
 
 def composer(name: str, directories: Sequence[str] = ()) -> Composer:
     """Returns a function that composes the config `name` with some overrides, as the command does."""
-    path = search_path(str(CONF), directories)
+    loader = Loader(search_path(str(CONF), directories))
 
     def compose(overrides: Sequence[str]) -> DictConfig:
         with explained(compose, overrides):
-            return ConfigLoaderImpl(path).load_configuration(name, prepared(overrides), RunMode.RUN)
+            return loader.compose(name, prepared(overrides))
 
     return compose
 
@@ -42,6 +40,11 @@ def prepared(overrides: Sequence[str]) -> list[str]:
     return [quoted(each) for each in forced]
 
 
+def as_typed(overrides: Any) -> list[str]:
+    """A list of overrides from Hydra's config, with each `${…}` left as it is."""
+    return OmegaConf.to_container(overrides, resolve=False)  # type: ignore[return-value]
+
+
 def key_of(override: str) -> str:
     """The key of an override, without its `+` or `~`."""
     return override.partition("=")[0].lstrip("+~").strip()
@@ -49,8 +52,7 @@ def key_of(override: str) -> str:
 
 def swept_keys(overrides: Sequence[str]) -> list[str]:
     """The keys to which these overrides give several values, or a range."""
-    parsed = OverridesParser.create().parse_overrides(list(overrides))
-    return [key_of(text) for text, each in zip(overrides, parsed) if each.is_sweep_override()]
+    return [key_of(each) for each in overrides if parsed(each).is_sweep_override()]
 
 
 def running_composer(running: Any) -> Composer:

@@ -56,6 +56,11 @@ def claim(directory: Path) -> Iterator[None]:
 def fresh_run(directory: Path) -> Iterator[None]:
     """`claim`, for a run that must find no earlier results."""
     with claim(directory):
-        if found := [path for pattern in RESULTS for path in directory.glob(pattern)]:
-            raise SettingError(f"{directory} already has a {found[0].name}; name a new directory")
+        require_no_results(directory)
         yield
+
+
+def require_no_results(directory: Path) -> None:
+    """Raise if a new run would write over an earlier one."""
+    if found := [path for pattern in RESULTS for path in directory.glob(pattern)]:
+        raise SettingError(f"{directory} already has a {found[0].name}; name a new directory")

@@ -1,5 +1,6 @@
 """Families of agents, whose members differ in their rule and agree in the meaning of their settings."""
 
+import functools
 import inspect
 import os
 import sys
@@ -29,6 +30,7 @@ BASES = {
 """The families of the classes that are no option themselves."""
 
 
+@functools.cache
 def shipped_target(option: str | None) -> str | None:
     """The class that an option of `agent` names, if the option is a shipped one."""
     path = CONF / "agent" / f"{option}.yaml"

@@ -1,12 +1,14 @@
 """Starts a run as a Hydra job, or goes on with a stored one. Imports wait until its config is on disk."""
 
+import contextlib
 import dataclasses
 import gc
 import logging
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import yaml
 from hydra.core.hydra_config import HydraConfig
@@ -14,16 +16,26 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from dopatorch.errors import SettingError
-from dopatorch.experiments.blueprint import CONFIG, Blueprint
-from dopatorch.experiments.compose import key_of, own_directories, running_composer, swept_keys
-from dopatorch.experiments.directory import claim, fresh_run
+from dopatorch.experiments.blueprint import CONFIG, MULTIRUN, SUMMARY, Blueprint
+from dopatorch.experiments.compose import (
+    Composer,
+    as_typed,
+    key_of,
+    own_directories,
+    running_composer,
+    swept_keys,
+)
+from dopatorch.experiments.defaults import completed, defaults_of
+from dopatorch.experiments.directory import claim, require_no_results
+from dopatorch.experiments.order import Order
 from dopatorch.experiments.paths import quoted, unquoted
-from dopatorch.experiments.resolve import Request, resolve
+from dopatorch.experiments.resolve import resolve
 from dopatorch.experiments.slurm import was_requeued
 from dopatorch.files import for_shell, write_text
 from dopatorch.machine import available_cores
 
 log = logging.getLogger(__name__)
+SETTINGS_CLASS = "dopatorch.training.settings.Settings"
 FREE_ON_RESUME = ("episodes", "threads", "device")
 
 
@@ -37,19 +49,52 @@ def run_job(config: DictConfig, allow_changes: bool = False, command: Sequence[s
     hydra = HydraConfig.get()
     if hydra.mode == RunMode.MULTIRUN:
         gc.collect()  # cycles of references keep the last job's learners in memory
+    with claim(Path(hydra.runtime.output_dir).resolve()):
+        order = requested(config, running_composer(hydra), allow_changes, command)
+        place(order)
+        return _run(order)
+
+
+def requested(config: DictConfig, compose: Composer, allow_changes: bool, command: Sequence[str]) -> Order:
+    """What the job that Hydra is running asks for: a new run, or the one that its directory holds."""
+    hydra = HydraConfig.get()
     directory = Path(hydra.runtime.output_dir).resolve()
-    requeued = was_requeued() or ("submitit_folder" in hydra.launcher and hydra.mode == RunMode.MULTIRUN)
+    in_sweep = hydra.mode == RunMode.MULTIRUN
+    requeued = was_requeued() or (in_sweep and "submitit_folder" in hydra.launcher)
     again = (requeued or config.get("resume") == "auto") and (directory / CONFIG).exists()
-    with (claim if again else fresh_run)(directory):
-        blueprint: Blueprint = resolve(running_composer(hydra), hydra.overrides.task)
-        blueprint.origin = hydra.runtime.cwd
-        if hydra.mode == RunMode.MULTIRUN:
-            blueprint.swept = [*map(key_of, hydra.sweeper.get("params") or {}), *swept_keys(command)]
-        if hydra.mode == RunMode.MULTIRUN and blueprint.settings["threads"] is None:
-            blueprint.settings["threads"] = _threads_per_worker(hydra.launcher)
-        if again:
-            blueprint = _continued(directory, blueprint, shipped=not own_directories(hydra))
-        return _run(blueprint, directory, trusted=True, new=not again, allow_changes=allow_changes)
+    blueprint: Blueprint = resolve(compose, _overrides(hydra))
+    blueprint.origin = hydra.runtime.cwd
+    if in_sweep:
+        blueprint.swept = [*map(key_of, hydra.sweeper.get("params") or {}), *swept_keys(command)]
+    if in_sweep and blueprint.settings["threads"] is None:
+        blueprint.settings["threads"] = _threads_per_worker(hydra.launcher)
+    if again:
+        blueprint = _continued(directory, blueprint, shipped=not own_directories(hydra))
+    return Order(blueprint, directory, not again, allow_changes=allow_changes, in_sweep=in_sweep)
+
+
+def _overrides(hydra: Any) -> list[str]:
+    """A job's overrides. A `${…}` must wait for the tuned values and the grid, unless it is Hydra's own."""
+    task = hydra.overrides.task
+    return [task[k] if re.search(r"\$\{\s*(hydra|now)\b", x) else x for k, x in enumerate(as_typed(task))]
+
+
+def place(order: Order) -> None:
+    """Store a new run's config in its claimed directory, so that even an early kill can be resumed."""
+    if order.new:
+        require_no_results(order.directory)
+        write_text(order.directory / CONFIG, order.blueprint.text())
+
+
+def _meaning(blueprint: Blueprint) -> dict[str, Any]:
+    """What a blueprint asks for, as data, with the settings that an older release left to their defaults."""
+    content = dataclasses.asdict(blueprint)
+    for name in ("overrides", "swept", "origin", "release"):
+        del content[name]
+    content["variants"] = [completed(variant) for variant in content["variants"]]
+    content["settings"] = defaults_of(SETTINGS_CLASS) | content["settings"]
+    content["axes"] = list(blueprint.settings["grid"])  # their order numbers the learners
+    return content
 
 
 def _continued(directory: Path, asked: Blueprint, shipped: bool) -> Blueprint:
@@ -59,8 +104,7 @@ def _continued(directory: Path, asked: Blueprint, shipped: bool) -> Blueprint:
     ignored = dict.fromkeys(("threads", "device", "resume"), "")
     commands = [given_values(each.overrides) | ignored for each in (stored, asked)]
     if commands[0] == commands[1] and stored.home() == asked.home():
-        incidental = {name: getattr(stored, name) for name in ("overrides", "swept", "origin", "release")}
-        if dataclasses.replace(asked, **incidental).text() == stored.text():
+        if _meaning(asked) == _meaning(stored):
             return stored
         if shipped and stored.release != asked.release:
             log.warning("Another release of dopatorch started this run, and it keeps that one's defaults.")
@@ -81,8 +125,36 @@ def _threads_per_worker(launcher: DictConfig) -> int | None:
 
 
 def resume(given: dict[str, str], trusted: bool, allow_changes: bool) -> None:
-    """Go on with the stored run that `given` names under "resume"."""
+    """Go on with the stored run or multirun that `given` names under "resume"."""
     directory = Path(given.pop("resume")).resolve()
+    if (directory / MULTIRUN).exists() and not (directory / CONFIG).exists():
+        _resume_sweep(directory, given, trusted, allow_changes)
+    else:
+        blueprint = _changed(directory, given)
+        with claim(directory):
+            _run(Order(blueprint, directory, False, trusted, allow_changes))
+
+
+def _resume_sweep(directory: Path, given: dict[str, str], trusted: bool, allow_changes: bool) -> None:
+    from dopatorch.experiments.batch import Batch
+    from dopatorch.experiments.multirun import job_folders
+    from dopatorch.experiments.terminal import merged_report
+
+    orders = {
+        name: Order(_changed(folder, given), folder, False, trusted, allow_changes, in_sweep=True)
+        for name, folder in job_folders(directory).items()
+        if "episodes" in given or not (folder / SUMMARY).exists()
+    }
+    batch = Batch(orders)
+    with advising(directory):
+        batch.run()
+    merged_report(directory, trusted)
+    if failures := [each for each in batch.outcomes.values() if isinstance(each, Exception)]:
+        raise failures[0]
+
+
+def _changed(directory: Path, given: dict[str, str]) -> Blueprint:
+    """A stored run's blueprint, with the settings that the command changes."""
     stored = Blueprint.read(directory)
     settings = {key: str(value) for key, value in stored.settings.items()}
     same = given_values(stored.overrides) | settings | {"experiment": stored.experiment}
@@ -99,8 +171,7 @@ def resume(given: dict[str, str], trusted: bool, allow_changes: bool) -> None:
     if "device" not in given and stored.settings["device"] == "cuda" and not _has_gpu():
         log.warning("This run was on a GPU. There is none here, so it goes on on the CPU.")
         stored.settings["device"] = "cpu"
-    with claim(directory):
-        _run(stored, directory, trusted, new=False, allow_changes=allow_changes)
+    return stored
 
 
 def _has_gpu() -> bool:
@@ -109,28 +180,22 @@ def _has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-def _run(blueprint: Blueprint, directory: Path, trusted: bool, new: bool, allow_changes: bool) -> float:
-    if new:  # before the slow imports, so that even an early kill can be resumed
-        write_text(directory / CONFIG, blueprint.text())
+@contextlib.contextmanager
+def advising(directory: Path) -> Iterator[None]:
+    """Say how to go on, if the block is stopped."""
     try:
-        from dopatorch.experiments.effects import check_run
-        from dopatorch.experiments.job import Job
-        from dopatorch.experiments.terminal import closing_summary
-
-        work = Job(blueprint, directory, trusted)
-        if new and HydraConfig.get().mode == RunMode.RUN:  # a multirun is judged as a whole
-            check_run(cast(Request, blueprint), work.run)
-        work.prepare(allow_changes)
-    except Exception:
-        if new:
-            (directory / CONFIG).unlink()
-        raise
-    if Blueprint.read(directory).text() != blueprint.text():
-        write_text(directory / CONFIG, blueprint.text())
-    try:
-        evaluation = work.complete()
+        yield
     except (SystemExit, KeyboardInterrupt):
         print(f"Stopped. To go on: dopatorch resume={for_shell(directory)}", file=sys.stderr)
         raise
-    closing_summary(evaluation, directory)
+
+
+def _run(order: Order) -> float:
+    job = order.prepared()
+    with advising(order.directory):
+        evaluation = job.complete(order.draws)
+    if order.draws:
+        from dopatorch.experiments.terminal import closing_summary
+
+        closing_summary(evaluation, order.directory)
     return evaluation.objective

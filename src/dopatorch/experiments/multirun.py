@@ -10,13 +10,20 @@ import pandas as pd
 from dopatorch.analysis.comparison import Comparison, Objective
 from dopatorch.analysis.page import Section, draw
 from dopatorch.errors import SettingError
-from dopatorch.experiments.blueprint import CONFIG, SUMMARY, Blueprint, other_command
+from dopatorch.experiments.blueprint import CONFIG, MULTIRUN, SUMMARY, Blueprint, other_command
 from dopatorch.experiments.differences import differences
 from dopatorch.experiments.report import TOP, overflow_warning, stored_pictures, sweep_drawings
 from dopatorch.experiments.stored import OnDisk, Stored
 
 NOT_SETTINGS = ("seed", "seeds", "threads")
 """Jobs that differ only in these are more seeds of one setting."""
+
+
+def job_folders(directory: Path) -> dict[str, Path]:
+    """The folders of the runs below a directory, finished or not, by their relative paths."""
+    found = (path.parent for path in directory.rglob(CONFIG) if not other_command(path.parent))
+    folders = sorted(found, key=lambda folder: (len(str(folder)), folder))
+    return {str(folder.relative_to(directory)): folder for folder in folders}
 
 
 def open_directory(directory: Path, trusted: bool) -> OnDisk:
@@ -26,19 +33,17 @@ def open_directory(directory: Path, trusted: bool) -> OnDisk:
         raise SettingError(f"{directory} is not a directory")
     if (directory / CONFIG).exists():
         Blueprint.read(directory)  # which refuses what is not a run
-        folders = [directory]
+        named = {".": directory}
     else:
-        found = (path.parent for path in directory.rglob(CONFIG) if not other_command(path.parent))
-        folders = sorted(found, key=lambda folder: (len(str(folder)), folder))
-    named = {str(folder.relative_to(directory)): folder for folder in folders}
+        named = job_folders(directory)
     jobs = {name: Stored(folder, trusted) for name, folder in named.items() if (folder / SUMMARY).exists()}
     if not jobs:
-        remedy = "; continue it with resume=" if folders else ""
+        remedy = "; continue it with resume=" if named else ""
         raise SettingError(f"{directory} holds no finished run{remedy}")
     if "." in jobs:
         return jobs["."]
     expected = set(named)
-    if (directory / "multirun.yaml").exists():  # a job that was refused leaves a gap in the numbers
+    if (directory / MULTIRUN).exists():  # a job that was refused leaves a gap in the numbers
         last = max((int(name) for name in named if name.isdigit()), default=0)
         expected.update(map(str, range(last)))
     return Multirun(directory, jobs, sorted(expected - jobs.keys()))
@@ -128,9 +133,10 @@ class Multirun(OnDisk):
         )
         prefix = f"{Path(section.title).name}_"
         if len(self.jobs) == 1:
-            section.figures = {
-                prefix + name: picture for name, picture in stored_pictures(first.directory).items()
-            }
+            pictures = stored_pictures(first.directory)
+            if first.blueprint.figures and not pictures:  # it was to be compared with others
+                pictures = first.sections()[0].figures
+            section.figures = {prefix + name: picture for name, picture in pictures.items()}
         else:
             section.text += f" {len(self.jobs)} jobs, with {len(self.comparison.rows):,} distinct learners."
             section.tables = [self.comparison.table(TOP), *self.comparison.difference_tables()]

@@ -3,9 +3,10 @@
 import os
 import re
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
+
+from dopatorch.experiments import loader
 
 PATH_KEY = re.compile(r"\+*(data|resume|.*[._](file|path|dir|subdir|folder))")
 
@@ -50,7 +51,7 @@ def _read(value: str) -> object:
 def _parsed(value: str) -> Override | None:
     """Hydra's reading of a value, or None if it has none."""
     try:
-        return OverridesParser.create().parse_override(f"key={value}")
+        return loader.parsed(f"key={value}")
     except HydraException:
         return None
 

@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -19,6 +18,7 @@ from dopatorch.experiments import GROUPS
 from dopatorch.experiments.blueprint import Blueprint, Variant
 from dopatorch.experiments.compose import Composer, key_of
 from dopatorch.experiments.defaults import completed
+from dopatorch.experiments.loader import parsed
 from dopatorch.experiments.paths import quoted
 from dopatorch.experiments.tuning import Tuning, leaves
 from dopatorch.training.grid import axes, points, short_key
@@ -34,7 +34,7 @@ def _set_keys(overrides: Iterable[str]) -> set[str]:
     """The keys that overrides give values to. `a={b:1}` sets `a.b`."""
     given = set()
     for override in overrides:
-        value = OverridesParser.create().parse_override(quoted(override)).value()
+        value = parsed(quoted(override)).value()
         key = key_of(override)
         given |= {k for k, x in leaves(value, key) if x != {}} if isinstance(value, dict) else {key}
     return given

@@ -1,14 +1,18 @@
 """What the terminal says at the end of a command."""
 
+import logging
 from pathlib import Path
 
 import pandas as pd
 
 from dopatorch.analysis.page import REPORT, write_page
+from dopatorch.errors import SettingError
 from dopatorch.experiments.differences import differences
 from dopatorch.experiments.evaluation import Evaluation
 from dopatorch.experiments.multirun import open_directory
 from dopatorch.experiments.report import TABLE_ROWS, overflow_warning, what_ran
+
+log = logging.getLogger(__name__)
 
 
 def show(heading: str, table: pd.DataFrame, notes: list[str], directory: Path) -> None:
@@ -32,6 +36,14 @@ def closing_summary(evaluation: Evaluation, directory: Path) -> None:
     notes += overflow_warning(results.learners)
     notes.append("{steps:,} steps in {train_seconds:.2f} s on the {engine} engine.".format(**results.summary))
     show(f"{blueprint.experiment}: {what_ran(evaluation)}", table, notes, directory)
+
+
+def merged_report(directory: Path, trusted: bool) -> None:
+    """End a multirun with its report. Jobs that cannot be compared have not failed for that."""
+    try:
+        redraw(directory, trusted)
+    except SettingError as reason:
+        log.warning("There is no merged report: %s.", reason)
 
 
 def redraw(directory: Path, trusted: bool) -> None:

@@ -15,6 +15,7 @@ from dopatorch.errors import SettingError, within
 MAX_POINTS = 1_000_000
 SPACED: dict[str, Any] = {"linear": np.linspace, "log": np.geomspace}
 SAMPLED = ("uniform", "log_uniform")
+RANGE_KEYS = (*SPACED, *SAMPLED, "n", "integer")
 Point = dict[str, Any]
 
 
@@ -28,11 +29,17 @@ def lies_in(key: str, outer: str) -> bool:
     return f"{key}.".startswith(f"{outer}.")
 
 
+def is_range(spec: Mapping[str, Any]) -> bool:
+    """Whether a mapping is a range, or a part of one. A setting that is named `n` has a list of values."""
+    has_count = any(isinstance(spec.get(key), int | float | str) for key in ("n", "integer"))
+    return has_count or any(spec.get(kind) is not None for kind in (*SPACED, *SAMPLED))
+
+
 def axes(grid: Mapping[str, Any] | None, prefix: str = "") -> dict[str, Any]:
     """A nested grid by dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in (grid or {}).items():
-        if isinstance(value, Mapping) and not value.keys() & {*SPACED, *SAMPLED, "n"}:
+        if isinstance(value, Mapping) and not is_range(value):
             flat |= axes(value, f"{prefix}{key}.")
         elif value is not None:
             flat[prefix + key] = value
