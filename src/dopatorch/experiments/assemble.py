@@ -25,7 +25,7 @@ from dopatorch.experiments.sources import observer
 from dopatorch.nn.network import required_arguments
 from dopatorch.training.grid import Point
 from dopatorch.training.migration import upgraded_part
-from dopatorch.training.recipe import recipe
+from dopatorch.training.recipe import GridRecipe, recipe
 from dopatorch.training.run import Run
 
 VALUES: dict[str, Callable[[Any], Any]] = {
@@ -161,6 +161,14 @@ def assemble(blueprint: Blueprint, trusted: bool = True) -> Run:
         with at_origin(blueprint, trusted):
             return variant_recipe(number)({key: value for key, value in point.items() if key not in when})
 
+    def keys_at(point: Point) -> set[str]:
+        number = blueprint.variant_at(point)
+        when = blueprint.variants[number].when
+        rest = {key: value for key, value in point.items() if key not in when}
+        with at_origin(blueprint, trusted):
+            keys = set(variant_recipe(number).keys_at(rest))
+        return keys | when.keys()
+
     with at_origin(blueprint, trusted):
         grid = instantiate(blueprint.settings["grid"], trusted)
-    return Run.checked(build, **blueprint.settings | {"grid": grid})
+    return Run.checked(GridRecipe(build, keys_at), **blueprint.settings | {"grid": grid})

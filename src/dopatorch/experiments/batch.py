@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, cast
@@ -13,7 +14,7 @@ from dopatorch.experiments.directory import claim
 from dopatorch.experiments.job import Job
 from dopatorch.experiments.order import Order
 from dopatorch.machine import available_memory
-from dopatorch.training.board import Board
+from dopatorch.training.board import HISTOGRAM_POINTS, Board
 from dopatorch.training.joint import Joint, footprint, kind_of
 
 log = logging.getLogger(__name__)
@@ -101,7 +102,7 @@ class Batch:
             boards = {}
             for name, job in jobs.items():
                 self.orders[name].accept()
-                boards[name] = job.open_board()
+                boards[name] = job.open_board(len(self.orders))
                 job.saved = None
 
             def save() -> None:
@@ -134,5 +135,5 @@ class _Boards:
 
     def milestone(self) -> None:
         self.joint.hand_back()
-        for board in self.boards:
+        for board in self.boards[:: math.ceil(len(self.boards) / HISTOGRAM_POINTS)]:  # as in a grid
             board.milestone()

@@ -1,6 +1,5 @@
 """A run as plain data, which is what its `config.yaml` holds."""
 
-import importlib.metadata
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import yaml
 
 from dopatorch.errors import SettingError
-from dopatorch.training.formats import FORMAT_VERSION, check_format
+from dopatorch.training.formats import FORMAT_VERSION, check_format, release_of
 from dopatorch.training.migration import upgraded_config
 
 CONFIG = "config.yaml"
@@ -45,7 +44,7 @@ class Blueprint:
     """The keys that the multirun varies, if this is one of its jobs."""
     origin: str = "."
     """The directory that relative paths start from."""
-    release: str | None = field(default_factory=lambda: importlib.metadata.version("dopatorch"))
+    release: str | None = field(default_factory=lambda: release_of("dopatorch"))
     """That of dopatorch, whose defaults went into the settings. Format version 1 did not say."""
     format_version: int = FORMAT_VERSION
 

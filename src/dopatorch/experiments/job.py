@@ -1,7 +1,6 @@
 """A run and its directory, from the first step to the report."""
 
 import dataclasses
-import importlib.metadata
 import itertools
 import json
 import logging
@@ -21,6 +20,7 @@ from dopatorch.experiments.sources import Sources
 from dopatorch.files import replacing, write_tables, write_text
 from dopatorch.training import checkpoint
 from dopatorch.training.board import Board
+from dopatorch.training.formats import release_of
 from dopatorch.training.rerun import repetition, require_same_episodes
 from dopatorch.training.results import Results
 from dopatorch.training.run import Run
@@ -86,7 +86,7 @@ class Job:
         if saved["extra"]["definition"] != self.definition:  # the saved tensors would override the edit
             raise SettingError(f"{self.directory / CONFIG} has been edited, and does not fit the run")
         checkpoint.restore(self.run, saved)
-        upgraded = self.blueprint.release != importlib.metadata.version("dopatorch")
+        upgraded = self.blueprint.release != release_of("dopatorch")
         unwatched = "__main__." in self.definition  # a notebook's classes have no file to compare
         self.run.code_changed = upgraded or unwatched or bool(saved["extra"]["changes"])
 
@@ -147,10 +147,10 @@ class Job:
         run.finish()
         self.analysis.evaluate(Results(Trained(run)))
 
-    def open_board(self) -> Board:
-        """Clear away what is out of date once the run goes on, and return its board."""
+    def open_board(self, jobs: int = 1) -> Board:
+        """Clear away what is out of date once the run goes on, and return its board, one of `jobs`."""
         swept = {key: value for key, value in self.blueprint.given().items() if key in self.blueprint.swept}
-        board = Board(self.directory / "tensorboard", self.run, swept)
+        board = Board(self.directory / "tensorboard", self.run, swept, jobs)
         board.open(self.saved and self.saved["extra"]["board"])
         for stale in [*self.directory.glob("**/.*.draft"), self.directory / SUMMARY]:
             stale.unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from hydra.errors import ConfigCompositionException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 
+from dopatorch.experiments import GROUPS
 from dopatorch.training.grid import RANGE_KEYS, axes, is_range, lies_in
 
 
@@ -36,9 +37,9 @@ class Loader(ConfigLoaderImpl):
         single = [each for each in overrides if not parsed(each).is_sweep_override()]
         paths = tuple(each for each in single if parsed(each).key_or_group == "hydra.searchpath")
         options = [each for each in single if self._is_option(name, paths, parsed(each))]
-        key = (name, mode, *options)
+        key = (name, mode, *_first_options(single), *options)
         if key not in self._composed:
-            self._composed[key] = super()._load_configuration_impl(name, options, mode)
+            self._composed[key] = super()._load_configuration_impl(name, list(key[2:]), mode)
         base = self._composed[key]
         config = copy.deepcopy(base, {id(base.hydra): base.hydra})
         for override in (parsed(each) for each in single if each not in options):
@@ -70,6 +71,18 @@ class Loader(ConfigLoaderImpl):
         config = copy.deepcopy(self.compose(config_name, overrides, run_mode))
         record(config.hydra, overrides)
         return config
+
+
+def _first_options(overrides: Sequence[str]) -> list[str]:
+    """The first option of each group in the grid whose settings are given, as the default may lack them."""
+    values = {each.key_or_group: each.value() for each in map(parsed, overrides)}
+    chosen = []
+    for group in GROUPS:
+        options = values.get(f"grid.{group}")
+        is_set = group not in values and any(key.startswith(f"{group}.") for key in values)
+        if is_set and options and isinstance(options, list):
+            chosen.append(f"{group}={options[0]}")
+    return chosen
 
 
 def record(hydra: DictConfig, overrides: Sequence[str]) -> None:

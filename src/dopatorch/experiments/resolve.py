@@ -21,11 +21,13 @@ from dopatorch.experiments.defaults import completed
 from dopatorch.experiments.loader import parsed
 from dopatorch.experiments.paths import quoted
 from dopatorch.experiments.tuning import Tuning, leaves
-from dopatorch.training.grid import axes, points, short_key
+from dopatorch.training.grid import RANGE_KEYS, axes, points, short_key
 from dopatorch.training.settings import Settings
 
 log = logging.getLogger(__name__)
 SETTINGS = [each.name for each in dataclasses.fields(Settings)]
+INNER = ("features", "policy")
+"""The groups that an agent brings along."""
 ANALYSIS = ("description", "measures", "figures", "objective")
 TOP_LEVEL = (*SETTINGS, *GROUPS, *ANALYSIS, "conditions", "tuned", "resume", "trust")
 
@@ -86,7 +88,7 @@ def _grid(config: dict[str, Any], given: set[str]) -> dict[str, Any]:
         raise SettingError("grid must map settings to lists of values, as in +grid.agent.alpha=[0.1,0.5]")
     grid = axes(config["grid"])
     for key in [key for key in grid if short_key(key) in given]:
-        if any(f"{each}.".startswith(f"grid.{key}.") for each in given):
+        if given & {f"grid.{key}", *(f"grid.{key}.{each}" for each in RANGE_KEYS)}:
             raise SettingError(f"{short_key(key)} is given both as a value and as a grid")
         log.warning("%s is set on the command line, so the experiment's grid over it is dropped.", key)
         del grid[key]
@@ -122,8 +124,8 @@ def _referred_to(
     """The grid keys that some `${…}` refers to. Each of their values must be composed by itself."""
     if not (dotted := [key for key in grid if "." in key]):
         return []
-    choices = [[f"{group}={option}"] for group in GROUPS for option in grid.get(group, ())]
-    extras = [*(conditions.values() or [[]]), *choices]
+    whens = points({key: values for key, values in grid.items() if key in ("condition", *GROUPS)})
+    extras = (_overrides_at(_fitting(compose, overrides, conditions, when), conditions) for when in whens)
     configs = (compose([*extra, *overrides]) for extra in extras)
     text = "".join(str([config.get(key) for key in (*GROUPS, "tuned")]) for config in configs)
     targets = re.findall(r"\$\{(?:[\w.]+:)?\s*\.*([\w.]+)", text)  # a relative one names only a key's end
@@ -146,12 +148,27 @@ def _overrides_at(when: dict[str, Any], conditions: dict[str, list[str]]) -> lis
     return conditions.get(when.get("condition", ""), []) + values
 
 
+def _distinct(whens: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
+    return {repr(each): each for each in whens}.values()
+
+
+def _fitting(
+    compose: Composer, overrides: Sequence[str], conditions: dict[str, list[str]], when: dict[str, Any]
+) -> dict[str, Any]:
+    """`when`, without the groups that its agent does not have, as a predictor has no policy."""
+    agent = {key: value for key, value in when.items() if key in ("condition", "agent")}
+    if not agent or not when.keys() & set(INNER):
+        return when
+    choices = compose([*_overrides_at(agent, conditions), *overrides]).hydra.runtime.choices
+    return {key: value for key, value in when.items() if key in choices or key not in INNER}
+
+
 def _variant(when: dict[str, Any], tuned: TunedConfig, base: dict[str, Any]) -> Variant:
     """The agent, with its features and policy, and the task. The run's settings must be those of `base`."""
     config = tuned.config
     if changed := [key for key in SETTINGS if config[key] != base[key]]:
         raise SettingError(f"a condition sets {changed[0]}, which must be the same throughout a run")
-    inner = {group: config[group] for group in ("features", "policy") if config.get(group)}
+    inner = {group: config[group] for group in INNER if config.get(group)}
     if twice := [group for group in inner if config["agent"].get(group)]:
         raise SettingError(f"agent.{twice[0]} would be ignored; it is set as {twice[0]}.KEY=VALUE")
     choices = {group: tuned.choices[group] for group in GROUPS if group in tuned.choices}
@@ -171,9 +188,10 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
         grid = {"condition": list(conditions)} | grid
     structural = ["condition", *GROUPS, *_referred_to(compose, overrides, conditions, grid)]
     whens = ({key: point[key] for key in point if key in structural} for point in points(grid))
+    fitting = (_fitting(compose, overrides, conditions, x) for x in _distinct(whens))
     variants = []
     reached: dict[str, str] = {}  # for each key under `tuned`, the setting that it gave a value to
-    for when in {repr(each): each for each in whens}.values():
+    for when in _distinct(fitting):
         extra = _overrides_at(when, conditions)
         tuned = _tuned(compose, [*extra, *overrides]) if extra else base
         reached |= {source: key for key, source in tuned.sources.items() if key not in map(short_key, grid)}

@@ -15,6 +15,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from dopatorch.training.board_names import hparam, run_name
+from dopatorch.training.grid import present
 from dopatorch.training.run import Run
 
 EVENTS = "events.out.tfevents.dopatorch"
@@ -63,18 +64,23 @@ class Board:
 
     Args:
         swept: the values that tell this job from the others of its multirun.
+        jobs: how many that multirun has. They share the points of their curves, as a grid's do.
     """
 
-    def __init__(self, directory: Path, run: Run, swept: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, directory: Path, run: Run, swept: Mapping[str, Any] | None = None, jobs: int = 1
+    ) -> None:
         self.directory = directory
         self.run = run
         count = len(run.points)
         self.shared = run_name(swept or {}) or "."
         """The folder for what concerns all grid points."""
         digits = len(str(count - 1))
-        names = (f"{k:0{digits}}_{run_name(point)}" if point else "" for k, point in enumerate(run.points))
+        names = (
+            f"{k:0{digits}}_{run_name(present(point))}" if point else "" for k, point in enumerate(run.points)
+        )
         self.folders = [Path(self.shared, name).as_posix() for name in names]
-        self.block = math.ceil(run.settings.episodes / min(1000, max(10, CURVE_POINTS // count)))
+        self.block = math.ceil(run.settings.episodes / min(1000, max(10, CURVE_POINTS // (count * jobs))))
         """Episodes per point of a curve."""
         self.logged = [0] * count
         self.sizes = dict.fromkeys([self.shared, *self.folders], 0)

@@ -4,19 +4,21 @@ import itertools
 import math
 import re
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from dopatorch.checks import Count, Real, validate
-from dopatorch.errors import SettingError, within
+from dopatorch.errors import SettingError, Unknown, within
 
 MAX_POINTS = 1_000_000
 SPACED: dict[str, Any] = {"linear": np.linspace, "log": np.geomspace}
 SAMPLED = ("uniform", "log_uniform")
 RANGE_KEYS = (*SPACED, *SAMPLED, "n", "integer")
 Point = dict[str, Any]
+ABSENT = math.nan
+"""A key's value at a point whose agent or task has no such setting."""
 
 
 def short_key(key: str) -> str:
@@ -66,6 +68,28 @@ def points(grid: Mapping[str, Any] | None) -> list[Point]:
         raise SettingError(f"the grid has {count:,} points, and the limit is {MAX_POINTS:,}")
     combinations = (ChainMap(*pieces) for pieces in itertools.product(*crossed))
     return [{key: combination[key] for key in flat} for combination in combinations]
+
+
+def present(point: Point) -> Point:
+    """A point without the keys that do not apply to it."""
+    return {key: value for key, value in point.items() if value is not ABSENT}
+
+
+def applicable(crossed: list[Point], keys_at: Callable[[Point], Collection[str]]) -> list[Point]:
+    """The points, with `ABSENT` for keys that their parts lack. Those that are then the same count once."""
+    known: dict[tuple, Collection[str]] = {}
+    kept: dict[Any, Point] = {}
+    for point in crossed:
+        options = tuple(id(value) for value in point.values() if not isinstance(value, int | float))
+        if options not in known:
+            known[options] = keys_at(point)
+        fitted = {key: value if key in known[options] else ABSENT for key, value in point.items()}
+        is_whole = all(key in known[options] for key in point)
+        kept.setdefault(len(kept) if is_whole else tuple(map(id, fitted.values())), fitted)
+    valid = set().union(*known.values())
+    if unknown := crossed[0].keys() - valid:
+        raise Unknown("grid key", min(unknown), valid)
+    return list(kept.values())
 
 
 def _listed(key: str, values: Any) -> list:
@@ -121,4 +145,4 @@ def point_label(point: dict[str, Any]) -> str:
             return value
         return f"{short}={value:.4g}" if isinstance(value, float) else f"{short}={value}"
 
-    return ", ".join(name(key, value) for key, value in point.items())
+    return ", ".join(name(key, value) for key, value in point.items() if value == value)  # not NaN

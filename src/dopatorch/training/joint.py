@@ -11,7 +11,7 @@ from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import with_state
 from dopatorch.engine.fingerprint import structure
 from dopatorch.training.individual import Individual
-from dopatorch.training.plan import BYTES_PER_EPISODE, WORKING_COPIES, plan
+from dopatorch.training.plan import BYTES_PER_EPISODE, WORKING_COPIES
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Settings
 from dopatorch.training.simulation import Simulation
@@ -31,7 +31,7 @@ def kind_of(run: Run) -> Hashable | None:
     settings = run.settings
     usual = Settings()
     others = [each.name for each in dataclasses.fields(settings) if each.name not in (*IN_LEARNERS, *SHARED)]
-    if any(getattr(settings, name) != getattr(usual, name) for name in others):
+    if any(getattr(settings, name) not in (getattr(usual, name), {}) for name in others):
         return None
     if run.finished or settings.engine == "eager" or settings.record.learners:
         return None
@@ -76,7 +76,7 @@ class Joint(Run):
     def _populations(self) -> list[Simulation]:
         first = self.members[0]
         # A plan notices what no population shows, such as a constructor that leaves a value in a global.
-        if not all(map(is_all_shipped, first.cohorts)) and len(self._as_grid()) != len(first.cohorts):
+        if not all(map(is_all_shipped, first.cohorts)) and len(super()._populations()) != len(first.cohorts):
             raise Apart("the user's code tells these runs apart")
         joined = []
         for k, cohort in enumerate(first.cohorts):
@@ -85,9 +85,6 @@ class Joint(Run):
                 own["learner"] = own["learner"] + number * first.size
             joined.append(with_state(cohort, {x: torch.cat([own[x] for own in tensors]) for x in tensors[0]}))
         return joined
-
-    def _as_grid(self) -> list[Simulation]:
-        return plan(self.build, self.points, self.settings)
 
     def _individuals(self, cohort: Simulation) -> list[Individual]:
         raise Apart("each learner needs Python")

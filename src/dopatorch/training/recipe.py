@@ -1,8 +1,10 @@
 """From a user's agent and task to a function that builds one learner at any grid point."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import nn
 
 from dopatorch.agents import Agent
@@ -12,27 +14,74 @@ from dopatorch.core.description import Description, describe, whole_description
 from dopatorch.core.generators import Generators
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import parts, register_loose
-from dopatorch.core.population import clone
+from dopatorch.core.population import clone, precision
 from dopatorch.envs import Env
 from dopatorch.errors import SettingError, Unknown, within
-from dopatorch.training.grid import Point
+from dopatorch.training.grid import Point, applicable, points, present, short_key
+from dopatorch.training.settings import Settings
 from dopatorch.training.simulation import Simulation
 
 Recipe = Callable[[Point], Simulation]
 """Builds one learner at a grid point."""
 
 
-def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> Recipe:
-    """Grid keys name settings of `agent` and `env`. `policy.…` and `features.…` are short for the agent's."""
+@dataclass
+class GridRecipe:
+    """A recipe that knows which keys apply at a point, as that may depend on the point's other values."""
+
+    build: Recipe
+    keys_at: Callable[[Point], Collection[str]]
+
+    def __call__(self, point: Point) -> Simulation:
+        return self.build(present(point))
+
+
+def grid_points(build: Recipe, settings: Settings) -> list[Point]:
+    """A run's grid points. An agent or a task that lacks a key is run once, not for each of its values."""
+    if not settings.grid or not isinstance(build, GridRecipe):
+        return points(settings.grid)
+
+    def keys_at(point: Point) -> Collection[str]:
+        with precision(getattr(torch, settings.dtype)), torch.no_grad(), Generators(settings.seed).in_use():
+            return build.keys_at(point)  # which may make the parts
+
+    return applicable(points(settings.grid), keys_at)
+
+
+def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> GridRecipe:
+    """Grid keys name `agent`, `env` or their settings. `policy` and `features` are short for the agent's."""
+    recipes = {(id(agent), id(env)): _recipe(agent, env, max_steps)}
+
+    def pair(point: Point) -> tuple[Agent, Env]:
+        for key, kind in (("agent", Agent), ("env", Env)):
+            if key in point and not isinstance(point[key], kind):
+                raise SettingError(f"grid.{key} must list {kind.__name__} objects, and not {point[key]!r}")
+        return point.get("agent", agent), point.get("env", env)
+
+    def build(point: Point) -> Simulation:
+        own_agent, own_env = pair(point)
+        key = (id(own_agent), id(own_env))
+        if key not in recipes:
+            recipes[key] = _recipe(own_agent, own_env, max_steps)
+        return recipes[key]({key: value for key, value in point.items() if key not in ("agent", "env")})
+
+    def keys_at(point: Point) -> Collection[str]:
+        own_agent, own_env = pair(point)
+        return {"agent", "env", "max_steps", *_agent_keys(own_agent, point), *_keys(own_env, "env", point)}
+
+    return GridRecipe(build, keys_at)
+
+
+def _recipe(agent: Agent, env: Env, max_steps: int | None) -> Recipe:
     _require_apart(agent, env)
     _require_as_made("agent", agent)
     _require_as_made("env", env)
-    names = _agent_keys(agent)
-    valid = [*names, *(f"env.{name}" for name in env.setting_names()), "max_steps"]
     originals: Any = nn.ModuleList([agent, env])
     latest: dict[Description, Env] = {}  # most grids leave the task alone, and a task can be slow to build
 
     def build(point: Point) -> Simulation:
+        names = _agent_keys(agent, point)
+        valid = [*names, *_keys(env, "env", point), "max_steps"]
         if unknown := point.keys() - valid:
             raise Unknown("grid key", min(unknown), valid)
         own = {names[key]: value for key, value in point.items() if key in names}
@@ -55,12 +104,24 @@ def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> Recipe:
     return build
 
 
-def _agent_keys(agent: Agent) -> dict[str, str]:
+def _keys(part: Part, path: str, point: Point) -> list[str]:
+    """The dotted keys of a part's settings, once the point's parts have replaced its own."""
+    keys = []
+    for name, value in part.settings.items():
+        key = f"{path}.{name}"
+        keys.append(key)
+        value = point.get(key, point.get(short_key(key), value))
+        if isinstance(value, Part):
+            keys += _keys(value, key, point)
+    return keys
+
+
+def _agent_keys(agent: Agent, point: Point) -> dict[str, str]:
     """The agent's setting that each grid key stands for."""
-    names = {f"agent.{name}": name for name in agent.setting_names()}
-    for name in sorted(agent.setting_names(), key=len, reverse=True):  # the outermost part wins
+    names = {key: key.removeprefix("agent.") for key in _keys(agent, "agent", point)}
+    for name in sorted(names.values(), key=len, reverse=True):  # the outermost part wins
         for group in ("policy", "features"):
-            if (place := f".{name}".find(f".{group}.")) >= 0:
+            if (place := f".{name}.".find(f".{group}.")) >= 0:
                 names[name[place:]] = name
     return names
 

@@ -25,11 +25,10 @@ from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.learning.traces import require_room_in_traces
 from dopatorch.machine import available_cores
 from dopatorch.progress import progress_bar
-from dopatorch.training.grid import points
 from dopatorch.training.history import History
 from dopatorch.training.individual import Individual, individual, shared_state
 from dopatorch.training.plan import plan
-from dopatorch.training.recipe import Recipe
+from dopatorch.training.recipe import Recipe, grid_points
 from dopatorch.training.relay import simulation_engine
 from dopatorch.training.settings import Settings, doublings
 from dopatorch.training.simulation import Simulation
@@ -49,7 +48,7 @@ class Run:
     def __init__(self, build: Recipe, settings: Settings) -> None:
         self.build = build
         self.settings = settings
-        self.points = points(settings.grid)
+        self.points = grid_points(build, settings)
         self.threads = settings.threads or available_cores()
         self.size = len(self.points) * settings.seeds
         start = time.perf_counter()
@@ -79,7 +78,7 @@ class Run:
             settings = Settings.checked(**values)
             # A recipe keeps the task that it builds here.
             with precision(getattr(torch, settings.dtype)), Generators(settings.seed).in_use():
-                episodes = max(build(point).env.episodes for point in points(settings.grid))
+                episodes = max(build(point).env.episodes for point in grid_points(build, settings))
         return cls(build, Settings.checked(episodes=episodes, **values))
 
     @contextlib.contextmanager

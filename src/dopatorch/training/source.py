@@ -1,6 +1,5 @@
 """What a `Results` is read from. `experiments` adds the sources that have measures, figures and files."""
 
-import importlib.metadata
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.errors import SettingError
-from dopatorch.training.formats import FORMAT_VERSION
+from dopatorch.training.formats import FORMAT_VERSION, release_of
 from dopatorch.training.grid import Point
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Settings
@@ -132,7 +131,7 @@ class Trained(Source):
 
     @cached_property
     def summary(self) -> dict[str, Any]:  # type: ignore[override]
-        versions = {name: importlib.metadata.version(name) for name in PACKAGES}
+        versions = {name: release_of(name) for name in PACKAGES}
         return {
             "format_version": FORMAT_VERSION,
             "engine": self.run.engine_name,
