@@ -142,10 +142,17 @@ def test_one_dreadful_setting_is_marked_at_the_edge_of_the_axis():
     plate = sweeps.sensitivity(compared(learners))
     (axes,) = plate.figure.axes
     low, high = axes.get_ylim()
-    assert -70 < low < -57.3 < -7.5 < high < 5
+    assert -100 < low < -57.3 < -7.5 < high < 5
     marks = np.concatenate([line.get_xydata() for line in axes.lines if line.get_marker() == "v"])
     assert marks.tolist() == [[1, low]]
     assert "off the axis" in plate.caption
+
+
+def test_the_axis_keeps_every_agent_and_the_slopes_of_a_plateau():
+    for scores, key in [([-24.5, -25.2, -440], "agent"), ([-20, -20.1, -20.2, -20.1, -45], "agent.alpha")]:
+        learners = pd.DataFrame({key: list("abcde"[: len(scores)]), "seed": 0, "final_return": scores})
+        (axes,) = sweeps.sensitivity(compared(learners.assign(status="finished"))).figure.axes
+        assert axes.get_ylim()[0] < min(scores)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -275,14 +275,15 @@ class Comparison:
         shown = f"The best {min(most, len(top))} of {len(self.ranking):,} settings"
         if len(top) > most:
             shown += f", and the best of each {' and '.join(self.rival_keys)},"
-        caption = (
-            f"{shown} by the mean of {self.objective.measure} ({self.quantity}). They are ranked on every "
-            f"other one of {self.rows.seed.nunique():,} seeds, and the rest are held out: quote the held-out "
-            "figure, with its confidence interval. "
-            "The difference from the first is paired by held-out seed."
-        )
+        caption = f"{shown} by the mean of {self.objective.measure} ({self.quantity})."
         if self.rows.picks.all():
-            caption += " With one seed, none can be held out."
+            del text["held-out seeds (95% interval)"], text["minus the first"]
+            caption += " With one seed, none can be held out, so the best scores are flattered."
+        else:
+            caption += (
+                f" They are ranked on half of the {self.rows.seed.nunique():,} seeds, and the rest are held "
+                "out: quote the held-out figure. The difference from the first is paired by held-out seed."
+            )
         if not np.isfinite(self.rows.score[~self.rows.overflowed]).all():
             caption += " A setting ranks lower for each score that is not known or infinitely bad."
         return caption, pd.DataFrame(text)

@@ -18,8 +18,8 @@ class Measure(NamedTuple):
     """What a table says for a figure of inf."""
 
 
-def window_text(sizes: np.ndarray | int, unit: str) -> str:
-    """A measure's window, such as "50 episodes", or "10 to 14 trials" if the learners' windows differ."""
+def count_text(sizes: np.ndarray | int, unit: str) -> str:
+    """A count with its unit, such as "50 episodes", or "10 to 14 trials" for counts that differ."""
     least = np.min(sizes)
     most = np.max(sizes)
     if least < most:

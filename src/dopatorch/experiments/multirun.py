@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.comparison import Comparison, Objective
+from dopatorch.analysis.measures import count_text
 from dopatorch.analysis.page import Section, draw
 from dopatorch.errors import SettingError
 from dopatorch.experiments.blueprint import CONFIG, MULTIRUN, SUMMARY, Blueprint, other_command
@@ -138,7 +139,13 @@ class Multirun(OnDisk):
                 pictures = first.sections()[0].figures
             section.figures = {prefix + name: picture for name, picture in pictures.items()}
         else:
-            section.text += f" {len(self.jobs)} jobs, with {len(self.comparison.rows):,} distinct learners."
+            ranking = self.comparison.ranking
+            seeds = count_text(ranking.seeds.to_numpy(), "seed")
+            episodes = count_text(
+                np.array([job.summary["episodes"] for job in self.jobs.values()]), "episode"
+            )
+            settings = count_text(len(ranking), "setting")
+            section.text += f" {len(self.jobs)} jobs: {settings} × {seeds} × {episodes}."
             section.tables = [self.comparison.table(TOP), *self.comparison.difference_tables()]
             section.figures = draw(sweep_drawings(self.comparison, self._curves, prefix), directory)
         compared = [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dopatorch.analysis.measures import Measure, window_text
+from dopatorch.analysis.measures import Measure, count_text
 from dopatorch.analysis.statistics import final_window, mean_where
 from dopatorch.core import Count
 from dopatorch.studies.trials import has_trials, trials_run
@@ -23,10 +23,10 @@ def performance(results: Results, column: str = "return", last: Count | None = N
     final = run & (numbers >= (lengths - windows)[:, None])
     counted = np.full(len(lengths), True) if results.overflowed.all() else ~results.overflowed
     unit = "trial" if has_trials(results) else "episode"
-    whole = window_text(lengths[counted], unit)
+    whole = count_text(lengths[counted], unit)
     return {
         f"mean_{column}": Measure(mean_where(table, run), f"{column}, all {whole}"),
         f"final_{column}": Measure(
-            mean_where(table, final), f"{column}, last {window_text(windows[counted], unit)}"
+            mean_where(table, final), f"{column}, last {count_text(windows[counted], unit)}"
         ),
     }

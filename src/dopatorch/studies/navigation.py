@@ -15,7 +15,7 @@ from dopatorch.agents import PolicyAgent, Situation
 from dopatorch.analysis.figures import COLOURS, Plate, panels, plate
 from dopatorch.analysis.figures.arenas import ARENA_KEY, draw_arena, draw_path
 from dopatorch.analysis.figures.selection import Example, examples, mapped_examples, numbered, provenance
-from dopatorch.analysis.measures import Measure, window_text
+from dopatorch.analysis.measures import Measure, count_text
 from dopatorch.analysis.statistics import final_window
 from dopatorch.analysis.survey import answers
 from dopatorch.core import Count, Positive, select
@@ -66,7 +66,7 @@ def convergence(
     return {
         "first_steps": Measure(trials.steps[:, 0], "steps, first trial"),
         "final_steps": Measure(
-            trials.steps[:, -final:].mean(1), f"median steps, last {window_text(final, 'trial')}", "median"
+            trials.steps[:, -final:].mean(1), f"median steps, last {count_text(final, 'trial')}", "median"
         ),
         "learning_time": Measure(times, "median trials to learn", "median", beyond),
         "divergent": Measure(verdicts, "divergent", "count"),
@@ -82,10 +82,10 @@ def latency(results: Results, block: Count = 4) -> dict[str, Measure]:
     block = min(block, max(1, seconds.shape[1] // 2))
     return {
         "first_latency": Measure(
-            seconds[:, :block].mean(1), f"latency (s), first {window_text(block, 'trial')}"
+            seconds[:, :block].mean(1), f"latency (s), first {count_text(block, 'trial')}"
         ),
         "final_latency": Measure(
-            seconds[:, -block:].mean(1), f"latency (s), last {window_text(block, 'trial')}"
+            seconds[:, -block:].mean(1), f"latency (s), last {count_text(block, 'trial')}"
         ),
     }
 

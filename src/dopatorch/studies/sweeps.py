@@ -33,8 +33,8 @@ def _style(rival: int) -> dict[str, Any]:
 
 
 def _in_order(values: pd.Series) -> list:
-    """The distinct values. Numbers come first and by size, even where they are text."""
-    distinct = values.dropna().drop_duplicates().sort_values()
+    """The distinct values. Numbers come first and by size, even as text, and then the rest as swept."""
+    distinct = values.sort_index().dropna().drop_duplicates()
     return list(distinct.sort_values(key=lambda x: pd.to_numeric(x, errors="coerce"), kind="stable"))
 
 
@@ -87,22 +87,28 @@ def _curve(
         axes.vlines(place, low, high, style["color"], linewidth=0.8)
 
 
-def _leave_off(axes: list[Axes], scores: pd.Series, worst: float, sign: int) -> bool:
-    """End the shared y axis at the worst score shown, and mark the points beyond. Whether there are any."""
-    finite = scores[np.isfinite(scores)]
-    if not (sign * finite < sign * worst).any():
-        return False
-    best = finite.max() if sign > 0 else finite.min()
-    margin = (best - worst) / 8
-    edge = worst - margin
-    for panel in axes:
-        for line in list(panel.lines):
-            x, y = np.asarray(line.get_xydata()).T
-            off = x[sign * y < sign * edge]
+def _worst_shown(comparison: Comparison, scores: pd.Series, drawn: np.ndarray) -> float:
+    leaders = scores[[rows.index[0] for rows in comparison.rivals.values()]]
+    return worst_shown(drawn, leaders.to_numpy(), comparison.objective.sign)
+
+
+def _leave_off(axes: list[Axes], comparison: Comparison, scores: pd.Series) -> str:
+    """End the shared y axis before any scores that are far behind, and mark them. Returns a note on that."""
+    sign = comparison.objective.sign
+    lines = [(panel, line) for panel in axes for line in panel.lines]
+    drawn = np.concatenate([line.get_ydata() for _, line in lines])
+    drawn = drawn[np.isfinite(drawn)]
+    edge = _worst_shown(comparison, scores, drawn)
+    if not (sign * drawn < sign * edge).any():
+        return ""
+    for panel, line in lines:
+        x, y = np.asarray(line.get_xydata()).T
+        if len(off := x[sign * y < sign * edge]):
             marker = "v" if sign > 0 else "^"
             panel.plot(off, np.full(len(off), edge), marker, c=line.get_color(), mfc="white", clip_on=False)
-    axes[0].set_ylim(*sorted([edge, best + margin]))
-    return True
+    best = drawn.max() if sign > 0 else drawn.min()
+    axes[0].set_ylim(*sorted([edge, best + (best - edge) / 8]))
+    return "An open triangle marks a result off the axis."
 
 
 def sensitivity(comparison: Comparison) -> Plate | None:
@@ -117,9 +123,9 @@ def sensitivity(comparison: Comparison) -> Plate | None:
     scores = _scores(comparison, held_out)
     diverges = bool(ranking.diverged.any())
     size = (3.6, 2.9) if len(keys) > 1 else WIDE
-    figure, axes = panels(len(keys), 2 if diverges else 1, size=size, sharey="row")
+    figure, axes = panels(len(keys), 2 if diverges else 1, size=size, sharex="col", sharey="row")
     for k, key in enumerate(keys):
-        x = _positions(axes[k], ranking[key])
+        x = _positions(axes[k - len(keys)], ranking[key])  # of the bottom row, which has the labels
         joined = _is_numeric(ranking[key]) and x.nunique() <= MOST_LEVELS
         for rival, (name, rows) in enumerate(rivals.items()):
             style = _style(rival)
@@ -131,14 +137,9 @@ def sensitivity(comparison: Comparison) -> Plate | None:
         axes[k].set(xlabel=key, ylabel=_axis_label(comparison) if k == 0 else "")
         if diverges:
             below = axes[len(keys) + k]
-            _positions(below, ranking[key])
             below.set(xlabel=key, ylabel="Divergent or overflowed (%)" if k == 0 else "", ylim=(-3, 103))
-    drawn = pd.Series(
-        np.concatenate([line.get_ydata() for panel in axes[: len(keys)] for line in panel.lines])
-    )
-    sign = comparison.objective.sign
-    leaders = scores[[rows.index[0] for rows in rivals.values()]].to_numpy()
-    cut = _leave_off(axes[: len(keys)], drawn, worst_shown(drawn.to_numpy(), leaders, sign), sign)
+            axes[k].set_xlabel("")
+    off_axis = _leave_off(axes[: len(keys)], comparison, scores)
     lacking = any(rows[key].isna().all() for rows in rivals.values() for key in keys)
     return plate(
         figure,
@@ -148,7 +149,7 @@ def sensitivity(comparison: Comparison) -> Plate | None:
         if picked
         else "",
         "A dotted line is the best result of one that lacks the setting." if lacking else "",
-        "An open triangle marks a result off the axis." if cut else "",
+        off_axis,
         "A setting with an overflowed seed has no result." if ranking.overflowed.any() else "",
         "Below is the share that diverged, of the learners for which that is known." if diverges else "",
     )
@@ -174,8 +175,7 @@ def heat_maps(comparison: Comparison) -> Plate | None:
     shown = np.concatenate([table.to_numpy().ravel() for _, table in tables])
     finite = shown[np.isfinite(shown)]
     sign = comparison.objective.sign
-    leaders = scores[[rows.index[0] for rows in comparison.rivals.values()]].to_numpy()
-    worst = worst_shown(finite, leaders, sign)
+    worst = _worst_shown(comparison, scores, finite)
     limits = sorted([worst, sign * (sign * finite).max()]) if len(finite) else (0, 1)
     for panel, (name, table) in zip(axes, tables):
         colours = "viridis" if sign > 0 else "viridis_r"
@@ -195,6 +195,7 @@ def heat_maps(comparison: Comparison) -> Plate | None:
         figure,
         f"The mean over {'the held-out' if held_out else 'all'} seeds, for each pair of settings.",
         "Each cell is at the best of the other settings." if picked else "",
+        f"Only the first {MOST_RIVALS} are shown." if len(comparison.rivals) > MOST_RIVALS else "",
         "Yellow is good. Grey cells overflowed, have no finite result or were not run.",
     )
 
@@ -209,6 +210,9 @@ def best_curves(comparison: Comparison, column: str, table: Callable[[pd.DataFra
     if comparison.rival_keys:
         shown = [each.index[0] for each in comparison.rivals.values()]
         heading = f"The best setting of each {' and '.join(comparison.rival_keys)}"
+        if len(shown) > MOST_RIVALS:
+            shown = [setting for setting in comparison.ranking.index if setting in shown][:MOST_RIVALS]
+            heading += f", for the best {MOST_RIVALS}"
     else:
         shown = list(comparison.ranking.index[:BEST])
         heading = f"The best {len(shown)} settings"

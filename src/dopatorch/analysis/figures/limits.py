@@ -44,6 +44,7 @@ def worst_shown(scores: np.ndarray, leaders: np.ndarray, sign: int) -> float:
     if not len(merits):
         return math.nan
     best = merits.max()
-    ordinary = np.min([np.median(merits), *(sign * leaders[np.isfinite(leaders)])])
-    worst = merits[merits >= best - 5 * (best - ordinary)].min()
-    return sign * (worst if 0 < GAIN * (best - worst) < np.ptp(merits) else merits.min())
+    last_leader = np.min(sign * leaders[np.isfinite(leaders)], initial=best)
+    # The last term keeps the slopes of a plateau, on which most settings tie.
+    reach = max(5 * (best - np.median(merits)), 1.5 * (best - last_leader), 2 * abs(best))
+    return sign * (best - reach if 0 < GAIN * reach < np.ptp(merits) else merits.min())
