@@ -4,7 +4,7 @@ defaults:
   - override /agent: dqn
   - override /features: raw
 
-description: A starting point for any Gymnasium environment with discrete actions, by env.id.
+description: DQN on raw observations, a starting point for any task with discrete actions.
 seeds: 3
 episodes: 100
 
