@@ -18,3 +18,4 @@ from dopatorch.agents.prediction import TD
 from dopatorch.agents.reinforce import NaturalPolicyGradient, Reinforce
 from dopatorch.agents.replay import DQN
 from dopatorch.agents.rescorla_wagner import AdaptiveGain, DistributionalTD, RescorlaWagner
+from dopatorch.agents.rollouts import A2C, PPO, Batch

@@ -22,7 +22,7 @@ from dopatorch.core import (
 )
 from dopatorch.core.tensors import pick
 from dopatorch.errors import SettingError
-from dopatorch.learning import SGD, Learnt, TowardTarget, Trace, TraceKind, VisitCounts, WeightDecay
+from dopatorch.learning import Learnt, TowardTarget, Trace, TraceKind, VisitCounts, WeightDecay
 from dopatorch.nn import Approximator, Encoding, EpsilonGreedy, Features, Linear, OneHot, Policy, Schedule
 from dopatorch.rules.choice import best_value, greedy
 from dopatorch.rules.td import td_target
@@ -76,7 +76,7 @@ class ActionValueAgent(PolicyAgent):
         self.decay = hyper(decay) if decay < 1 else None
         self.path_limit = PathLimit(path_limit) if path_limit else None
         self.visit_power = hyper(visit_power) if visit_power else None
-        is_plain = lam == 0 and isinstance(self.value, Linear) and type(self.value.optimiser) is SGD
+        is_plain = lam == 0 and isinstance(self.value, Linear) and self.value.optimiser.is_plain
         if self.toward_target and not is_plain:
             raise SettingError(
                 "update=toward_target takes neither traces, a network nor another optimiser; "

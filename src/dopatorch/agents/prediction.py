@@ -21,7 +21,7 @@ from dopatorch.core import (
 )
 from dopatorch.core.tensors import pick, share
 from dopatorch.errors import BadValue
-from dopatorch.learning import SGD, Learnt, Trace, TraceKind, VisitCounts
+from dopatorch.learning import Learnt, Trace, TraceKind, VisitCounts
 from dopatorch.nn import Approximator, Encoding, Features, Gibbs, Linear, OneHot, Policy, Schedule
 from dopatorch.rules.td import td_error
 
@@ -196,7 +196,7 @@ class TD(Predictor):
         return odds / odds.sum(1, keepdim=True)
 
     def is_plain_td(self) -> bool:
-        return self.schedule.kind == "constant" and type(self.learnt_value.optimiser) is SGD and not self.lam
+        return self.schedule.kind == "constant" and self.learnt_value.optimiser.is_plain and not self.lam
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         signals = self._signals(here, transition, there)

@@ -22,7 +22,7 @@ from dopatorch.core import (
     hyper,
     state,
 )
-from dopatorch.learning import SGD, Batches, Learnt, LimitedStep, Rollout, StepWeight
+from dopatorch.learning import Batches, Learnt, LimitedStep, Rollout, StepWeight
 from dopatorch.nn import Approximator, Encoding, Features, Fisher, Linear, Metric, Policy, Schedule
 
 
@@ -136,7 +136,7 @@ class Reinforce(ActorAndCritic):
     def ascend(self) -> None:
         """Move the actor, where a batch ends."""
         # A linear actor's ψ does not depend on θ, and SGD's steps add up, so they need no sum over the table.
-        if isinstance(self.actor, Linear) and type(self.actor.optimiser) is SGD:
+        if isinstance(self.actor, Linear) and self.actor.optimiser.is_plain:
             self.credit(self.learnt_actor.reinforce)
         else:
             self.learnt_actor.reinforce(Gradient.dense(self.gradient()), where=self.batches.ending)
@@ -205,7 +205,7 @@ class NaturalPolicyGradient(Reinforce):
 
     def ascent_time(self, episodes: int) -> float:
         """Returns the time for which one learner follows dθ/dt = G⁻¹·∇J, or 0 if its mean path differs."""
-        steady = self.schedule.kind == "constant" and type(self.actor.optimiser) is SGD
+        steady = self.schedule.kind == "constant" and self.actor.optimiser.is_plain
         if steady and self.step_weight.discounted and self.gamma < 1 and self.max_step == torch.inf:
             return float(self.alpha) * (episodes // int(self.batches.size))
         return 0.0

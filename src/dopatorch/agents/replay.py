@@ -7,9 +7,22 @@ from torch import Tensor
 
 from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.checks import Idle, Scope
-from dopatorch.core import Count, Fraction, Index, NonNegative, Task, Transition, hyper, state, weights
+from dopatorch.core import (
+    Count,
+    Fraction,
+    Index,
+    NonNegative,
+    Positive,
+    Task,
+    Transition,
+    hyper,
+    state,
+    weights,
+)
+from dopatorch.core.tensors import pick
 from dopatorch.errors import BadValue
-from dopatorch.learning import Learnt, ReplayBuffer
+from dopatorch.learning import Clipping, Descent, ReplayBuffer, trainable
+from dopatorch.learning.one_learner import OneLearner
 from dopatorch.nn import Encoding, EpsilonGreedy, Features, OneHot, Policy, Schedule
 from dopatorch.nn.network import MLP, Network, Source
 from dopatorch.rules.choice import best_value, masked
@@ -17,7 +30,7 @@ from dopatorch.rules.td import td_target
 
 
 class Experience(NamedTuple):
-    """Transitions, each tensor (learners, …) for one and (learners, batch, …) for several."""
+    """Transitions, as `loss` gets them: each tensor has the transition as its first axis, the newest first."""
 
     features: Tensor
     action: Tensor
@@ -29,6 +42,8 @@ class Experience(NamedTuple):
 
 class DQN(PolicyAgent):
     """Every step, a network descends the mean of ½δ² over the newest transition and some replayed ones.
+
+    For another loss, subclass this and write `loss`. There, `self.value(x, self.target)` asks the copy.
 
     Args:
         features: one-hot by default.
@@ -42,6 +57,8 @@ class DQN(PolicyAgent):
         warmup: how many are gathered before learning starts.
         refresh: the steps between copies of the network, which give the targets.
         double: the network chooses the next action, and its copy values it (van Hasselt et al. 2016).
+        clip_norm: the greatest length of the gradient.
+        clip_value: the greatest size of its entries.
     """
 
     rate_names = ("alpha",)
@@ -60,6 +77,8 @@ class DQN(PolicyAgent):
         warmup: Index = 0,
         refresh: Count = 100,
         double: bool = True,
+        clip_norm: Positive | None = None,
+        clip_value: Positive | None = None,
     ) -> None:
         super().__init__(features or OneHot(), policy or EpsilonGreedy())
         if capacity > 2**23:  # a stream's draws are no finer
@@ -74,12 +93,13 @@ class DQN(PolicyAgent):
         self.warmup = state(warmup)
         self.refresh = state(refresh)
         self.double_q = double
+        self.clipping = Clipping(clip_norm, clip_value)
 
     def build(self, task: Task) -> None:
         super().build(task)
         self.require_preference_per_action(task)
         self.value.build(self.features, self.policy.inputs)
-        self.learnt_value = Learnt(self.value, self.alpha, self.schedule)
+        self.descent = Descent(trainable(self), self.alpha, self.schedule, clipping=self.clipping)
         self.target = weights(self.value.weight[0])
         phi = torch.zeros(self.features.size)
         legal = torch.zeros(self.value.outputs, dtype=torch.bool)
@@ -101,18 +121,26 @@ class DQN(PolicyAgent):
     def state_value(self, situation: Situation) -> Tensor:
         return best_value(self.value(situation.code), situation.legal)
 
+    def errors(self, batch: Experience) -> tuple[Tensor, Tensor]:
+        """Returns Q(s, a) and δ for each transition of one learner."""
+        value = pick(self.value(batch.features), batch.action)
+        with torch.no_grad():
+            next_values = self.value(batch.next_features, self.target)
+            chooser = self.value(batch.next_features) if self.double_q else next_values
+            next_value = pick(next_values, masked(chooser, batch.next_legal).argmax(1))
+        return value, td_target(batch.reward, self.gamma, next_value, batch.terminated) - value
+
+    def loss(self, batch: Experience) -> Tensor:
+        """Returns the mean of ½δ². This is written for one learner."""
+        _, delta = self.errors(batch)
+        return delta.square().mean() / 2
+
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         due = self.memory.count % self.refresh == 0
         self.target.copy_(torch.where(due[:, None], self.value.weight, self.target))
-        past = self.memory(self._experience(here, transition, there), self.batch)
-        values = self.value.batch(past.features)
-        value = values.gather(2, past.action[..., None])[..., 0]
-        delta = td_target(past.reward, self.gamma[:, None], self._next_value(past), past.terminated) - value
-        direction = torch.zeros_like(values).scatter_(
-            2, past.action[..., None], delta[..., None] / self.batch
-        )
-        gradient = self.value.batch_gradient(past.features, direction)
-        self.learnt_value.reinforce(gradient, where=self.memory.count > self.warmup)
+        batch = self.memory(self._experience(here, transition, there), self.batch)
+        value, delta = OneLearner(self).call("errors", Experience(*(x[:, :1] for x in batch)))
+        self.descent(self, batch, where=self.memory.count > self.warmup)
         return {"value": value[:, 0], "delta": delta[:, 0]}
 
     def _experience(self, here: Situation, transition: Transition, there: Situation) -> Experience:
@@ -120,10 +148,3 @@ class DQN(PolicyAgent):
         next_phi = self.features.dense(there.code)
         legal = phi.new_ones(len(phi), self.value.outputs).bool() if there.legal is None else there.legal
         return Experience(phi, transition.action, transition.reward, next_phi, legal, transition.terminated)
-
-    def _next_value(self, past: Experience) -> Tensor:
-        """Q⁻(s′, a′) for the best a′, (learners, batch)."""
-        values = self.value.batch(past.next_features, self.target)
-        chooser = self.value.batch(past.next_features) if self.double_q else values
-        best = masked(chooser, past.next_legal).argmax(2, keepdim=True)
-        return values.gather(2, best)[..., 0]

@@ -6,6 +6,7 @@ import math
 import torch
 from torch import Tensor
 
+from dopatorch.core.loops import repeat
 from dopatorch.core.part import Part, state
 
 
@@ -68,6 +69,20 @@ class Stream(Part):
     def integers(self, high: int, *shape: int) -> Tensor:
         """Uniform on 0 … high − 1."""
         return (self.uniform(*shape).double() * high).long()
+
+    def permutation(self, count: int) -> Tensor:
+        """The numbers 0 … count − 1 in a random order, (learners, count), by Fisher and Yates's shuffle."""
+        places = torch.arange(count, device=self.counter.device)
+        partners = (self.uniform(count).double() * (places + 1)).long()
+        order = torch.zeros_like(partners)
+
+        def insert(k: Tensor) -> None:
+            partner = partners.gather(1, k[:, None])
+            order.scatter_(1, k[:, None], order.gather(1, partner))
+            order.scatter_(1, partner, k[:, None])
+
+        repeat(torch.full_like(self.counter, count), insert, count)
+        return order
 
     def choice(self, weights: Tensor) -> Tensor:
         """An index along the last axis, in proportion to `weights`. NaN weights still give a valid one."""

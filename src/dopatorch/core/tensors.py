@@ -23,6 +23,12 @@ def pick_row(table: Tensor, index: Tensor) -> Tensor:
     return table.gather(1, _row_places(table, index))[:, 0]
 
 
+def pick_rows(table: Tensor, indices: Tensor) -> Tensor:
+    """Each learner's `table[indices]`: (learners, n, …) and (learners, k) give (learners, k, …)."""
+    places = indices.view(*indices.shape, *[1] * (table.dim() - 2))
+    return table.gather(1, places.expand(-1, -1, *table.shape[2:]))
+
+
 def put_row(table: Tensor, index: Tensor, row: Tensor) -> None:
     """Each learner's `table[index] = row`."""
     table.scatter_(1, _row_places(table, index), row[:, None])

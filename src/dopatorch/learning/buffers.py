@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dopatorch.core import Episode, Latch, Part, Stream, repeat, state, weights
 from dopatorch.core.tensors import pick, pick_row, put_row
@@ -13,6 +13,10 @@ from dopatorch.errors import SettingError
 
 T = TypeVar("T")
 MOST_BYTES = 2**32  # for one learner
+
+
+def _tensors(item: Any) -> list[Tensor]:
+    return [x for x in tree_leaves(item) if x is not None]
 
 
 class Rollout(Part, Generic[T]):
@@ -25,13 +29,15 @@ class Rollout(Part, Generic[T]):
 
     def __init__(self, example: Any, capacity: int) -> None:
         super().__init__()
-        size = capacity * sum(x.nbytes for x in tree_leaves(example))
+        size = capacity * sum(x.nbytes for x in _tensors(example))
         if size > MOST_BYTES:
             raise SettingError(
                 f"remembering {capacity:,} steps takes {size / 1e9:,.1f} GB for each learner; "
                 "use a smaller agent.batch or max_steps"
             )
-        self.slots = Latch[T](tree_map(lambda x: x[:, None].expand(1, capacity, *x.shape[1:]), example))
+        self.slots = Latch[T](
+            tree_map_only(Tensor, lambda x: x[:, None].expand(1, capacity, *x.shape[1:]), example)
+        )
         self.count = state(0)
         self.capacity = capacity
 
@@ -42,13 +48,13 @@ class Rollout(Part, Generic[T]):
 
     def append(self, item: T) -> None:
         """Add an item, whose tensors are (learners, …), to the end of each learner's list."""
-        for slots, new in zip(tree_leaves(self.items), tree_leaves(item), strict=True):
+        for slots, new in zip(_tensors(self.items), _tensors(item), strict=True):
             put_row(slots, self.count, new.to(slots.dtype))
         self.count += 1
 
     def at(self, index: Tensor) -> T:
         """Returns a copy of each learner's item of that number, (learners,), counted from 0."""
-        return tree_map(lambda slots: pick_row(slots, index), self.items)
+        return tree_map_only(Tensor, lambda slots: pick_row(slots, index), self.items)
 
     def for_each(self, visit: Callable[[T, Tensor], object], where: Tensor | None = None) -> None:
         """Call `visit(item, real)` on each item, oldest first, for all learners or those of `where`.

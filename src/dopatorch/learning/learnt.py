@@ -68,6 +68,13 @@ class Learnt(Part):
         """
         self.apply_change(self.propose(gradient, error, where=where, target=target), where)
 
+    def descend(self, gradient: Gradient, where: Tensor) -> None:
+        """Take a step down a loss's gradient, for the learners of `where`. As in PyTorch, 0 is a step too."""
+        rate = self.schedule(self.rate) if self.schedule else self.rate
+        gradient = gradient._replace(values=torch.where(where[:, None, None], gradient.values, 0))
+        update = Update(self.function.weight, gradient, gradient, -torch.ones_like(rate), rate, taken=where)
+        self.apply_change(self.optimiser(update), where)
+
     def propose(
         self,
         gradient: Gradient,

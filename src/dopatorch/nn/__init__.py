@@ -1,6 +1,6 @@
 """Torch modules for populations: features, function approximators and policies."""
 
-from dopatorch.nn.adam import Adam
+from dopatorch.nn.adam import Adam, AdamW
 from dopatorch.nn.bases import Coarse, Fourier, Lookup, RadialBasis, Tiles
 from dopatorch.nn.circuit import Cortex, DopamineCells, Pathway
 from dopatorch.nn.distributions import Gaussian, Logistic
@@ -9,7 +9,7 @@ from dopatorch.nn.filters import BandPass, Cascade
 from dopatorch.nn.instruments import Laser, Recorder
 from dopatorch.nn.metrics import Fisher, FixedMetric, Identity, Metric
 from dopatorch.nn.network import MLP, Network, NetworkFeatures
-from dopatorch.nn.optimiser import SGD, Optimiser, Update
+from dopatorch.nn.optimiser import SGD, Optimiser, RMSprop, Update
 from dopatorch.nn.place_cells import PlaceCells
 from dopatorch.nn.policies import EpsilonGreedy, Gibbs, Policy, Straightening
 from dopatorch.nn.preset import Preset

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import pad
 
-from dopatorch.core import Fraction, Gradient, Positive, hyper, weights
+from dopatorch.core import Fraction, Gradient, NonNegative, Positive, hyper, weights
 from dopatorch.core.tensors import share
 from dopatorch.nn.optimiser import Optimiser, Update
 
@@ -40,12 +40,37 @@ class Adam(Optimiser):
         self.square = weights(torch.zeros(weight.numel() + 1))
 
     def forward(self, update: Update) -> Gradient:
-        ascent = update.eligibility.times(update.error).add_to(torch.zeros_like(update.weight)).flatten(1)
-        given = (ascent != 0).any(1)
+        ascent, given = update.ascent()
         ascent = pad(ascent, (0, 1), value=1.0)
         mean = _average(self.mean, ascent, self.rate1 * given)
         square = _average(self.square, ascent**2, self.rate2 * given)
         return Gradient.dense(mean / (square.sqrt() + self.epsilon[:, None])).times(update.rate * given)
+
+
+class AdamW(Adam):
+    """Adam, with weights that also shrink by α·`weight_decay` of themselves at each step, as in torch's.
+
+    Args:
+        beta1: the share of m that a step keeps.
+        beta2: the share of v.
+        epsilon: ε.
+        weight_decay: that factor.
+    """
+
+    def __init__(
+        self,
+        beta1: Persistence = 0.9,
+        beta2: Persistence = 0.999,
+        epsilon: Positive = 1e-8,
+        weight_decay: NonNegative = 0.01,
+    ) -> None:
+        super().__init__(beta1, beta2, epsilon)
+        self.weight_decay = hyper(weight_decay)
+
+    def forward(self, update: Update) -> Gradient:
+        _, taken = update.ascent()
+        decay = Gradient.dense(update.weight).times(update.rate * self.weight_decay * taken)
+        return Gradient.dense(super().forward(update).values - decay.values)
 
 
 def _average(running: Tensor, new: Tensor, rate: Tensor) -> Tensor:

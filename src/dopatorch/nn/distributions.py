@@ -31,6 +31,9 @@ class Logistic(Gibbs):
     def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
         return super().log_probability(_against_zero(values), action, legal)
 
+    def entropy(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        return super().entropy(_against_zero(values), legal)
+
 
 def _against_zero(values: Tensor) -> Tensor:
     return values * torch.arange(2, device=values.device)
@@ -81,6 +84,10 @@ class Gaussian(Policy):
     def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
         mean, sigma = self.moments(values)
         return -(((action - mean) / sigma).square() / 2 + (sigma * math.sqrt(2 * math.pi)).log()).sum(1)
+
+    def entropy(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        _, sigma = self.moments(values)
+        return (sigma * math.sqrt(2 * math.pi * math.e)).log().sum(1)
 
     def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
         mean, sigma = self.moments(values)

@@ -46,6 +46,10 @@ class Policy(Part):
         """Returns ln π of each learner's action, (learners,)."""
         return pick(self.probabilities(values, legal), action).log()
 
+    def entropy(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        """Returns the entropy of π, (learners,). Only a differentiable policy has it."""
+        raise NotImplementedError
+
     def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
         """Returns an action drawn from π: (learners,), or (learners, dimensions) if it is continuous."""
         return self.random.choice(self.probabilities(values, legal))
@@ -190,3 +194,8 @@ class Gibbs(Policy):
 
     def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
         return pick(gibbs(values, self.schedule(self.beta), legal), action)
+
+    def entropy(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        log_pi = gibbs(values, self.schedule(self.beta), legal)
+        finite = log_pi if legal is None else torch.where(legal, log_pi, 0)
+        return -(log_pi.exp() * finite).sum(1)

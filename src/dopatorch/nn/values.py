@@ -8,12 +8,17 @@ from torch import Tensor
 from dopatorch.core import Gradient, Part, Real, hyper, state, weights
 from dopatorch.core.tensors import one_hot, pick, share
 from dopatorch.errors import SettingError
-from dopatorch.nn.adam import Adam
+from dopatorch.nn.adam import Adam, AdamW
 from dopatorch.nn.features import Encoding, Features, blocks
-from dopatorch.nn.optimiser import SGD, Optimiser, Update
+from dopatorch.nn.optimiser import SGD, Optimiser, RMSprop, Update
 
-OptimiserSetting = Literal["sgd", "adam"] | Optimiser
-OPTIMISERS = {"sgd": SGD, "adam": Adam}
+OptimiserSetting = Literal["sgd", "adam", "adamw", "rmsprop"] | Optimiser
+OPTIMISERS = {"sgd": SGD, "adam": Adam, "adamw": AdamW, "rmsprop": RMSprop}
+
+
+def optimiser_of(setting: OptimiserSetting) -> Optimiser:
+    """Returns a new optimiser, by its name or like the one given."""
+    return OPTIMISERS[setting]() if isinstance(setting, str) else setting.replace()
 
 
 class Approximator(Part):
@@ -30,7 +35,7 @@ class Approximator(Part):
 
     def __init__(self, optimiser: OptimiserSetting = "sgd") -> None:
         super().__init__()
-        self.optimiser = OPTIMISERS[optimiser]() if isinstance(optimiser, str) else optimiser.replace()
+        self.optimiser = optimiser_of(optimiser)
 
     @classmethod
     def adopt(cls, plain: Any) -> "Approximator":
