@@ -30,7 +30,7 @@ from dopatorch.rules.td import td_target
 
 
 class Experience(NamedTuple):
-    """Transitions, as `loss` gets them: each tensor has the transition as its first axis, the newest first."""
+    """Transitions of one learner, as `loss` gets them. The first axis counts them, from the newest."""
 
     features: Tensor
     action: Tensor

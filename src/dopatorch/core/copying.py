@@ -35,9 +35,10 @@ def _memory(value: Tensor | np.ndarray) -> tuple[int, int]:
 
 def overlapping(root: nn.Module) -> list[list[tuple[str, Any]]]:
     """The groups of tensors and arrays within `root` that share memory, each with its path."""
+    arguments = {id(vars(module).get("settings")) for module in root.modules()}  # a record, not in use
     numbers = [
         (_memory(x), path.lstrip("."), x)
-        for path, x in reachable(root)
+        for path, x in reachable(root, enters=lambda held: id(held) not in arguments)
         if isinstance(x, np.ndarray) or (isinstance(x, Tensor) and x.layout == torch.strided)
     ]
     groups: list[list[tuple[str, Any]]] = []
