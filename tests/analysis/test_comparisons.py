@@ -161,11 +161,22 @@ def test_only_a_start_that_flattens_the_rest_is_left_off_the_axis(sign):
     steep = sign * (20 + 1000 * np.exp(-episodes / 3))
     for curve, is_cut in [(steep, True), (np.roll(steep, 100), False), (episodes, False), (0 * steep, False)]:
         _, (axes,) = panels()
-        axes.plot(episodes, curve)
+        axes.plot(episodes, curve, episodes, curve)
         assert bool(past_the_start(axes)) == is_cut
         low, high = axes.get_ylim()
-        assert low < curve[30:].min() <= curve[30:].max() < high
+        assert low < curve[20:].min() <= curve[20:].max() < high
         assert (high - low < 20) == (is_cut or not curve.any())
+
+
+def test_a_curve_on_its_own_keeps_its_learning_and_loses_only_its_first_episodes():
+    curve = 20 + 200 * np.exp(-np.arange(300) / 10)
+    _, (axes,) = panels()
+    (line,) = axes.plot(curve)
+    assert not past_the_start(axes)
+    line.remove()
+    axes.plot([2000, *curve])
+    assert "2,000" in past_the_start(axes)
+    assert curve[6] < axes.get_ylim()[1] < 220
 
 
 def test_the_default_curves_drop_a_constant_panel():

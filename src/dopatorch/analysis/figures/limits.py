@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 GAIN = 2  # how much larger the rest must come out, for anything to be left off an axis
-START = 0.15  # the share of a curve that may be off the axis
+START = 0.1  # the share of the episodes that may be off the axis, for curves to be told apart
+LONE_START = 0.02  # of a curve on its own, whose point is the learning
 MARGIN = 0.05
 
 
@@ -18,7 +19,8 @@ def past_the_start(axes: Axes) -> str:
     """
     curves = [np.asarray(line.get_ydata(), float) for line in axes.lines]
     curves = [curve[np.isfinite(curve)] for curve in curves]
-    later = np.concatenate([[], *(curve[math.ceil(START * len(curve)) :] for curve in curves)])
+    start = START if len(curves) > 1 else LONE_START
+    later = np.concatenate([[], *(curve[math.ceil(start * len(curve)) :] for curve in curves)])
     if not len(later):
         return ""
     everything = np.concatenate(curves)
