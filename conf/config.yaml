@@ -3,6 +3,8 @@ defaults:
   - _self_
   - env: cliff
   - agent: sarsa # brings its own features and policy
+  - callbacks: null
+  - logger: null
   - experiment: rat
   - override hydra/launcher: together
 
@@ -10,6 +12,8 @@ _defaults_: dopatorch.training.settings.Settings # seed, max_steps, dtype, devic
 seeds: 20 # how many, counting up; each grid point uses the same ones
 episodes: null # null lets the task decide
 grid: {}
+callbacks: null # Lightning's, by name
+logger: null
 record: # whose steps go into trace.parquet
   seeds: 1 # of each grid point, or all
   episodes: doubling # or all, or a list in which -1 is the last

@@ -2,8 +2,12 @@
 
 import contextlib
 import difflib
+import re
 import sys
 from collections.abc import Iterable, Iterator
+
+NEAR = 0.7  # the share of two names that must be alike
+MOST_LISTED = 12
 
 
 class SettingError(ValueError):
@@ -26,15 +30,28 @@ class BadValue(SettingError):
 
 
 class Unknown(SettingError):
-    """A name that does not exist. The message gives the nearest one that does."""
+    """A name that does not exist. The message gives the nearest one that does, if that is near."""
 
     def __init__(self, kind: str, name: str, valid: Iterable[str]) -> None:
         self.kind, self.name, self.valid = kind, name, sorted(valid)
         super().__init__(kind, name, self.valid)
 
     def __str__(self) -> str:
-        nearest = difflib.get_close_matches(self.name, self.valid, n=1, cutoff=0)
-        return f"unknown {self.kind} '{self.name}'" + (f"; did you mean '{nearest[0]}'?" if nearest else "")
+        message = f"unknown {self.kind} '{self.name}'"
+        near = [each for each in self.valid if _is_near(str(self.name), each)]
+        if nearest := difflib.get_close_matches(str(self.name), near, n=1, cutoff=0):
+            return f"{message}; did you mean '{nearest[0]}'?"
+        if 0 < len(self.valid) <= MOST_LISTED:
+            return f"{message}; there are {', '.join(self.valid)}"
+        return message
+
+
+def _is_near(name: str, other: str) -> bool:
+    """Dotted names go by their last words, since a long way to them makes any two look alike."""
+    ours, theirs = (re.split(r"[./]", each)[-1].lower() for each in (name, other))
+    if min(len(ours), len(theirs)) >= 3 and (ours.startswith(theirs) or theirs.startswith(ours)):
+        return True
+    return difflib.SequenceMatcher(None, ours, theirs).ratio() >= NEAR
 
 
 def complain(error: Exception, who: str = "dopatorch") -> int:

@@ -14,12 +14,21 @@ from dopatorch.experiments.assemble import assemble
 from dopatorch.experiments.compose import Composer, key_of
 from dopatorch.experiments.idle_options import check_options
 from dopatorch.experiments.resolve import Request, resolve
-from dopatorch.training.effects import Setting, Verdict
+from dopatorch.training.effects import Setting, Verdict, require_run_effects
 from dopatorch.training.grid import lies_in
 from dopatorch.training.run import Run
 
 ENDLESS = 2**61  # episodes
-RESHAPING = (*GROUPS, "grid", "conditions", "tuned", "max_steps", "metric@agent", "agent@agent")
+RESHAPING = (
+    *GROUPS,
+    "grid",
+    "conditions",
+    "tuned",
+    "max_steps",
+    "total_steps",
+    "metric@agent",
+    "agent@agent",
+)
 """The keys by which a command can leave a value in a config file without an effect."""
 
 
@@ -29,6 +38,7 @@ def _hear(verdict: Verdict, request: Request, run: Run) -> None:
     The files are not judged if the command changes the agent or the task: an experiment's tuned `alpha_v` is
     no reason to refuse `agent.baseline=false`.
     """
+    require_run_effects(run, watched=bool(run.settings.callbacks or run.settings.logger))
     dotted = [key for key in request.typed if "." in key]
 
     def typed(setting: Setting) -> bool:

@@ -40,6 +40,8 @@ def blueprint_of(agent: Agent, env: Env, results: Results, origin: str) -> Bluep
     """The blueprint of a call of `train` made in `origin`, with measures and figures that suit its task."""
     settings = vars(results.settings) | {"grid": axes(results.settings.grid)}
     settings["record"] = vars(results.settings.record)
+    settings["evaluation"] = vars(results.settings.evaluation)
+    settings["episodes"] = None if results.settings.total_steps else results.run.planned
     choices = {"agent": type(agent).__name__, "env": type(env).__name__}
     return Blueprint(
         experiment=type(env).__name__,

@@ -5,7 +5,7 @@ import itertools
 import json
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +17,8 @@ from dopatorch.experiments.blueprint import CONFIG, SUMMARY, Blueprint
 from dopatorch.experiments.evaluation import Analysis, Evaluation
 from dopatorch.experiments.report import run_section, stored_pictures
 from dopatorch.experiments.sources import Sources
+from dopatorch.experiments.starting import initialise
+from dopatorch.experiments.watching import watchers_of
 from dopatorch.files import replacing, write_tables, write_text
 from dopatorch.training import checkpoint
 from dopatorch.training.board import Board
@@ -25,6 +27,9 @@ from dopatorch.training.rerun import repetition, require_same_episodes
 from dopatorch.training.results import Results
 from dopatorch.training.run import Run
 from dopatorch.training.source import Trained
+
+if TYPE_CHECKING:
+    from dopatorch.training.watchers import Watchers
 
 log = logging.getLogger(__name__)
 CHECKPOINTS = "checkpoints"
@@ -49,6 +54,9 @@ class Job:
         with at_origin(blueprint, trusted):
             self.analysis = Analysis(blueprint, trusted)
         self.run = run or assemble(blueprint, trusted)
+        if run is None:
+            initialise(self.run, blueprint, directory / CHECKPOINTS)
+        self.watchers: Watchers | None = None
         self.definition = blueprint.definition("seed", "seeds", "grid")
         self.sources = Sources(blueprint)
         self.saved = checkpoint.latest(directory / CHECKPOINTS)
@@ -57,7 +65,7 @@ class Job:
 
     def load(self) -> None:
         """Restore the learners of a run that has finished."""
-        if not self.saved or self.saved["reached"] < self.run.settings.episodes:
+        if not self.saved or not checkpoint.is_finished(self.run, self.saved):
             raise SettingError(f"the run in {self.directory} has not finished; continue it with resume=")
         if self.saved["needs_python"]:
             self._train_again(self.saved)
@@ -77,6 +85,8 @@ class Job:
         """What these learners have learnt may be in Python objects, which a checkpoint does not hold."""
         log.warning("Training these learners again, since a checkpoint cannot hold all of their state.")
         self.run.settings = dataclasses.replace(self.run.settings, device="cpu")  # where such learners run
+        if saved["ended_by"] == "callback":
+            self.run.end_at(saved["reached"], "callback")
         with at_origin(self.blueprint, self.trusted):
             self.run.finish()
         stored = {name: table.numpy() for name, table in saved["history"]["tables"].items()}
@@ -115,7 +125,10 @@ class Job:
         self.catch_up(allow_changes)
         if not self.run.finished:
             with at_origin(self.blueprint, self.trusted):
+                self.watchers = watchers_of(self.run, self.directory, self.trusted)
                 _ = self.run.engines
+        if self.watchers and self.saved and self.saved["extra"].get("watchers"):
+            self.watchers.load_state_dict(self.saved["extra"]["watchers"])
         if self.saved and self.saved["engine"] != self.run.engine_name:
             raise SettingError(
                 f"the run was on the {self.saved['engine']} engine, and would go on on another"
@@ -127,7 +140,7 @@ class Job:
             self._catch_up(allow_changes)
 
     def _catch_up(self, allow_changes: bool) -> None:
-        if self.saved and not self.saved["whole"] and self.saved["reached"] < self.run.settings.episodes:
+        if self.saved and not self.saved["whole"] and not checkpoint.is_finished(self.run, self.saved):
             log.warning(
                 "Starting afresh, since this agent or task keeps state that a checkpoint cannot hold."
             )
@@ -154,6 +167,8 @@ class Job:
         board.open(self.saved and self.saved["extra"]["board"])
         for stale in [*self.directory.glob("**/.*.draft"), self.directory / SUMMARY]:
             stale.unlink(missing_ok=True)
+        if not self.saved:
+            checkpoint.save_initial(self.directory / CHECKPOINTS, self.run)
         return board
 
     def complete(self, draws: bool = True) -> Evaluation:
@@ -165,7 +180,7 @@ class Job:
 
             self.saved = None
             with at_origin(self.blueprint, self.trusted):
-                fit(self.run, board, lambda: self.save(board))
+                fit(self.run, board, lambda: self.save(board), self.watchers)
         elif not self.saved:  # it was trained from Python
             board.curves()
             board.milestone()
@@ -214,6 +229,7 @@ class Job:
             "definition": self.definition,
             "sources": self.sources.digests(),
             "changes": self.changes,
+            "watchers": self.watchers.state_dict() if self.watchers else None,
         }
         checkpoint.save(self.directory / CHECKPOINTS, self.run, extra)
 
@@ -228,3 +244,5 @@ class Job:
             for table in itertools.chain([first], tables):
                 file.write_table(table)
         write_tables(self.directory, learners=results.learners, trace=results.trace)
+        if self.run.settings.evaluation.every:
+            write_tables(self.directory, evaluations=results.evaluations)

@@ -36,7 +36,7 @@ from dopatorch.machine import available_cores
 
 log = logging.getLogger(__name__)
 SETTINGS_CLASS = "dopatorch.training.settings.Settings"
-FREE_ON_RESUME = ("episodes", "threads", "device")
+FREE_ON_RESUME = ("episodes", "total_steps", "threads", "device")
 
 
 def given_values(overrides: list[str]) -> dict[str, str]:
@@ -92,7 +92,9 @@ def _meaning(blueprint: Blueprint) -> dict[str, Any]:
     for name in ("overrides", "swept", "origin", "release"):
         del content[name]
     content["variants"] = [completed(variant) for variant in content["variants"]]
-    content["settings"] = defaults_of(SETTINGS_CLASS) | content["settings"]
+    usual = defaults_of(SETTINGS_CLASS) | {"callbacks": None, "logger": None}
+    content["settings"] = usual | content["settings"]
+    content["settings"]["record"] = usual["record"] | content["settings"]["record"]
     content["axes"] = list(blueprint.settings["grid"])  # their order numbers the learners
     return content
 
@@ -143,7 +145,7 @@ def _resume_sweep(directory: Path, given: dict[str, str], trusted: bool, allow_c
     orders = {
         name: Order(_changed(folder, given), folder, False, trusted, allow_changes, in_sweep=True)
         for name, folder in job_folders(directory).items()
-        if "episodes" in given or not (folder / SUMMARY).exists()
+        if given.keys() & {"episodes", "total_steps"} or not (folder / SUMMARY).exists()
     }
     batch = Batch(orders)
     with advising(directory):
@@ -162,12 +164,12 @@ def _changed(directory: Path, given: dict[str, str]) -> Blueprint:
         if key not in FREE_ON_RESUME and same.get(key) != value:
             raise SettingError(
                 f"{key}={value} conflicts with the run's own settings; "
-                "resume can change only episodes, threads and device"
+                "resume can change only episodes or total_steps, threads and device"
             )
     stored.settings |= {key: yaml.safe_load(given[key]) for key in FREE_ON_RESUME if key in given}
-    if "episodes" in given:  # a merged report tells runs apart by their overrides
-        others = [each for each in stored.overrides if key_of(each) != "episodes"]
-        stored.overrides = [*others, f"episodes={given['episodes']}"]
+    for key in {"episodes", "total_steps"} & given.keys():  # a merged report tells runs apart by overrides
+        others = [each for each in stored.overrides if key_of(each) != key]
+        stored.overrides = [*others, f"{key}={given[key]}"]
     if "device" not in given and stored.settings["device"] == "cuda" and not _has_gpu():
         log.warning("This run was on a GPU. There is none here, so it goes on on the CPU.")
         stored.settings["device"] = "cpu"

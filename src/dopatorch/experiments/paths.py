@@ -8,7 +8,7 @@ from hydra.errors import HydraException
 
 from dopatorch.experiments import loader
 
-PATH_KEY = re.compile(r"\+*(data|resume|.*[._](file|path|dir|subdir|folder))")
+PATH_KEY = re.compile(r"\+*(data|resume|init_from|.*[._](file|path|dir|subdir|folder))")
 
 
 def quoted(override: str) -> str:

@@ -198,7 +198,7 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
         variants.append(_variant(when, tuned, config))
     request = Request(
         experiment=base.choices.get("experiment", "run"),
-        settings={key: config[key] for key in SETTINGS} | {"grid": grid},
+        settings={key: config[key] for key in SETTINGS} | {"grid": grid} | _length(config, given),
         variants=variants,
         overrides=overrides,
         origin=os.getcwd(),
@@ -208,6 +208,13 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
     varied = _set_keys(itertools.chain(*conditions.values()))
     request.filed = {short_key(key) for key in (*reached.values(), *varied, *grid)}
     return request
+
+
+def _length(config: dict[str, Any], given: set[str]) -> dict[str, None]:
+    """`total_steps` displaces a file's `episodes`, and typed `episodes` displace a file's `total_steps`."""
+    if config["total_steps"] is None or config["episodes"] is None or {"episodes", "total_steps"} <= given:
+        return {}
+    return {"total_steps": None} if "episodes" in given else {"episodes": None}
 
 
 def _removed(overrides: Iterable[str]) -> set[str]:

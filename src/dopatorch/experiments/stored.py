@@ -17,12 +17,15 @@ from dopatorch.analysis.statistics import number
 from dopatorch.errors import SettingError, Unavailable
 from dopatorch.experiments.blueprint import SUMMARY, Blueprint
 from dopatorch.experiments.directory import LOCK
-from dopatorch.experiments.job import Job
+from dopatorch.experiments.job import CHECKPOINTS, Job
 from dopatorch.experiments.report import overflow_warning, run_section, stored_pictures
 from dopatorch.experiments.reported import Reported
+from dopatorch.training import checkpoint
 from dopatorch.training.grid import Point, points
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Settings
+from dopatorch.training.source import NO_EVALUATIONS
+from dopatorch.training.transfer import Learnt
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,7 @@ class OnDisk(Reported):
     roster = cached_property(lambda self: self.read("learners"))
     episodes = cached_property(lambda self: self.read("episodes"))
     trace = cached_property(lambda self: self.read("trace"))
+    evaluations = cached_property(lambda self: self.read("evaluations"))
 
     def save(self, directory: Path) -> None:
         if directory.resolve().is_relative_to(self.directory) or any(directory.glob("*")):
@@ -53,11 +57,14 @@ class Stored(OnDisk):
 
     def __init__(self, directory: Path, trusted: bool) -> None:
         self.directory = directory
+        self.address = str(directory)
         self.trusted = trusted
         self.blueprint = Blueprint.read(directory)
         self.summary = json.loads((directory / SUMMARY).read_bytes())
 
     def read(self, table: str, **options: Any) -> pd.DataFrame:
+        if table == "evaluations" and not self.settings.evaluation.every:
+            return NO_EVALUATIONS.copy()
         return pd.read_parquet(self.directory / f"{table}.parquet", **options)
 
     @cached_property
@@ -85,6 +92,12 @@ class Stored(OnDisk):
     @cached_property
     def comparison(self) -> Comparison:  # type: ignore[override]
         return Comparison(self.roster, list(self.grid[0]), Objective(**self.blueprint.objective))
+
+    def learnt(self) -> Learnt:
+        saved = checkpoint.latest(self.directory / CHECKPOINTS)
+        if saved is None:
+            raise SettingError(f"{self.directory} has lost its checkpoint, which held the weights")
+        return Learnt(saved["cohorts"], saved["format_version"], saved["needs_python"])
 
     @cached_property
     def _job(self) -> Job:

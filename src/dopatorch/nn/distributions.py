@@ -34,6 +34,9 @@ class Logistic(Gibbs):
     def entropy(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
         return super().entropy(_against_zero(values), legal)
 
+    def best(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        return super().best(_against_zero(values), legal)
+
 
 def _against_zero(values: Tensor) -> Tensor:
     return values * torch.arange(2, device=values.device)
@@ -92,3 +95,6 @@ class Gaussian(Policy):
     def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
         mean, sigma = self.moments(values)
         return mean + sigma * self.random.normal(self.dimensions)
+
+    def best(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        return self.moments(values)[0].clone()

@@ -54,6 +54,13 @@ class Policy(Part):
         """Returns an action drawn from π: (learners,), or (learners, dimensions) if it is continuous."""
         return self.random.choice(self.probabilities(values, legal))
 
+    def best(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        """Returns what `sample` would without exploring: here one of the most probable actions."""
+        return self._any_best(self.probabilities(values, legal), legal)
+
+    def _any_best(self, values: Tensor, legal: Tensor | None) -> Tensor:
+        return any_of(greedy(values, legal), self.random.bits(values.shape[1]))
+
     def begin_episode(self) -> None:
         """Forget the last episode, if the policy has a memory of its own."""
 
@@ -101,6 +108,9 @@ class EpsilonGreedy(Policy):
         explores = to_uniform(bits[:, -1:]) < self.schedule(self.epsilon)[:, None]
         candidates = greedy(values, legal) | (explores if legal is None else explores & legal)
         return any_of(candidates, bits[:, :-1])
+
+    def best(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        return self.random.choice(self.exploit(values, legal))
 
 
 class Straightening(EpsilonGreedy):
@@ -199,3 +209,6 @@ class Gibbs(Policy):
         log_pi = gibbs(values, self.schedule(self.beta), legal)
         finite = log_pi if legal is None else torch.where(legal, log_pi, 0)
         return -(log_pi.exp() * finite).sum(1)
+
+    def best(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        return self._any_best(values, legal)

@@ -16,7 +16,9 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from dopatorch.training.board_names import hparam, run_name
 from dopatorch.training.grid import present
+from dopatorch.training.history import EVALUATED
 from dopatorch.training.run import Run
+from dopatorch.training.series import block_ends, by_steps, finishing_steps
 
 EVENTS = "events.out.tfevents.dopatorch"
 CURVE_POINTS = 10_000  # for all the grid points together
@@ -80,20 +82,23 @@ class Board:
             f"{k:0{digits}}_{run_name(present(point))}" if point else "" for k, point in enumerate(run.points)
         )
         self.folders = [Path(self.shared, name).as_posix() for name in names]
-        self.block = math.ceil(run.settings.episodes / min(1000, max(10, CURVE_POINTS // (count * jobs))))
+        self.most_points = min(1000, max(10, CURVE_POINTS // (count * jobs)))
+        self.block = math.ceil(run.settings.episodes / self.most_points)
         """Episodes per point of a curve."""
         self.logged = [0] * count
+        self.evaluated = 0
         self.sizes = dict.fromkeys([self.shared, *self.folders], 0)
         self.files: dict[str, Path] = {}
 
     def state_dict(self) -> dict[str, Any]:
         """How far each curve and each file has got."""
-        return {"logged": list(self.logged), "sizes": dict(self.sizes)}
+        return {"logged": list(self.logged), "evaluated": self.evaluated, "sizes": dict(self.sizes)}
 
     def open(self, saved: dict[str, Any] | None = None) -> None:
         """Cut off whatever was written after the checkpoint, since it will be written again."""
         if saved:
             self.logged = saved["logged"]
+            self.evaluated = saved.get("evaluated", 0)
             self.sizes = dict(saved["sizes"])  # a run keeps the names that it started with
             self.shared, *below = self.sizes
             self.folders = below or [self.shared]
@@ -117,6 +122,10 @@ class Board:
 
     def curves(self) -> None:
         """Log the blocks of episodes that every learner of a grid point has left behind."""
+        if total_steps := self.run.settings.total_steps:
+            self._curves_against_steps(total_steps)
+            return
+        self._evaluations()
         seeds = self.run.settings.seeds
         episodes = self.run.settings.episodes
         completed = self.run.column("episode").reshape(-1, seeds)
@@ -142,6 +151,57 @@ class Board:
             values = (_scalars({tag: x[k] for tag, x in series.items()}) for k in range(len(ends)))
             self.write(self.folders[point], zip((ends - 1).tolist(), values))
             self.logged[point] = last
+
+    def _evaluations(self) -> None:
+        """Log the new evaluations, at most about one for each block."""
+        settings = self.run.settings
+        every = settings.evaluation.every or 1
+        spacing = every * math.ceil(self.block / every)
+        played = self.run.history.evaluations
+        new = [episode for episode in sorted(played) if episode > self.evaluated and episode % spacing == 0]
+        if not new:
+            return
+        for point, folder in enumerate(self.folders):
+            rows = slice(point * settings.seeds, (point + 1) * settings.seeds)
+            events = []
+            for episode in new:
+                if (valid := played[episode]["steps"][rows] > 0).any():
+                    means = {f"evaluation/{x}": played[episode][x][rows][valid].mean() for x in EVALUATED}
+                    events.append((episode - 1, _scalars(means)))
+            self.write(folder, events)
+        self.evaluated = new[-1]
+
+    def _curves_against_steps(self, total_steps: int) -> None:
+        """As `curves`, with blocks of steps. A curve starts once each of its learners has a value."""
+        run = self.run
+        tables = run.history.tables
+        if not tables:
+            return
+        seeds = run.settings.seeds
+        overflowed = run.column("overflowed")
+        completed = run.column("episode")
+        taken = run.column("steps_taken")
+        # A learner may be waiting for the evaluation that belongs to its last step.
+        ready = np.where(overflowed | run.finished, total_steps, taken - 1).reshape(-1, seeds).min(1)
+        ends = block_ends(total_steps, self.most_points)
+        played = run.history.stacked_evaluations()
+        for point, folder in enumerate(self.folders):
+            new = (ends > self.logged[point]) & (ends <= ready[point])
+            if not new.any():
+                continue
+            rows = slice(point * seeds, (point + 1) * seeds)
+            when = finishing_steps(tables["steps"][rows], completed[rows])
+            curves = {f"episode/{name}": by_steps(x[rows], when, ends) for name, x in tables.items()}
+            for name in EVALUATED if len(played["episode"]) else ():
+                means = np.where(played["steps"][:, rows, 0] > 0, played[name][:, rows].mean(2), np.nan)
+                curves[f"evaluation/{name}"] = by_steps(means.T, when[:, played["episode"] - 1], ends)
+            sound = ~overflowed[rows, None] | (taken[rows, None] > ends)
+            with warnings.catch_warnings(action="ignore"):  # every learner may have overflowed
+                series = {tag: curve.mean(0, where=sound) for tag, curve in curves.items()}
+            series["learners/overflowed"] = (~sound).sum(0)
+            values = (_scalars({tag: x[k] for tag, x in series.items()}) for k in np.flatnonzero(new))
+            self.write(folder, zip(ends[new].tolist(), values))
+            self.logged[point] = int(ends[new][-1])
 
     def milestone(self) -> None:
         """Log the throughput, the weights, and δ in the last episode if it was recorded."""

@@ -19,6 +19,8 @@ from dopatorch.training.run import Run
 
 MISFIT = "the checkpoint does not fit this agent and task; has their code or a file of theirs changed?"
 LAST = "last.pt"
+INITIAL = "initial.pt"
+"""The weights from `init_from`, so that a rerun needs that other run neither unchanged nor at all."""
 SPARE = "spare.pt"
 """Written while a reader holds the usual file open, which on Windows keeps it from being replaced."""
 
@@ -41,7 +43,9 @@ def save(folder: Path, run: Run, extra: dict[str, Any]) -> None:
         "tables": _tables(run),
         "history": run.history.state_dict(),
         "reached": run.reached,
-        "episodes": run.settings.episodes,
+        "episodes": run.planned,
+        "total_steps": run.settings.total_steps,
+        "ended_by": run.ended_by,
         "train_seconds": run.train_seconds,
         "compile_seconds": run.compile_seconds,
         "engine": run.engine_name,
@@ -57,6 +61,13 @@ def save(folder: Path, run: Run, extra: dict[str, Any]) -> None:
     else:
         with contextlib.suppress(OSError):
             (folder / SPARE).unlink()
+
+
+def save_initial(folder: Path, run: Run) -> None:
+    """Write the weights that the learners started from, if they came from another run."""
+    if run.initial:
+        folder.mkdir(exist_ok=True)
+        _write(folder / INITIAL, {"format_version": FORMAT_VERSION, "groups": run.initial})
 
 
 def _write(path: Path, content: dict[str, Any]) -> None:
@@ -88,7 +99,7 @@ def read(path: Path) -> dict[str, Any]:
             f"{path} is damaged or is not a checkpoint; without it, resume starts afresh"
         ) from None
     check_format(path, version)
-    return upgraded_checkpoint(content)
+    return {"total_steps": None, "ended_by": "episodes"} | upgraded_checkpoint(content)
 
 
 def same_tables(run: Run, content: dict[str, Any]) -> bool:
@@ -96,13 +107,35 @@ def same_tables(run: Run, content: dict[str, Any]) -> bool:
     return content["tables"] == _tables(run)
 
 
+def is_finished(run: Run, content: dict[str, Any]) -> bool:
+    """Whether the saved run has got to the end of this one.
+
+    Raises:
+        SettingError: if this one is not the saved run, or a longer form of it.
+    """
+    key = "total_steps" if content["total_steps"] else "episodes"
+    if bool(run.settings.total_steps) != bool(content["total_steps"]):
+        raise SettingError(f"the run's length is given by {key}, and only that can be raised")
+    if run.planned < content["episodes"]:
+        raise SettingError(f"{key}={run.planned} is fewer than the run's {content['episodes']}")
+    is_longer = run.planned > content["episodes"]
+    if is_longer and content["ended_by"] == "callback":
+        raise SettingError(f"a callback stopped the run, so more {key} would have no effect; use init_from=")
+    return not is_longer and (content["ended_by"] != "episodes" or content["reached"] == run.planned)
+
+
 def restore(run: Run, content: dict[str, Any]) -> None:
     """Put a new run where the saved one was."""
-    if run.settings.episodes < content["episodes"]:
-        raise SettingError(f"episodes={run.settings.episodes} is fewer than the run's {content['episodes']}")
+    finished = is_finished(run, content)
     _restore_learners(run, content["cohorts"], content["format_version"])
     run.history.load_state_dict(content["history"], run.recorded)
     run.reached = content["reached"]
+    if finished and content["ended_by"] != "episodes":
+        run.end_at(run.reached, content["ended_by"])
+    elif run.settings.total_steps != content["total_steps"]:
+        for cohort in run.cohorts:
+            cohort.get_buffer("budget.steps").fill_(run.planned)
+        run.reached = min(run.reached, int(run.column("episode").min()))  # where the first one ran out
     run.engine_name = content["engine"]
     run.train_seconds = content["train_seconds"]
     run.compile_seconds = content["compile_seconds"]

@@ -69,10 +69,12 @@ def _parts(part: Part, path: str) -> Iterator[tuple[str, Part]]:
             yield from _parts(held if type(held) is type(value) else value, f"{path}.{name}")
 
 
-def _record_needs(record: Record, episodes: int) -> dict[str, str]:
+def _record_needs(record: Record, episodes: int, open_ended: bool) -> dict[str, str]:
     if not record.seeds and not record.learners:
         return {"record.episodes": "record.seeds or record.learners"}
     listed = () if isinstance(record.episodes, str) else record.episodes
+    if open_ended and min(listed, default=0) < 0:
+        return {"record.episodes": "numbers from 0 on, since with total_steps the last episode is not known"}
     if outside := [k for k in listed if not -episodes <= k < episodes]:
         return {"record.episodes": f"an episode {outside[0]}, and this run has 0 to {episodes - 1}"}
     return {}
@@ -87,7 +89,7 @@ def settings_at(run: Run, point: Point, episodes: int | None = None) -> list[Set
     single_action = isinstance(env.actions, Discrete) and env.actions.size == 1
     scope = Scope(episodes or run.settings.episodes, int(learner.max_steps), env.single_step, single_action)
     parts = [*_parts(learner.agent, "agent"), *_parts(env, "env")]
-    needs = _record_needs(record, scope.episodes)
+    needs = _record_needs(record, scope.episodes, run.settings.open_ended)
     for path, part in parts:
         for names, need in _declared(part, scope):
             for name in names.split():
@@ -135,8 +137,20 @@ class Verdict:
             raise SettingError(f"{key} would have no effect: it needs {need}")
 
 
-def require_effects(run: Run) -> None:
+def require_run_effects(run: Run, watched: bool) -> None:
+    """Refuses an idle setting of a new run itself. It is `watched` if it has callbacks or loggers."""
+    if run.settings.log_every and not watched:
+        raise SettingError("log_every would have no effect: it needs callbacks or a logger")
+    every = run.settings.evaluation.every
+    if every and every > run.settings.episodes:
+        raise SettingError(
+            f"evaluation.every would have no effect: it needs a run of at least {every} episodes"
+        )
+
+
+def require_effects(run: Run, watched: bool = False) -> None:
     """Refuses an idle setting of parts that were made in Python, if it is in the grid or not its default."""
+    require_run_effects(run, watched)
     varied = {short_key(key) for key in run.points[0]}
     verdict = Verdict()
     verdict.hear(run, lambda setting: setting.key in varied or setting.asked_for)

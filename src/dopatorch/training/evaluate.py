@@ -22,6 +22,7 @@ from dopatorch.training.simulation import Simulation
 
 log = logging.getLogger(__name__)
 CHUNK = 10_000
+OVERFLOWED = "this learner's numbers have overflowed"
 
 
 class _Episodes(list[pd.DataFrame]):
@@ -45,9 +46,13 @@ def evaluate(learner: Simulation, episodes: Count = 100, seed: Index = 0) -> pd.
     before = Inventory(learner)
     rows = _Episodes()
     try:
+        if frozen.overflowed:
+            raise OverflowError(OVERFLOWED)
         frozen.frozen = True
+        frozen.budget = None
         frozen.watched.zero_()
         reseed(frozen, torch.tensor([seed]), "evaluation")
+        frozen.phase.fill_(Phase.STOPPED)
         frozen.run_until(int(learner.episode[0]) + episodes)
         with precision(frozen.precision), progress_bar(episodes, "Evaluating", "episode") as bar:
             engine = _engine(frozen, seed)
@@ -55,15 +60,17 @@ def evaluate(learner: Simulation, episodes: Count = 100, seed: Index = 0) -> pd.
                 engine.advance(CHUNK, rows)
                 bar.update(int(frozen.episode - frozen.episodes) + episodes - bar.n)
         if frozen.overflowed:
-            raise OverflowError("this learner's numbers have overflowed")
+            raise OverflowError(OVERFLOWED)
     finally:
         before.restore()
     return pd.concat(rows, ignore_index=True).drop(columns="learner").assign(episode=range(episodes))
 
 
 def _engine(learner: Simulation, seed: int) -> Engine:
+    learner.read_only = True
     try:
         return simulation_engine(learner)
     except NeedsPython as reason:
+        learner.read_only = False  # Python has ways to write that no operator shows
         log.warning(ONE_AT_A_TIME, reason)
         return Individual(learner, Generators(~seed))  # no run has a seed below 0

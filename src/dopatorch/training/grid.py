@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dopatorch.checks import Count, Real, validate
 from dopatorch.errors import SettingError, Unknown, within
@@ -133,6 +134,13 @@ def _range(key: str, spec: Mapping[str, Any]) -> list:
         share = np.random.default_rng(list(key.encode())).random(count)  # the same points in every run
         values = low * (high / low) ** share if "log" in kind else low + (high - low) * share
     return [round(x) if spec["integer"] else float(f"{x:.12g}") for x in values.tolist()]
+
+
+def grid_table(grid: list[Point]) -> pd.DataFrame:
+    """A row per grid point. A key whose values are not all numbers has them as text."""
+    rows = [{key: x if isinstance(x, int | float) else str(x) for key, x in point.items()} for point in grid]
+    table = pd.DataFrame(rows, range(len(grid)))
+    return table.astype({key: str for key in table if table[key].dtype == object})
 
 
 def point_label(point: dict[str, Any]) -> str:

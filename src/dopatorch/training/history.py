@@ -13,6 +13,8 @@ from dopatorch.machine import available_memory
 from dopatorch.training.simulation import UNCOUNTED
 
 TRACE_SHARE = 0.25  # of the free memory; sorting and writing the trace take copies
+TABLE_SHARE = 0.25
+EVALUATED = ("steps", "return")
 
 
 def scalar_columns(rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
@@ -32,6 +34,8 @@ class History:
         self.shape = learners, episodes
         self.tables: dict[str, np.ndarray] = {}
         self.steps: list[Rows] = []
+        self.evaluations: dict[int, Rows] = {}
+        """By the episodes of training before them, each as (learners, episodes). 0 steps means not played."""
         self.room = TRACE_SHARE * available_memory()
         self._lock = threading.Lock()
 
@@ -43,10 +47,38 @@ class History:
                 dtype = np.result_type(*(each[name] for each in (self.tables, columns) if name in each))
                 dtype = np.dtype(float) if name in lacking and dtype.kind != "f" else dtype
                 if name not in self.tables:
-                    self.tables[name] = np.zeros(self.shape, dtype)
-                    if dtype.kind == "f" and name != "return":
-                        self.tables[name].fill(np.nan)
+                    self.tables[name] = self._blank(name, dtype)
                 self.tables[name] = self.tables[name].astype(dtype, copy=False)
+
+    def _blank(self, name: str, dtype: np.dtype) -> np.ndarray:
+        table = np.zeros(self.shape, dtype)
+        if dtype.kind == "f" and name != "return":
+            table.fill(np.nan)
+        return table
+
+    def resize(self, episodes: int) -> None:
+        """Make room for this many episodes of each learner, between two chunks."""
+        learners, before = self.shape
+        more = learners * (episodes - before) * sum(table.itemsize for table in self.tables.values())
+        if more > TABLE_SHARE * available_memory():
+            raise SettingError("the episodes have outgrown the memory; use fewer seeds, grid points or steps")
+        self.shape = learners, episodes
+        for name, old in self.tables.items():
+            self.tables[name] = self._blank(name, old.dtype)
+            self.tables[name][:, :before] = old[:, :episodes]
+
+    def add_evaluation(self, episode: int, played: "History") -> None:
+        """Keep the greedy episodes that some learners played after this many of training."""
+        if played.tables:
+            old = self.evaluations.get(episode, played.tables)
+            is_new = played.tables["steps"] > 0
+            self.evaluations[episode] = {x: np.where(is_new, played.tables[x], old[x]) for x in EVALUATED}
+
+    def stacked_evaluations(self) -> Rows:
+        """`episode` is (evaluations,), and the others are (evaluations, learners, episodes)."""
+        episodes = sorted(self.evaluations)
+        stacked = {name: np.array([self.evaluations[k][name] for k in episodes]) for name in EVALUATED}
+        return {"episode": np.array(episodes, np.int64)} | stacked
 
     def add_episodes(self, rows: Rows) -> None:
         """Enter a row for each episode that has ended."""
@@ -86,16 +118,20 @@ class History:
 
     def state_dict(self) -> dict[str, Any]:
         """The tables and the steps, as tensors that share their memory."""
-        batches = (self.tables, *self.merged_steps())
-        tables, *steps = ({name: torch.from_numpy(x) for name, x in batch.items()} for batch in batches)
-        return {"tables": tables, "steps": steps}
+        batches = (self.tables, self.stacked_evaluations(), *self.merged_steps())
+        tables, greedy, *steps = ({k: torch.from_numpy(x) for k, x in batch.items()} for batch in batches)
+        return {"tables": tables, "evaluations": greedy, "steps": steps}
 
     def load_state_dict(self, saved: dict[str, Any], recorded: set[int] | None) -> None:
         """The saved run may have been shorter, and have recorded an episode only for being the last."""
         tables = {name: table.numpy() for name, table in saved["tables"].items()}
+        self.resize(max([self.shape[1], *(table.shape[1] for table in tables.values())]))
         self._fit(tables)
         for name, table in tables.items():
             self.tables[name][:, : table.shape[1]] = table
+        greedy = saved.get("evaluations", {"episode": []})
+        for k, episode in enumerate(greedy["episode"]):
+            self.evaluations[int(episode)] = {name: greedy[name][k].numpy() for name in EVALUATED}
         for rows in saved["steps"]:
             kept = slice(None) if recorded is None else np.isin(rows["episode"], list(recorded))
             self.add_steps({name: column.numpy()[kept] for name, column in rows.items()})

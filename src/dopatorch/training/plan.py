@@ -83,6 +83,7 @@ def plan(build: Recipe, points: list[Point], settings: Settings) -> list[Simulat
     seeds = range(settings.seed, settings.seed + settings.seeds)
     cohorts: dict[tuple[Structure, bool], _Cohort] = {}
     codes: dict[frozenset[type], _UsersCode] = {}
+    episodes = 0 if settings.open_ended else settings.episodes
     needed = 0
     free = available_memory()
     for number, point in enumerate(points):
@@ -90,7 +91,7 @@ def plan(build: Recipe, points: list[Point], settings: Settings) -> list[Simulat
         with generators.in_use():
             template = build(point)
         state = sum(x.nbytes for x in learner_tensors(template).values())
-        needed += settings.seeds * (WORKING_COPIES * state + BYTES_PER_EPISODE * settings.episodes)
+        needed += settings.seeds * (WORKING_COPIES * state + BYTES_PER_EPISODE * episodes)
         if (expected := needed * len(points) // (number + 1)) > free:
             raise SettingError(
                 f"{learners:,} learners and their episodes need about {expected / 1e9:,.1f} GB of memory, "

@@ -92,7 +92,7 @@ class Turn(Program):
         goes_on = self.simulation.phase == Phase.STEP
         # Only the fused engine runs this, where a learner that does not go on skips the loop.
         repeat(goes_on.long(), lambda _: self.simulation.agent.choose(), 1)  # type: ignore[operator]
-        self.phase.copy_(torch.where(goes_on, Phase.STOPPED, Phase.END))
+        self.phase.copy_(torch.where(self.simulation.phase == Phase.END, Phase.END, Phase.STOPPED))
         return row
 
     def end_episode(self) -> Row:

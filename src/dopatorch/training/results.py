@@ -56,6 +56,11 @@ class Results:
         return self._source.trace
 
     @property
+    def evaluations(self) -> pd.DataFrame:
+        """A row per greedy episode. Its `episode` is the number of episodes of training before it."""
+        return self._source.evaluations
+
+    @property
     def summary(self) -> dict[str, Any]:
         """The engine, the timings, the versions, and under `results` each grid point's measures."""
         return self._source.summary
@@ -106,6 +111,11 @@ class Results:
         A directory that already holds results is refused.
         """
         self._source.save(Path(directory).expanduser())
+
+    @property
+    def source(self) -> Source:
+        """What the one run is read from. This is for dopatorch's own use."""
+        return self._source.single()
 
     @property
     def run(self) -> Run:
@@ -159,10 +169,17 @@ class Results:
         return self._source.single().table(column)
 
     def table(self, column: str, point: int | None = None) -> np.ndarray:
-        """A column of `episodes` as (learners, episodes), for all grid points or one. NaN if overflowed."""
+        """A column of `episodes` as (learners, episodes), for all grid points or one.
+
+        It is NaN for a learner that overflowed, and after the last episode that a learner finished.
+        """
         seeds = self.settings.seeds
         some = slice(None) if point is None else slice(point * seeds, (point + 1) * seeds)
-        return np.where(self.overflowed[some, None], np.nan, self.raw_table(column)[some])
+        table = self.raw_table(column)[some]
+        lacking = self.overflowed[some, None]
+        if self.settings.total_steps:
+            lacking = lacking | (np.arange(table.shape[1]) >= self.completed[some, None])
+        return np.where(lacking, np.nan, table)
 
     def by_point(self, values: np.ndarray) -> np.ndarray:
         """(learners, …) as (grid points, seeds, …)."""
@@ -216,17 +233,19 @@ class Results:
         Raises:
             SettingError: if that gives another learner than the run's, as it may after a change of code.
         """
-        wanted = sorted(Record(episodes=episodes).numbers(self.settings.episodes) or ())
+        had = self.settings.episodes
+        if self.settings.total_steps:
+            self.run.find(number)
+            had = int(self.completed[number])
+        wanted = sorted(Record(episodes=episodes).numbers(had) or ())
         recorded = self.trace[(self.trace.learner == number) & self.trace.episode.isin(wanted)]
         if recorded.episode.nunique() == len(wanted):
             return recorded
         self.run.find(number)  # which refuses a number that no learner has
         point, offset = divmod(number, self.settings.seeds)
-        length = self.settings.episodes if self.run.code_changed else wanted[-1] + 1
+        length = {} if self.run.code_changed else {"episodes": wanted[-1] + 1}
         record = Record(seeds=1, episodes=wanted)
-        rerun = repetition(
-            self.run, point, record, seed=self.settings.seed + offset, seeds=1, episodes=length
-        )
+        rerun = repetition(self.run, point, record, seed=self.settings.seed + offset, seeds=1, **length)
         rerun.finish()
         require_same_learners(rerun, self.run, number)
         return Trained(rerun).trace.assign(learner=number)
@@ -238,9 +257,9 @@ class Results:
             SettingError: as `steps` does.
         """
         rerun = repetition(self.run, point, seeds=seeds)
-        rerun.stages = sorted({*episodes, self.settings.episodes})
+        rerun.stages = sorted({*episodes, rerun.settings.episodes})
         for episode in episodes:
-            while rerun.reached < episode:
+            while rerun.reached < episode and not rerun.finished:
                 rerun.advance()
             require_same_learners(rerun, self.run, point * self.settings.seeds)
             yield Results(Trained(rerun))

@@ -3,12 +3,13 @@
 import bisect
 import collections
 import contextlib
+import dataclasses
 import logging
 import math
 import time
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -22,9 +23,13 @@ from dopatorch.engine.gpu.card import on_card
 from dopatorch.engine.pace import Paced
 from dopatorch.engine.program import Engine, Phase
 from dopatorch.engine.verdicts import NeedsPython
+from dopatorch.errors import SettingError
 from dopatorch.learning.traces import require_room_in_traces
 from dopatorch.machine import available_cores
 from dopatorch.progress import progress_bar
+from dopatorch.training import transfer
+from dopatorch.training.greedy import Examiner
+from dopatorch.training.grid import Point
 from dopatorch.training.history import History
 from dopatorch.training.individual import Individual, individual, shared_state
 from dopatorch.training.plan import plan
@@ -34,12 +39,14 @@ from dopatorch.training.settings import Settings, doublings
 from dopatorch.training.simulation import Simulation
 
 log = logging.getLogger(__name__)
+COLUMNS = {"steps": np.int64, "return": float, "terminated": bool}
 
 
 class Run:
     """Learners advance in stages, and all finish one before any starts the next.
 
     A stage ends where recording starts or stops, and at 1, 2, 4, … episodes, where weights can be looked at.
+    It also ends where learners are evaluated, and where callbacks look at them.
     Neither stages nor the chunks within them make any difference to what is learnt.
 
     Learners are on a GPU only while they train. So they are made, restored and looked at on any machine.
@@ -55,31 +62,55 @@ class Run:
         with self.environment():
             self.cohorts = self._populations()
         self.setup_seconds = time.perf_counter() - start
-        self.history = History(self.size, settings.episodes)
+        self.history = History(self.size, 1 if settings.open_ended else settings.episodes)
         self.recorded = settings.record.numbers(settings.episodes)
         edges = {k + 1 for k in self.recorded or ()} ^ (self.recorded or set())
         self.stages = sorted({*edges, *doublings(settings.episodes), settings.episodes} - {0})
         self.reached = 0
         """The number of episodes that the last whole stage ended at."""
+        self.planned = settings.episodes
+        """`settings.episodes` at the start. If the run ends sooner, that becomes the number reached."""
+        self.ended_by: Literal["episodes", "total_steps", "callback"] = "episodes"
+        self.initial: list[transfer.Group] = []
+        """The weights that the learners started from, if they took them from another run."""
+        self.look_every: int | None = None
+        """The episodes between two looks of callbacks and loggers, if there are any."""
         self.engine_name = ""
         self.code_changed = False
         """Whether other code than today's did some of the training, so that a rerun may differ."""
         self.compile_seconds = 0.0
         self.train_seconds = 0.0
         self._turn = 0
+        self._examiners: list[Examiner] = []
 
     def _populations(self) -> list[Simulation]:
-        return plan(self.build, self.points, self.settings)
+        return plan(self._learner, self.points, self.settings)
 
     @classmethod
     def checked(cls, build: Recipe, episodes: int | None = None, **values: Any) -> Self:
-        """From settings that may be wrong. Without `episodes`, the task says how many."""
+        """From settings that may be wrong. Without `episodes`, the task or `total_steps` says how many."""
+        if values.get("total_steps") is not None:
+            if episodes is not None:
+                raise SettingError("total_steps takes the place of episodes; give only one of them")
+            episodes = Settings.checked(**values).total_steps
         if episodes is None:
             settings = Settings.checked(**values)
             # A recipe keeps the task that it builds here.
             with precision(getattr(torch, settings.dtype)), Generators(settings.seed).in_use():
                 episodes = max(build(point).env.episodes for point in grid_points(build, settings))
         return cls(build, Settings.checked(episodes=episodes, **values))
+
+    def _learner(self, point: Point) -> Simulation:
+        learner = self.build(point)
+        learner.count(self.settings.total_steps, self.settings.record.means)
+        return learner
+
+    def start_from(self, weights: list[transfer.Group]) -> None:
+        """Give the learners of a new run their first weights."""
+        self.initial = weights
+        with self.environment():
+            for cohort in self.cohorts:
+                transfer.start(cohort, weights)
 
     @contextlib.contextmanager
     def environment(self) -> Iterator[None]:
@@ -113,6 +144,9 @@ class Run:
         for text in reasons:
             log.warning(ONE_AT_A_TIME, text)
         self.cohorts = [engine.program for engine in engines]
+        if self.settings.evaluation.every:
+            with self.environment():
+                self._examiners = [Examiner(engine, self.settings, self.threads) for engine in engines]
         self.compile_seconds += time.perf_counter() - start
         self.engine_name = "+".join(sorted({engine.name for engine in engines}))
         return engines
@@ -123,12 +157,15 @@ class Run:
         for number in cohort.learner.tolist():
             point, offset = divmod(number, self.settings.seeds)
             generators = Generators(self.settings.seed + offset)
-            learner = individual(self.build, self.points[point], generators)
+            learner = individual(self._learner, self.points[point], generators)
             learner.learner.fill_(number)
+            if self.initial:
+                with generators.in_use():
+                    transfer.start(learner, self.initial)
             by_point[point].append(Individual(learner, generators))
         if self.size > 1:
             for point, engines in by_point.items():
-                other = individual(self.build, self.points[point], Generators(self.settings.seed))
+                other = individual(self._learner, self.points[point], Generators(self.settings.seed))
                 shared = shared_state(engines[0].program, other)
                 for engine in engines:
                     engine.shared = shared
@@ -154,19 +191,28 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        """Whether every learner has had all its episodes, or has overflowed."""
+        """Whether every learner has had all its episodes or steps, or has overflowed."""
         return self.reached == self.settings.episodes
 
     @cached_property
     def _paced(self) -> list[Paced]:
         return [Paced(engine) for engine in self.engines]
 
+    def _goal(self) -> int:
+        """The number of episodes at which the present stage ends."""
+        goal = self.stages[bisect.bisect(self.stages, self.reached)]
+        if goal > self.history.shape[1]:
+            self.history.resize(goal)
+        for every in filter(None, (self.settings.evaluation.every, self.look_every)):
+            goal = min(goal, (self.reached // every + 1) * every)
+        return goal
+
     def advance(self, steps: int | None = None) -> None:
         """One chunk, of the next cohort in turn that has not finished the stage."""
         paced = self._paced
         start = time.perf_counter()
         compiling = 0.0
-        goal = self.stages[bisect.bisect(self.stages, self.reached)]
+        goal = self._goal()
         with self.environment():
             if (k := self._next_cohort(goal)) is not None:
                 self._turn = k + 1
@@ -176,19 +222,50 @@ class Run:
                 compiling = paced[k].engine.compile_seconds - before
                 require_room_in_traces(self.cohorts[k])
             if self._next_cohort(goal) is None:
-                self.reached = goal
-            if self.finished:
-                for cohort in self.cohorts:
-                    cohort.overflowed |= ~is_finite(cohort, all_weights=True)
+                self._end_stage(goal)
         self.compile_seconds += compiling
         self.train_seconds += time.perf_counter() - start - compiling
         if self.finished:
-            self.cohorts = [moved(cohort, "cpu") for cohort in self.cohorts]
-            for engine, cohort in zip(self.engines, self.cohorts):
-                engine.program = cohort  # which frees the card's memory
+            self._close()
+
+    def _end_stage(self, goal: int) -> None:
+        evaluation = self.settings.evaluation
+        if evaluation.every and goal % evaluation.every == 0:
+            played = History(self.size, evaluation.episodes or 1)
+            for examiner in self._examiners:
+                examiner.examine(goal, played)
+            self.history.add_evaluation(goal, played)
+        self.reached = goal
+        if self.settings.total_steps and not any(cohort.can_go_on().any() for cohort in self.cohorts):
+            self.reached = max(1, int(self.column("episode").max()))
+            self.end_at(self.reached, "total_steps")
+
+    def end_at(self, episodes: int, cause: Literal["total_steps", "callback"]) -> None:
+        """Make this a run of fewer episodes than were planned."""
+        self.ended_by = cause
+        self.settings = dataclasses.replace(self.settings, episodes=episodes)
+        self.stages = sorted({min(stage, episodes) for stage in self.stages})
+        self.history.resize(episodes)
+
+    def stop_early(self) -> None:
+        """End the run with the stage that has just ended."""
+        self.end_at(self.reached, "callback")
+        self._close()
+
+    def _close(self) -> None:
+        for cohort in self.cohorts:
+            cohort.overflowed |= ~is_finite(cohort, all_weights=True)
+        self._examiners = []
+        self.cohorts = [moved(cohort, "cpu") for cohort in self.cohorts]
+        for engine, cohort in zip(self.engines, self.cohorts):
+            engine.program = cohort  # which frees the card's memory
+        if not self.history.tables:  # no episode has ended
+            self.history.tables = {x: np.zeros(self.history.shape, kind) for x, kind in COLUMNS.items()}
 
     def _steps_left(self, cohort: Simulation) -> float:
         """An estimate, from the length of the episodes so far. NaN before the first has ended."""
+        if self.settings.total_steps:
+            return len(cohort.episode) * self.settings.total_steps - _steps(cohort)
         done = int(cohort.episode.sum())
         left = len(cohort.episode) * self.settings.episodes - done
         return left * _steps(cohort) / done if done else math.nan
@@ -202,12 +279,15 @@ class Run:
 
     def progress_bar(self) -> tqdm:
         """A bar for `show`."""
+        if self.settings.total_steps:
+            return progress_bar(self.settings.total_steps, "Training", "step")
         return progress_bar(self.settings.episodes, "Training", "episode")
 
     def show(self, bar: tqdm) -> None:
-        """Move a bar to the mean number of episodes so far."""
+        """Move a bar to the mean number of episodes, or of steps, so far."""
         if not bar.disable:
-            bar.update(self.column("episode").mean() - bar.n)
+            done = self.steps / self.size if self.settings.total_steps else self.column("episode").mean()
+            bar.update(done - bar.n)
 
     def finish(self) -> None:
         """Train to the end."""
@@ -224,9 +304,10 @@ class Run:
         raise IndexError(f"there is no learner {number} among {self.size}")
 
     def column(self, name: str) -> np.ndarray:
-        """One of the simulations' own buffers, in the order of the learners' numbers."""
+        """One of the simulations' own buffers, or `steps_taken`, in the order of the learners' numbers."""
         numbers = torch.cat([cohort.learner for cohort in self.cohorts]).cpu()
-        values = torch.cat([getattr(cohort, name) for cohort in self.cohorts]).cpu()
+        found = (getattr(cohort, name) for cohort in self.cohorts)
+        values = torch.cat([each() if callable(each) else each for each in found]).cpu()
         return torch.empty_like(values).index_copy_(0, numbers, values).numpy()
 
     @property
@@ -236,4 +317,4 @@ class Run:
 
 
 def _steps(cohort: Simulation) -> int:
-    return int((cohort.lifetime + cohort.t * (cohort.phase == Phase.STEP)).sum())
+    return int(cohort.steps_taken().sum())

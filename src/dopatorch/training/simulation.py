@@ -1,7 +1,7 @@
 """The one loop: an agent meets an environment."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from dopatorch.core.part import is_finite, parts
 from dopatorch.core.tensors import per_learner
 from dopatorch.engine.program import Phase, Program, Row
 from dopatorch.envs.base import Env
+from dopatorch.training.tallies import Budget, Means
+from dopatorch.training.writes import ReadOnly
 
 UNCOUNTED = -1
 """The number of a step that follows the end of an episode's record."""
@@ -31,6 +33,11 @@ class Simulation(Program):
         self.env = env
         self.precision = torch.get_default_dtype()
         self.frozen = False
+        self.read_only = False
+        """Whether a frozen agent's writes to its weights are skipped, which is quicker than undoing them."""
+        self.follows_clock = True
+        self.budget: Budget | None = None
+        self.means: Means | None = None
         self.max_steps = state(limit)
         self.learner = state(0)
         self.episodes = state(1)  # how many to run
@@ -41,6 +48,13 @@ class Simulation(Program):
         self.terminated = state(False)
         self.overflowed = state(False)
 
+    def count(self, total_steps: int | None, means: Sequence[str]) -> None:
+        """Give a new learner a budget of steps, and have it report the means of these signals."""
+        if total_steps:
+            self.budget = Budget(total_steps)
+        if means:
+            self.means = Means(means)
+
     def initialise(self) -> None:
         """A continuing task is reset here, once."""
         if self.env.continuing:
@@ -48,14 +62,29 @@ class Simulation(Program):
             self.agent.begin_episode(self.env.reset())
 
     def run_until(self, episodes: int) -> None:
-        """Let each learner go on until it has had this many episodes."""
+        """Let each learner go on until it has had this many episodes, or has spent its budget."""
         self.episodes.fill_(episodes)
-        wakes = (self.phase == Phase.STOPPED) & ~self.overflowed & (self.episode < episodes)
+        wakes = (self.phase == Phase.STOPPED) & self.can_go_on() & (self.episode < episodes)
         self.phase.masked_fill_(wakes, Phase.BEGIN)
+        if self.budget:
+            self.phase.masked_fill_(wakes & (self.budget.unfinished > 0), Phase.STEP)
+            self.budget.unfinished.masked_fill_(wakes, 0)
+
+    def can_go_on(self) -> Tensor:
+        """True for the learners that have neither overflowed nor spent their budget."""
+        if self.budget:
+            return ~self.overflowed & (self.steps_taken() < self.budget.steps)
+        return ~self.overflowed
+
+    def steps_taken(self) -> Tensor:
+        """Each learner's steps so far, with those of an episode that has not ended."""
+        steps = self.lifetime + self.t * (self.phase == Phase.STEP)
+        return steps + self.budget.unfinished if self.budget else steps
 
     def _tick(self) -> None:
-        for part in parts(self):
-            part.on_episode(self.episode)
+        if self.follows_clock:
+            for part in parts(self):
+                part.on_episode(self.episode)
 
     def begin_episode(self) -> None:
         """Move the clock on, reset the task, and show the agent its first observation."""
@@ -64,6 +93,8 @@ class Simulation(Program):
             self.agent.begin_episode(self.env.reset())
         self.t.zero_()
         self.total.zero_()
+        if self.means:
+            self.means.sums.zero_()
         self.phase.fill_(Phase.STEP)
 
     def step(self) -> Row:
@@ -89,7 +120,19 @@ class Simulation(Program):
             row["step"] = torch.where(self.t > self._counted_steps(), UNCOUNTED, row["step"])
             over = over & ~self.env.needs_extra_step(self.agent, outcome, row)
         self.phase.copy_(Phase.STEP + over)
+        if self.means:
+            self.means.add(row, row["step"] != UNCOUNTED)
+        if self.budget:
+            self._stop_if_spent(self.budget, over)
         return row
+
+    def _stop_if_spent(self, budget: Budget, over: Tensor) -> None:
+        """The episode is left as it stands, so that a larger budget can take it up."""
+        spent = (self.lifetime + self.t >= budget.steps) & ~over
+        if self.has_extra_steps:  # which cost nothing
+            spent = spent & (self.t < self.max_steps.clamp(max=self.env.max_steps))
+        budget.unfinished.copy_(torch.where(spent, self.t, 0))
+        self.phase.copy_(torch.where(spent, Phase.STOPPED, self.phase))
 
     def _counted_steps(self) -> Tensor:
         """The steps of this episode, without the task's extra ones."""
@@ -109,10 +152,15 @@ class Simulation(Program):
         with self._learning():
             learnt = self.agent.end_episode(Episode(self.t, self.terminated))
         row |= {"terminated": self.terminated} | learnt | self.env.end_episode()
-        self.overflowed.copy_(~is_finite(self))
+        if self.means:
+            row |= self.means.columns(steps)
+        if not self.read_only:  # its weights stay as they were, and what it makes of skipped writes is void
+            self.overflowed.copy_(~is_finite(self))
         self.episode += 1
         self.lifetime += steps
         stops = self.overflowed | (self.episode >= self.episodes)
+        if self.budget:
+            stops = stops | (self.lifetime >= self.budget.steps)
         self.phase.copy_(torch.where(stops, Phase.STOPPED, Phase.BEGIN))
         return row
 
@@ -123,6 +171,10 @@ class Simulation(Program):
     @contextlib.contextmanager
     def _learning(self) -> Iterator[None]:
         """Takes back what agents learn within the block, if they are being probed or are frozen."""
+        if self.read_only:
+            with ReadOnly(self.agent.parameters()):
+                yield
+            return
         undone = self.unlearning()
         if undone is None:
             yield

@@ -9,19 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dopatorch.core.part import learner_tensors
 from dopatorch.errors import SettingError
 from dopatorch.training.formats import FORMAT_VERSION, release_of
-from dopatorch.training.grid import Point
+from dopatorch.training.grid import Point, grid_table
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Settings
+from dopatorch.training.transfer import Learnt
 
 PACKAGES = ("dopatorch", "torch", "llvmlite", "numpy")
+NO_EVALUATIONS = pd.DataFrame({"learner": 0, "episode": 0, "steps": 0, "return": 0.0}, index=[])
 
 
 def extent(settings: Settings, points: int) -> str:
     """How much a run has, such as "2 settings × 20 seeds × 500 episodes"."""
     counts = {"setting": points} if points > 1 else {}
-    counts |= {"seed": settings.seeds, "episode": settings.episodes}
+    counts["seed"] = settings.seeds
+    counts |= {"step": settings.total_steps} if settings.total_steps else {"episode": settings.episodes}
     return " × ".join(f"1 {noun}" if n == 1 else f"{n:,} {noun}s" for noun, n in counts.items())
 
 
@@ -36,12 +40,15 @@ class Source:
     learners: pd.DataFrame
     episodes: pd.DataFrame
     trace: pd.DataFrame
+    evaluations: pd.DataFrame
     columns: list[str]
     summary: dict[str, Any]
     comparison: Any
     """The settings, ranked. Its class is in `analysis`."""
     jobs: Mapping[str, "Source"] = {}
     unfinished: Sequence[str] = ()
+    address = "<results in memory>"
+    """What the config of a run that starts from this one says."""
     trusted = False
     """Whether a stored run may import the user's code."""
 
@@ -53,6 +60,10 @@ class Source:
 
     def table(self, column: str) -> np.ndarray:
         """One of `columns`, as (learners, episodes)."""
+        raise NotImplementedError
+
+    def learnt(self) -> Learnt:
+        """The learners' tensors, for which no code of theirs is imported."""
         raise NotImplementedError
 
     def figures(self) -> dict[str, Any]:
@@ -76,13 +87,6 @@ class Source:
         return pd.DataFrame(self.summary.get("results")).rename(columns=self.summary.get("measures", {}))
 
 
-def _grid_table(grid: list[Point]) -> pd.DataFrame:
-    """A row per grid point. A key whose values are not all numbers has them as text."""
-    rows = [{key: x if isinstance(x, int | float) else str(x) for key, x in point.items()} for point in grid]
-    table = pd.DataFrame(rows, range(len(grid)))
-    return table.astype({key: str for key in table if table[key].dtype == object})
-
-
 class Trained(Source):
     """A run that is in memory."""
 
@@ -94,10 +98,16 @@ class Trained(Source):
         numbers = np.arange(run.size)
         point, offset = np.divmod(numbers, run.settings.seeds)
         self.roster = pd.DataFrame({"learner": numbers, "seed": run.settings.seed + offset}).assign(
-            **{str(key): column.to_numpy()[point] for key, column in _grid_table(run.points).items()},
+            **{str(key): column.to_numpy()[point] for key, column in grid_table(run.points).items()},
             status=np.where(run.column("overflowed"), "overflowed", "finished"),
             episodes=run.column("episode"),
         )
+        if run.settings.total_steps:
+            self.roster["steps"] = run.column("steps_taken")
+
+    def learnt(self) -> Learnt:
+        groups = [learner_tensors(cohort) for cohort in self.run.cohorts]
+        return Learnt(groups, FORMAT_VERSION, self.run.needs_python)
 
     def table(self, column: str) -> np.ndarray:
         return self.run.history.tables[column]
@@ -130,6 +140,15 @@ class Trained(Source):
         return pd.concat(frames).sort_values(["learner", "episode", "step"], ignore_index=True)
 
     @cached_property
+    def evaluations(self) -> pd.DataFrame:
+        if not self.run.history.evaluations:
+            return NO_EVALUATIONS.copy()
+        stacked = self.run.history.stacked_evaluations()
+        learner, when, repeat = np.nonzero(stacked["steps"].swapaxes(0, 1))
+        values = {name: stacked[name][when, learner, repeat] for name in ("steps", "return")}
+        return pd.DataFrame({"learner": learner, "episode": stacked["episode"][when], **values})
+
+    @cached_property
     def summary(self) -> dict[str, Any]:  # type: ignore[override]
         versions = {name: release_of(name) for name in PACKAGES}
         return {
@@ -138,6 +157,7 @@ class Trained(Source):
             "learners": self.run.size,
             "overflowed": int(self.run.column("overflowed").sum()),
             "episodes": self.settings.episodes,
+            "ended_by": self.run.ended_by,
             "steps": self.run.steps,
             "train_seconds": self.run.train_seconds,
             "setup_seconds": self.run.setup_seconds,

@@ -1,17 +1,48 @@
 """Trains an agent on a task, for `dopatorch.train` and for the packages below it."""
 
-from typing import Any
+import dataclasses
+from typing import TYPE_CHECKING, Any
 
 from dopatorch.agents import Agent
 from dopatorch.envs import Env
 from dopatorch.training.effects import require_effects
 from dopatorch.training.recipe import recipe
 from dopatorch.training.run import Run
+from dopatorch.training.source import Source
+from dopatorch.training.transfer import initial_weights
+
+if TYPE_CHECKING:
+    from dopatorch.training.watchers import Watchers
 
 
-def finished_run(agent: Agent, env: Env, **settings: Any) -> Run:
+def finish(run: Run, watchers: "Watchers | None") -> None:
+    """Train to the end, and write none of the run's files. Only callbacks and loggers need Lightning."""
+    if watchers:
+        from dopatorch.training.module import fit
+
+        fit(run, watchers=watchers)
+    else:
+        run.finish()
+
+
+def finished_run(
+    agent: Agent,
+    env: Env,
+    init_from: Source | None = None,
+    callbacks: Any = None,
+    logger: Any = None,
+    **settings: Any,
+) -> Run:
     """The run of copies of `agent` with these settings, checked and trained to its end."""
     run = Run.checked(recipe(agent, env, settings.get("max_steps")), **settings)
-    require_effects(run)
-    run.finish()
+    require_effects(run, watched=bool(callbacks or logger))
+    if init_from:
+        run.settings = dataclasses.replace(run.settings, init_from=init_from.address)
+        run.start_from(initial_weights(run, init_from))
+    watchers = None
+    if callbacks or logger:
+        from dopatorch.training.watchers import Watchers
+
+        watchers = Watchers(run, callbacks, logger)
+    finish(run, watchers)
     return run
