@@ -14,6 +14,7 @@ import yaml
 WORKLOADS = yaml.safe_load(Path(__file__).with_name("workloads.yaml").read_bytes())
 SAME = 0.15  # the largest relative gap between the two sides' mean curves
 ENOUGH = 1000  # episodes in a curve, over all learners; with fewer, chance alone makes such gaps
+COMPILED = ("jax", "numba")  # The others run one learner after another, so one learner shows their speed.
 COLUMNS = ("Workload", "Learners", "Side", "M steps/s", "Ratio", "Curves differ by")
 COLUMNS += ("Set-up, of the time", "Compile (s)", "Peak (MB)")
 Result = dict
@@ -49,6 +50,13 @@ def gap(ours: Result, theirs: Result) -> float:
     return max(abs(a - b) / max(abs(a), abs(b), 0.1) for a, b in means)
 
 
+def time_peer(peer: str, name: str, learners: int, episodes: int, options: argparse.Namespace) -> Result:
+    device = options.device if peer == "jax" else "cpu"
+    python = sys.executable if peer == "torch" else options.python
+    sizes = [f"--learners={learners}", f"--episodes={episodes}", f"--device={device}"]
+    return json.loads(subprocess.check_output([python, "-m", "peers", peer, name, *sizes]).splitlines()[-1])
+
+
 def measure(name: str, learners: int, options: argparse.Namespace, ours: subprocess.Popen) -> dict[str, list]:
     workload = WORKLOADS[name]
     episodes = options.episodes or workload["episodes"].get(learners, min(workload["episodes"].values()))
@@ -66,23 +74,10 @@ def measure(name: str, learners: int, options: argparse.Namespace, ours: subproc
         print(json.dumps([*workload["overrides"], *sizes, "record.seeds=0"]), file=ours.stdin, flush=True)
         runs["dopatorch"].append(json.loads(ours.stdout.readline()))
         for peer in peers:
-            # The toolkits run one learner after another, a thousand times more slowly.
-            size = (learners, episodes) if peer in ("jax", "numba") else (1, workload["toolkit_episodes"])
-            if size[0] == learners:
-                command = [
-                    options.python,
-                    "-m",
-                    "peers",
-                    peer,
-                    name,
-                    "--learners",
-                    size[0],
-                    "--episodes",
-                    size[1],
-                    "--device",
-                    options.device if peer == "jax" else "cpu",
-                ]
-                runs[peer].append(json.loads(subprocess.check_output(map(str, command)).splitlines()[-1]))
+            if peer in COMPILED:
+                runs[peer].append(time_peer(peer, name, learners, episodes, options))
+            elif learners == options.learners[0]:
+                runs[peer].append(time_peer(peer, name, 1, workload["toolkit_episodes"], options))
     return {side: each for side, each in runs.items() if each}
 
 
@@ -99,13 +94,15 @@ def main() -> int:
                 [sys.executable, "ours.py"], env=os.environ | {"DOPATORCH_CACHE": cache}, **pipes
             ) as ours,
         ):
+            runs = {}
             for learners in options.learners:
-                runs = measure(name, learners, options, ours)
+                runs |= measure(name, learners, options, ours)
                 for side, each in runs.items():
                     first, ratio, differs = each[0], "", ""
+                    curves = len(first["curve"]) * (learners if side in COMPILED else 1)
                     if side != "dopatorch":
                         ratio = f"{speed(runs['dopatorch']) / speed(each):,.2f}×"
-                    if side != "dopatorch" and learners * len(first["curve"]) >= ENOUGH:
+                    if side != "dopatorch" and curves >= ENOUGH:
                         apart = gap(runs["dopatorch"][0], first)
                         differs = f"{apart:.1%}" + " (NOT THE SAME)" * (apart > SAME)
                         disagreements += apart > SAME

@@ -17,6 +17,7 @@ CURVE_EPISODES = 300
 LOOPS = {
     "jax": "jax_peer.loop",
     "numba": "numba_peer.loop",
+    "torch": "torch_peer.loop",
     "mushroom": "interpreted",
     "ratinabox": "interpreted",
 }

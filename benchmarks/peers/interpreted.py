@@ -14,7 +14,7 @@ def compile_run(learner: Learner, seeds: np.ndarray, hyper: np.ndarray, episodes
     def run(seeds: np.ndarray, hyper: np.ndarray) -> Rows:
         rows = []
         for seed, own in zip(seeds, hyper):
-            np.random.seed(seed)  # Both toolkits draw from NumPy's global generator.
+            np.random.seed(seed)  # The toolkits draw from NumPy's global generator.
             rows.append(learner(own.tolist(), episodes, max_steps))
         steps, returns, terminated = np.moveaxis(rows, 2, 0)
         return Rows(steps.astype(np.uint32), returns, terminated > 0)
