@@ -227,7 +227,7 @@ class OuterProduct(Rule):
         return (self.w @ x[..., None]).sum((1, 2))
 
 
-@eager
+@fused
 class LinearSolve(Rule):
     def make(self, k):
         self.w = weights(torch.eye(2))
@@ -243,7 +243,7 @@ class Distribution(Rule):
         return torch.distributions.Normal(self.h, 1.0, validate_args=False).log_prob(transition.reward)
 
 
-@eager
+@fused
 class CheckedDistribution(Rule):
     def update(self, transition):
         return torch.distributions.Normal(self.h, 1.0).log_prob(transition.reward)

@@ -658,7 +658,7 @@ class MaskedAssignment(Toy):
         return self.x.sum(1)
 
 
-@eager
+@fused
 class MaskedLearners(Toy):
     def make(self, k):
         self.x = state(0.0)
@@ -668,7 +668,7 @@ class MaskedLearners(Toy):
         return self.x * self.h
 
 
-@eager
+@fused
 class OutArgument(Toy):
     def make(self, k):
         self.x = state(0.0)

@@ -75,11 +75,16 @@ def _examined(program: Program, wanted: EngineName, threads: int) -> Engine:
         on_cpu = moved(select(program, range(min(3, len(program.phase)))), "cpu")
     recording = faithful_trace(on_cpu)
     require_independence(on_cpu, recording)
+    can_be_eager = (
+        program.phase.is_cpu or not recording.errors
+    )  # in lockstep, idle learners would fail checks
+    if not can_be_eager and (wanted == "eager" or recording.obstacles):
+        raise NeedsPython(f"{recording.lines[min(recording.errors)]} checks a tensor's values")
     if wanted == "eager":
         return _eager(program)
     if recording.obstacles:
         raise Unfusable(recording.obstacles[0])
-    if wanted == "auto" and (work := _matrix_work(recording)) > MATRIX_WORK:
+    if wanted == "auto" and can_be_eager and (work := _matrix_work(recording)) > MATRIX_WORK:
         raise Unfusable(f"BLAS is quicker at a step's matrix products ({work:,} multiplications)")
     if program.phase.is_cpu:
         return Fused(program, recording, threads)

@@ -45,10 +45,16 @@ class Masked(OperatorMode):
 
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, args, kwargs = op.overloadpacket.__name__.rstrip("_"), list(args), kwargs or {}
-        if name in ("gather", "scatter", "scatter_add"):
+        if name in ("gather", "scatter", "scatter_add", "scatter_reduce"):
             args[2] = self.in_range(args[2], args[0].shape[args[1]])
         elif name in ("index", "index_put"):
             args[1] = list(map(self.in_range, args[1], args[0].shape))
+        if outs := [kwargs[x.name] for x in op._schema.arguments if x.is_out]:
+            saved = {x: x.clone() for out in outs if (x := self.state.get(storage(out))) is not None}
+            result = op(*args, **kwargs)
+            for tensor, old in saved.items():
+                tensor.copy_(self.where_active(tensor, old))
+            return result
         if not op._schema.is_mutable or (whole := self.state.get(storage(args[0]))) is None:
             return op(*args, **kwargs)
         target = args[0]

@@ -162,7 +162,7 @@ def _convolution_backward(
     geometry = Geometry.of(x.dim() - 2, weight.shape[2:], stride, padding, dilation)
     of_x = of_weight = None
     if wanted[0] and transposed:
-        of_x = _maps(slope, weight, geometry, groups)[(..., *map(slice, x.shape[2:]))]
+        of_x = _maps(slope, weight, geometry, groups)[tuple(map(slice, x.shape))]
     elif wanted[0]:
         of_x = _image(slope, weight, geometry, groups, x.shape[2:])
     if wanted[1]:

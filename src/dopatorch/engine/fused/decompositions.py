@@ -1,4 +1,7 @@
-"""Operators written in terms of simpler ones, so that few need code generation."""
+"""Operators written in terms of simpler ones, so that few need code generation.
+
+Larger families have modules of their own, which register them on import.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -8,9 +11,10 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves
 
-from dopatorch.core.loops import repeat
-from dopatorch.engine.fused import convolution, pooling  # noqa: F401  (they register their own)
+from dopatorch.engine.fused import convolution, linear_algebra, ordering, pooling, special  # noqa: F401
+from dopatorch.engine.fused.ir import identity
 from dopatorch.engine.fused.primitives import OWN, aten, decomposes
 
 
@@ -24,9 +28,20 @@ def decomposition(op: OpOverload, lowered: bool) -> Callable | None:
     pure = getattr(aten, name.replace("__i", "__", 1) if name.endswith("__") else name[:-1], None)
     if op._schema.is_mutable and name.endswith("_") and pure:
         return lambda x, *args, **kwargs: x.copy_(pure(x, *args, **kwargs))
-    if "out" in op._overloadname:
-        return None
+    if any(argument.is_out for argument in op._schema.arguments):
+        return functools.partial(_into_out, op)
     return decomposition_table.get(op)
+
+
+def _into_out(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
+    """An operator with `out=`, unless that would be resized or would set the type of the arithmetic."""
+    outs = [kwargs.pop(argument.name) for argument in op._schema.arguments if argument.is_out]
+    results = tree_leaves(op.overloadpacket(*args, **kwargs))
+    if [(x.shape, x.dtype) for x in results] != [(x.shape, x.dtype) for x in tree_leaves(outs)]:
+        return NotImplemented
+    for out, result in zip(tree_leaves(outs), results):
+        out.copy_(result)
+    return outs[0] if len(outs) == 1 else tuple(outs)
 
 
 def _positions(x: Tensor, dim: int) -> Tensor:
@@ -59,7 +74,7 @@ def _into_view(view: Callable) -> Callable:
     return scatter
 
 
-_SIMPLE = {
+_SIMPLE: dict[Any, Callable] = {
     aten.max.dim: functools.partial(_extremum, torch.amax),
     aten.min.dim: functools.partial(_extremum, torch.amin),
     aten.argmax.default: functools.partial(_position, torch.amax),
@@ -71,6 +86,9 @@ _SIMPLE = {
     aten.dot.default: lambda a, b: (a * b).sum(dtype=a.dtype),
     aten.scatter.src: _on_copy(aten.scatter_.src),
     aten.scatter.value: _on_copy(aten.scatter_.value),
+    aten.scatter.reduce: _on_copy(aten.scatter_.reduce),
+    aten.scatter.value_reduce: _on_copy(aten.scatter_.value_reduce),
+    aten.scatter_reduce.two: _on_copy(aten.scatter_reduce_.two),
     aten.scatter_add.default: _on_copy(aten.scatter_add_.default),
     aten.index_put.default: _on_copy(aten.index_put_.default),
     aten.select_scatter.default: _into_view(aten.select.int),
@@ -116,45 +134,58 @@ def _index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return rows.gather(-1, index.long().expand(*rows.shape[:-1], index.numel())).movedim(-1, dim).contiguous()
 
 
-@decomposes(aten.sort.default, aten.sort.stable)
-def _sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None) -> Any:
-    """By counting the elements that come before each, which suits only short rows."""
-    if x.dim() == 0 or x.shape[dim] > 256:
+@decomposes(aten.scatter_reduce_.two)
+def _scatter_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """In terms of the forms that are lowered, which take in what was there and do not average."""
+    if include_self and reduce != "mean":
         return NotImplemented
-    rows = x.movedim(dim, -1)
-    own, other, place = rows[..., :, None], rows[..., None, :], torch.arange(rows.shape[-1])
-    low, high = (own, other) if descending else (other, own)
-    tied = (own == other) | (own.isnan() & other.isnan())
-    rank = torch.where(tied, place < place[:, None], (low < high) | high.isnan()).sum(-1)
-    order = torch.zeros_like(rank).scatter_(-1, rank, place.expand_as(rank)).movedim(-1, dim)
-    return x.gather(dim, order), order
+    if not include_self:
+        neutral = identity({"prod": "mul", "amax": "max", "amin": "min"}.get(reduce, "add"), x.dtype)
+        x.scatter_(dim, index, neutral)
+    if reduce != "mean":
+        return x.scatter_reduce_(dim, index, source, reduce)
+    counts = torch.full_like(x, include_self).scatter_add_(dim, index, torch.ones_like(source)).clamp(min=1)
+    return x.scatter_add_(dim, index, source).div_(
+        counts, rounding_mode=None if x.is_floating_point() else "floor"
+    )
 
 
-@decomposes(aten.topk.default)
-def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Tensor, ...]:
-    return tuple(each.narrow(dim, 0, k) for each in x.sort(dim=dim, descending=largest))
+@decomposes(aten.index_reduce.default)
+def _index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, **options: bool) -> Tensor:
+    places = index.long().view(_positions(source, dim).shape if source.dim() else ())
+    return x.scatter_reduce(dim, places.expand_as(source), source, reduce, **options)
 
 
-@decomposes(aten._linalg_solve_ex.default)
-def _solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
-    """Gauss-Jordan elimination with partial pivoting. A singular matrix gives inf or NaN, as in torch."""
-    size, vector = a.shape[-1], b.dim() == 1 or b.shape == a.shape[:-1]
-    if not left or check_errors or (b.dim() > 1 and b.shape[: a.dim() - 2] != a.shape[:-2]):
+@decomposes(aten.put.default)
+def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)
+
+
+@decomposes(aten.masked_scatter.default)
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    if source.numel() == 0:
         return NotImplemented
-    system = torch.cat([a, b.expand(a.shape[:-1])[..., None] if vector else b], -1)
-    rows, info = torch.arange(size)[:, None], torch.zeros(a.shape[:-2], dtype=torch.int32)
+    x, mask = torch.broadcast_tensors(x, mask)
+    places = (mask.flatten().cumsum(0) - 1).clamp(min=0)
+    return torch.where(mask, source.flatten().gather(0, places).view(x.shape), x)
 
-    def eliminate(k: Tensor) -> None:
-        column = system.index_select(-1, k)
-        best = torch.where(rows >= k, column.abs(), -1).argmax(-2, keepdim=True)
-        place = best.expand_as(system[..., :1, :])
-        pivot, pivot_row = column.gather(-2, best), system.gather(-2, place)
-        info.copy_(torch.where((info == 0) & (pivot[..., 0, 0] == 0), k[0] + 1, info))
-        system.scatter_(-2, place, system.index_select(-2, k))
-        pivot_row = pivot_row / pivot
-        system.copy_(torch.where(rows == k, pivot_row, system - system.index_select(-1, k) * pivot_row))
 
-    repeat(torch.full((1,), size), eliminate)
-    # The factorisation is needed only for a backward pass, which would use operators that are not fused.
-    factors = torch.empty_like(a), torch.empty(a.shape[:-1], dtype=torch.int32)
-    return system[..., size] if vector else system[..., size:], *factors, info
+@decomposes(aten.as_strided_scatter.default)
+def _as_strided_scatter(x: Tensor, *args: Any) -> Tensor:
+    if not x.is_contiguous() or x.nbytes != x.untyped_storage().nbytes():  # a copy would lie otherwise
+        return NotImplemented
+    return _into_view(aten.as_strided.default)(x, *args)
+
+
+@decomposes(aten.addbmm.default)
+def _addbmm(x: Tensor, a: Tensor, b: Tensor, **factors: Any) -> Tensor:
+    return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)
+
+
+@decomposes(aten._trilinear.default)
+def _trilinear(a: Tensor, b: Tensor, c: Tensor, *dims: Any) -> Tensor:
+    """What `nn.Bilinear` and its gradients come to. `dims` has each factor's new axes, then those to sum."""
+    factors = [functools.reduce(torch.unsqueeze, sorted(new), x) for x, new in zip((a, b, c), dims)]
+    return (factors[0] * factors[1] * factors[2]).sum(dims[3])

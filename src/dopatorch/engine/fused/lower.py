@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,12 +23,12 @@ from dopatorch.engine.fused.ir import (
     const,
     rewrite,
 )
-from dopatorch.engine.fused.pointwise import COMPARISONS, POINTWISE
+from dopatorch.engine.fused.pointwise import COMPARISONS, POINTWISE, log_add_exp
 from dopatorch.engine.fused.recording import Buffer, Call, Loop, View
 from dopatorch.engine.verdicts import NeedsPython, Unfusable
 
 Index = Sequence[Node]
-Lowering = Callable[[Call], list[Store]]
+Lowering = Callable[[Call], Sequence[Statement]]
 _LOWERINGS: dict[str, Lowering] = {}
 UNROLLED = 3  # terms
 DIVISIONS = ("div", "floor_divide", "fmod", "remainder")
@@ -47,9 +48,8 @@ def lower(body: list[Call | Loop], lines: list[str]) -> list[Statement]:
             statements.append(Block(index < times, [*lower(call.body, lines), Store(index, index + 1)], True))
         elif math.prod(call.out.shape):
             try:
-                statements += [
-                    each for each in _LOWERINGS[call.op.overloadpacket.__name__](call) if each.work
-                ]
+                lowered = _LOWERINGS[call.op.overloadpacket.__name__](call)
+                statements += [each for each in lowered if isinstance(each, Block) or each.work]
             except Unfusable as reason:
                 raise type(reason)(f"{lines[call.site]} {reason}") from None
     return statements
@@ -82,7 +82,8 @@ def _operand(value: Any, index: Index, dtype: torch.dtype) -> Any:
     return const(value, dtype) if isinstance(value, int | float) else value
 
 
-def _checked(index: Node, size: int, call: Call, wraps: bool = False) -> Node:
+def checked(index: Node, size: int, call: Call, wraps: bool = False) -> Node:
+    """The index, which fails at the call's line unless it is below `size`."""
     return Node("check", torch.int64, [index.to(torch.int64)], (size, call.site, wraps))
 
 
@@ -122,7 +123,7 @@ def _pointwise(call: Call) -> list[Store]:
             for key, x in call.arguments.items()
         ]
         if name in DIVISIONS and not dtype.is_floating_point:
-            zero = _checked(operands[1].equals(0), 1, call)
+            zero = checked(operands[1].equals(0), 1, call)
             operands[1] = operands[1] + zero.to(dtype)
         return POINTWISE[name](*operands)
 
@@ -213,23 +214,31 @@ def _matrix_product(call: Call) -> list[Store]:
     return reduction(element(call.out, [batch, row, column]), product, [batch, row, column], "add", [inner])
 
 
-@lowers("cumsum", "cumprod")
-def _accumulate(call: Call) -> list[Store]:
-    x, out = call.arguments["self"], call.out
+def scan(call: Call, x: View, join: Callable[[Node, Node], Node]) -> list[Store]:
+    """The stores that join each element of `x` to the result before it, along the call's `dim`."""
+    out = call.out
     start = store(out, lambda i: element(x, i))
     if not out.shape:
         return [start]
     dim = call.arguments["dim"] % len(out.shape)
     before = [axis(n - (d == dim)) for d, n in enumerate(out.shape)]
     after = [affine([(i, 1)], int(d == dim)) for d, i in enumerate(before)]
-    total = element(out, before).apply("add" if "sum" in call.op.__name__ else "mul", element(out, after))
+    total = join(element(out, before), element(out, after))
     return [start, Store(element(out, after), total, _loops(before), ordered=before[dim])]
+
+
+_SCANS = {"cumsum": operator.add, "cumprod": operator.mul, "logcumsumexp": log_add_exp}
+
+
+@lowers(*_SCANS)
+def _accumulate(call: Call) -> list[Store]:
+    return scan(call, call.arguments["self"], _SCANS[call.op.overloadpacket.__name__])
 
 
 def _along(call: Call, x: View, indices: View, index: Index) -> Node:
     """The element of `x` that gather and scatter pair with `indices[index]`."""
     dim = call.arguments["dim"] % max(len(x.shape), 1)
-    chosen = _checked(element(indices, index), (x.shape or (1,))[dim], call)
+    chosen = checked(element(indices, index), (x.shape or (1,))[dim], call)
     return element(x, [chosen if d == dim else i for d, i in enumerate(index)])
 
 
@@ -238,19 +247,27 @@ def _gather(call: Call) -> list[Store]:
     return [store(call.out, lambda i: _along(call, call.arguments["self"], call.arguments["index"], i))]
 
 
-def _put(target: Node, value: Node, index: Index, add: bool) -> Store:
-    return Store(target, POINTWISE["add"](target, value, target.like(1)) if add else value, _loops(index))
+_UPDATES: dict[str | None, Callable[[Node, Node], Node]] = {
+    None: lambda old, new: new,
+    **dict.fromkeys(("add", "sum"), lambda old, new: POINTWISE["add"](old, new, old.like(1))),
+    **dict.fromkeys(("multiply", "prod"), operator.mul),
+    "amax": POINTWISE["maximum"],
+    "amin": POINTWISE["minimum"],
+}
 
 
-@lowers("scatter_", "scatter_add_")
+def _put(target: Node, value: Node, index: Index, update: str | None) -> Store:
+    return Store(target, _UPDATES[update](target, value), _loops(index))
+
+
+@lowers("scatter_", "scatter_add_", "scatter_reduce_")
 def _scatter(call: Call) -> list[Store]:
-    if call.arguments.get("reduce"):
-        raise Unfusable("uses scatter's `reduce`; scatter_add is fused")
+    update = "add" if "add" in call.op.__name__ else call.arguments.get("reduce")
     first, source = _snapshot(call, call.arguments.get("src", call.arguments.get("value")), "source")
     second, indices = _snapshot(call, call.arguments["index"], "indices")
     index = [axis(n) for n in indices.shape]
     target, value = _along(call, call.out, indices, index), _operand(source, index, call.out.dtype)
-    return [*first, *second, _put(target, value, index, "add" in call.op.__name__)]
+    return [*first, *second, _put(target, value, index, update)]
 
 
 def _indexed(call: Call, x: View, indices: list[View | None]) -> tuple[list[int], Callable[[Index], Node]]:
@@ -268,8 +285,8 @@ def _indexed(call: Call, x: View, indices: list[View | None]) -> tuple[list[int]
             iter([*index[:start], *index[start + len(common) :]]),
         )
         chosen = {d: element(each, lead).to(torch.int64) for d, each in given.items()}
-        checked = {d: _checked(i, x.shape[d], call, wraps=True) for d, i in chosen.items()}
-        return element(x, [checked[d] if d in given else next(others) for d in range(len(x.shape))])
+        valid = {d: checked(i, x.shape[d], call, wraps=True) for d, i in chosen.items()}
+        return element(x, [valid[d] if d in given else next(others) for d in range(len(x.shape))])
 
     return [*rest[:start], *common, *rest[start:]], at
 
@@ -285,5 +302,6 @@ def _index_put(call: Call) -> list[Store]:
     copies, (values, *indices) = zip(*(_snapshot(call, x, str(k)) for k, x in enumerate(sources)))
     shape, at = _indexed(call, call.out, indices)
     index = [axis(n) for n in shape]
-    put = _put(at(index), _operand(values, index, call.out.dtype), index, call.arguments["accumulate"])
+    update = "add" if call.arguments["accumulate"] else None
+    put = _put(at(index), _operand(values, index, call.out.dtype), index, update)
     return [*(each for stores in copies for each in stores), put]

@@ -1,6 +1,7 @@
 """Removes stores that nothing reads, and keeps elementwise results as expressions instead of arrays."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 from dopatorch.engine.fused.ir import (
     MAX_DEPTH,
@@ -45,15 +46,21 @@ def _inlined(body: list[Statement]) -> list[Statement]:
 
 def pruned(body: list[Statement]) -> list[Statement]:
     needed = _needed(body)
-    return expanded(body, lambda store: [store] * (store.buffer in needed))
+    return _without_empty_loops(expanded(body, lambda store: [store] if store.buffer in needed else []))
+
+
+def _without_empty_loops(body: list[Statement]) -> list[Statement]:
+    body = [replace(x, body=_without_empty_loops(x.body)) if isinstance(x, Block) else x for x in body]
+    return [x for x in body if isinstance(x, Store) or x.body or not x.repeats]
 
 
 def _needed(body: list[Statement]) -> set[Buffer]:
     """The buffers that outlive the kernel, and those that they are computed from."""
     sources: dict[Buffer | None, set[Buffer]] = defaultdict(set)
     for statement in walk(body):
-        owner = statement.buffer if isinstance(statement, Store) else None
-        sources[owner] |= {load.data for load in statement.loads}
+        is_check = isinstance(statement, Block) and not statement.repeats
+        for owner in [None] if is_check else written([statement]):
+            sources[owner] |= {load.data for load in statement.loads}
     needed = sources[None] | {buffer for buffer in written(body) if buffer.kind != "temporary"}
     frontier = needed
     while frontier := {source for buffer in frontier for source in sources[buffer]} - needed:

@@ -76,6 +76,12 @@ def _add(a: Node, b: Node, alpha: Node) -> Node:
     return a | (b & alpha) if a.dtype == torch.bool else a + b * alpha
 
 
+def log_add_exp(a: Node, b: Node) -> Node:
+    """log(exp(a) + exp(b)), without overflow."""
+    gap = where(a.equals(b), a.like(0), abs(a - b))  # they may be the same infinity
+    return maximum(a, b) + function("log1p", function("exp", -gap))
+
+
 def _rounding(name: str) -> Callable[[Node], Node]:
     return lambda x: x.apply(name) if x.dtype.is_floating_point else x
 

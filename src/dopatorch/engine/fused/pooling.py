@@ -1,7 +1,9 @@
 """Pooling in any number of dimensions, and its gradients."""
 
 import functools
+import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -127,6 +129,7 @@ def _adaptive_windows(x: Tensor, counts: Sizes, filler: float) -> Tensor:
     return x
 
 
+@decomposes(aten.adaptive_max_pool2d.default, aten.adaptive_max_pool3d.default)
 def _adaptive_max_pool(x: Tensor, counts: Sizes) -> tuple[Tensor, Tensor]:
     places = _adaptive_windows(_places(x, len(counts)), counts, -1)
     return _largest(_adaptive_windows(x, counts, -math.inf), places, len(counts))
@@ -148,14 +151,13 @@ def _adaptive_avg_pool_backward(rank: int, slope: Tensor, x: Tensor) -> Tensor:
     return slope.contiguous()
 
 
-for _rank in (2, 3):
-    for _name, _function in {
-        "max_pool{}d_with_indices": _max_pool,
-        "max_pool{}d_with_indices_backward": _max_pool_backward,
-        "adaptive_max_pool{}d_backward": _max_pool_backward,
-        "avg_pool{}d": _avg_pool,
-        "avg_pool{}d_backward": _avg_pool_backward,
-        "_adaptive_avg_pool{}d_backward": _adaptive_avg_pool_backward,
-    }.items():
-        OWN[getattr(aten, _name.format(_rank)).default] = functools.partial(_function, _rank)
-OWN[aten.adaptive_max_pool2d.default] = OWN[aten.adaptive_max_pool3d.default] = _adaptive_max_pool
+_BY_RANK: dict[str, Callable] = {
+    "max_pool{}d_with_indices": _max_pool,
+    "max_pool{}d_with_indices_backward": _max_pool_backward,
+    "adaptive_max_pool{}d_backward": _max_pool_backward,
+    "avg_pool{}d": _avg_pool,
+    "avg_pool{}d_backward": _avg_pool_backward,
+    "_adaptive_avg_pool{}d_backward": _adaptive_avg_pool_backward,
+}
+for _name, _rank in itertools.product(_BY_RANK, (2, 3)):
+    OWN[getattr(aten, _name.format(_rank)).default] = functools.partial(_BY_RANK[_name], _rank)

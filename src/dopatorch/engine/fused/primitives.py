@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from dopatorch.engine.fused.ir import Store, axis
-from dopatorch.engine.fused.lower import element, lowers, reduction, store
+from dopatorch.engine.fused.ir import Block, Statement, Store, axis, maximum, minimum
+from dopatorch.engine.fused.lower import checked, element, lowers, reduction, scan, store
 from dopatorch.engine.fused.recording import Call
 
 aten = torch.ops.aten
+ERRORS = {"ValueError": ValueError, "LinAlgError": torch.linalg.LinAlgError}
 OWN: dict[Any, Callable] = {}
 """Our decompositions, by operator. One that returns `NotImplemented` leaves its operator as it is."""
 
@@ -61,3 +62,31 @@ def laid_out(x: Tensor) -> Tensor:
 @lowers("laid_out")
 def _laid_out(call: Call) -> list[Store]:
     return [replace(store(call.out, lambda i: element(call.arguments["x"], i)), inlines=False)]
+
+
+@_primitive
+def running_extreme(x: Tensor, dim: int, largest: bool) -> Tensor:
+    """The values of `cummax` or `cummin`."""
+    return (x.cummax(dim) if largest else x.cummin(dim)).values
+
+
+@lowers("running_extreme")
+def _running_extreme(call: Call) -> list[Store]:
+    return scan(call, call.arguments["x"], maximum if call.arguments["largest"] else minimum)
+
+
+@_primitive
+def require(holds: Tensor, error: str, message: str) -> Tensor:
+    """True. The kernel, though not the trace, raises one of `ERRORS` unless every element holds."""
+    return holds.new_ones(())
+
+
+@lowers("require")
+def _require(call: Call) -> list[Statement]:
+    holds, result = call.arguments["holds"], element(call.out)
+    index = [axis(n) for n in holds.shape]
+    return [
+        *reduction(result, element(holds, index), [], "and", index),
+        Store(result, checked(~result, 1, call).equals(0)),
+        Block(result, []),  # a reader, so that the check is not dropped
+    ]

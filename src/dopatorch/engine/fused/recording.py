@@ -63,6 +63,8 @@ class Recording:
     phase: View
     functions: dict[str, Function] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list, repr=False, compare=False)
+    errors: dict[int, tuple[type[Exception], str]] = field(default_factory=dict, repr=False, compare=False)
+    """What a failure raises, by its place in `lines`, unless it is a bad index."""
     sizes: set[int] = field(default_factory=set, repr=False, compare=False)
     """Of every axis of every tensor."""
     obstacles: list[str] = field(default_factory=list, repr=False, compare=False)

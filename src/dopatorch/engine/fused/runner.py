@@ -37,8 +37,9 @@ def addresses_of(program: Program, recording: Recording, device: torch.device) -
 def require_success(status: int, recording: Recording) -> None:
     """Raise what a kernel has reported, with the line of the model."""
     if status:
-        line = recording.lines[status - 1]
-        raise IndexError(f"{line}: an index is out of range, or an integer is divided by zero")
+        bad_index = IndexError, "an index is out of range, or an integer is divided by zero"
+        error, message = recording.errors.get(status - 1, bad_index)
+        raise error(f"{recording.lines[status - 1]}: {message}")
 
 
 def _hand_over(tapes: dict[str, Tape], sink: Sink | None) -> None:

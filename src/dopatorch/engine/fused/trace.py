@@ -1,5 +1,6 @@
 """Runs a program for one learner and records the ATen operators that it applies."""
 
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -16,7 +17,10 @@ from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused.decompositions import decomposition
 from dopatorch.engine.fused.ir import SIZES
 from dopatorch.engine.fused.lower import is_lowered
+from dopatorch.engine.fused.masks import Masks
+from dopatorch.engine.fused.primitives import ERRORS, require
 from dopatorch.engine.fused.recording import Buffer, Call, Function, Loop, Recording, View
+from dopatorch.engine.fused.rewritten import traceable
 from dopatorch.engine.program import FUNCTIONS, Program
 from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments, source_line
@@ -35,6 +39,10 @@ class Escapes(TorchFunctionMode):
         | {"apply_", "map_", "map2_", "storage", "__reduce_ex__", "__deepcopy__"}
     )
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.masks = Masks()
+
     def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         name = getattr(func, "__name__", "")
         from_list = name in ("tensor", "as_tensor", "asarray", "new_tensor") and any(
@@ -47,28 +55,8 @@ class Escapes(TorchFunctionMode):
             raise NeedsPython(f"{source_line()} takes a tensor's value into Python")
         if name == "__set__" and func.__self__.__name__ == "data":
             raise NeedsPython(f"{source_line()} assigns to .data; use copy_()")
-        if name == "__setitem__" and _fills_by_mask(*args):
-            return _fill_by_mask(*args)
-        return (_one_hot if func is torch.nn.functional.one_hot else func)(*args, **kwargs or {})
-
-
-def _fills_by_mask(x: Tensor, index: Any, value: Any) -> bool:
-    """Whether this is `x[mask] = number`, whose shapes do not depend on the mask."""
-    is_mask = (
-        isinstance(index, Tensor) and index.dtype == torch.bool and index.shape == x.shape[: index.dim()]
-    )
-    return is_mask and (isinstance(value, int | float) or (isinstance(value, Tensor) and value.dim() == 0))
-
-
-def _fill_by_mask(x: Tensor, mask: Tensor, value: Tensor | float) -> None:
-    spread = mask.reshape(*mask.shape, *[1] * (x.dim() - mask.dim()))
-    x.copy_(torch.where(spread, torch.as_tensor(value, dtype=x.dtype), x))
-
-
-def _one_hot(index: Tensor, num_classes: int = -1) -> Tensor:
-    """torch's own reads the values in Python, to check them."""
-    size = num_classes if num_classes >= 0 else int(index.max()) + 1
-    return index.new_zeros(*index.shape, size).scatter_(-1, index[..., None], 1)
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        return self.masks.apply(traceable(func, caller), args, kwargs or {})
 
 
 def _depends_on_values(op: OpOverload, args: tuple) -> bool:
@@ -89,6 +77,8 @@ class Tracer(OperatorMode):
         self.body: list[Call | Loop] = []
         self.arrays: set[Buffer] = set()
         """The literals that in PyTorch would share their memory with a NumPy array."""
+        self.asserted: dict[int, Tensor] = {}
+        """By storage, the results of torch's own checks, which are true unless the kernel has raised."""
         self.decomposing: list[OpOverload] = []
         self.alive: list[Tensor] = []  # so that no storage is freed and its address used again
 
@@ -132,6 +122,11 @@ class Tracer(OperatorMode):
     def record(self, op: OpOverload, arguments: dict[str, Any], out: View) -> None:
         if len(self.recording.lines) == MAX_OPERATORS:
             self.obstruct(f"it has over {MAX_OPERATORS} operators; repeat() keeps a loop from being unrolled")
+        if op.overloadpacket is require:
+            self.recording.errors[len(self.recording.lines)] = (
+                ERRORS[arguments["error"]],
+                arguments["message"],
+            )
         self.body.append(Call(op, arguments, out, len(self.recording.lines)))
         self.recording.lines.append(source_line())
 
@@ -143,6 +138,13 @@ class Tracer(OperatorMode):
             if not args[0].untyped_storage().resizable():
                 self.arrays.add(self.buffers[storage(literal)])
             return literal
+        if name == "_is_all_true":  # how torch.distributions validates
+            with self:
+                passed = require(args[0], "ValueError", "an argument is outside the range that torch allows")
+            self.asserted[storage(passed)] = passed
+            return passed
+        if name == "_local_scalar_dense" and storage(args[0]) in self.asserted:
+            return True
         if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), COMPOSITE):
             with self:  # met only within decompositions. `reshape` and `to` may be views or copies.
                 return op._op_dk(COMPOSITE, *args, **kwargs)
@@ -198,7 +200,8 @@ def trace(learner: Program, guard: Guard = nullcontext) -> Recording:
     tracer = Tracer(learner, guard)
     for name in FUNCTIONS:
         tracer.body = []
-        with guard(None), tracer, Escapes(), loops_go_to(tracer.loop):
+        with guard(None), tracer, Escapes() as escapes, loops_go_to(tracer.loop):
             row = getattr(learner, name)() or {}
+            escapes.masks.require_whole(row)
         tracer.recording.functions[name] = Function(tracer.body, {k: tracer.view(x) for k, x in row.items()})
     return tracer.recording

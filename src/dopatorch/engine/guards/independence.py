@@ -1,5 +1,6 @@
 """Refuses a program in which one learner's numbers reach another, which a trace of one learner hides."""
 
+import contextlib
 import itertools
 import sys
 import traceback
@@ -37,7 +38,8 @@ def require_independence(program: Program, recording: Recording) -> None:
         many = _follow_learner_axis(select(program, spread), count)
         if not is_all_shipped(program):
             _require_same_numbers(many, _follow_learner_axis(select(program, [0]), count))
-        _compare_alone(select(program, spread[[0, count // 2, -1]]))
+        with Unchecked() if recording.errors else contextlib.nullcontext():
+            _compare_alone(select(program, spread[[0, count // 2, -1]]))
 
 
 @torch.no_grad()
@@ -61,7 +63,18 @@ def _require_same_numbers(many: "LearnerAxis", one: "LearnerAxis") -> None:
             raise MixesLearners(line)
 
 
-class LearnerAxis(OperatorMode):
+class Unchecked(OperatorMode):
+    """Passes torch's checks of values. An examination calls functions at times when a run would not."""
+
+    def __torch_dispatch__(self, op: OpOverload, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        if op.overloadpacket.__name__ == "_linalg_check_errors":
+            return None
+        if op.overloadpacket.__name__ == "_is_all_true":
+            return args[0].new_ones(())
+        return op(*args, **kwargs or {})
+
+
+class LearnerAxis(Unchecked):
     """With a number of learners that divides no other size, shapes show what becomes of their axis.
 
     A sum over learners is sound as long as only its gradient is used, so it is followed and not refused.
@@ -106,6 +119,8 @@ class LearnerAxis(OperatorMode):
 
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         name, kwargs = op.overloadpacket.__name__, kwargs or {}
+        if name in ("_linalg_check_errors", "_is_all_true"):
+            return super().__torch_dispatch__(op, types, args, kwargs)
         given = any(self.axes(x) for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor))
         try:
             across = self.works_across(name, named_arguments(op, args, kwargs))
