@@ -126,6 +126,17 @@ def test_each_agent_has_a_sensitivity_curve_and_its_best_learning_curve():
     assert set(names) <= set(comparison.table(2)[1].setting)
 
 
+def test_parts_from_python_go_by_their_classes_unless_two_share_one():
+    calls = {
+        "sarsa": "Sarsa(lam=0.5)",
+        "q_learning": "QLearning(policy=Softmax())",
+        "expected_sarsa": "Other",
+    }
+    assert list(compared(study().replace(calls)).rivals) == ["Sarsa", "QLearning", "Other"]
+    calls["q_learning"] = "Sarsa(lam=0.9)"
+    assert list(compared(study().replace(calls)).rivals) == list(calls.values())
+
+
 def test_each_agent_has_a_heat_map_and_one_that_lacks_a_key_a_level_line():
     learners = study(**{"agent.lam": [0, 0.9]})
     learners.loc[learners.agent == "q_learning", "agent.lam"] = np.nan

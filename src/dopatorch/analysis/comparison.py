@@ -6,6 +6,7 @@ Scoring on the seeds that did the picking would reward luck, and the more so the
 import itertools
 import logging
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -163,10 +164,22 @@ class Comparison:
         rows = self._by_setting.get_group(setting)
         return (rows[~rows.picks] if held_out else rows)[measure].astype(float)
 
+    @cached_property
+    def _class_names(self) -> dict[tuple[str, str], str]:
+        """By key and value, the classes of parts given from Python, where those alone tell them apart."""
+        names: dict[tuple[str, str], str] = {}
+        for key in self.keys:
+            calls = [x for x in self.ranking[key].unique() if isinstance(x, str)]
+            classes = [re.sub(r"^([A-Z]\w*)\(\w+=.*\)$", r"\1", call) for call in calls]
+            if "." not in key and len(set(classes)) == len(calls):
+                names |= {(key, call): name for call, name in zip(calls, classes)}
+        return names
+
     def label(self, setting: int, keys: list[str] | None = None) -> str:
         """A setting's name, made of the keys that it has."""
         row = self.ranking.loc[[setting], keys or self.keys].dropna(axis=1)
-        return point_label(row.to_dict("index")[setting])
+        values = row.to_dict("index")[setting]
+        return point_label({key: self._class_names.get((key, x), x) for key, x in values.items()})
 
     def _paired(self, first: int, second: int, held_out: bool, measure: str = "score") -> Difference:
         sides = [self.scores(setting, held_out, measure) for setting in (first, second)]
