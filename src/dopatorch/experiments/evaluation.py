@@ -23,7 +23,7 @@ from dopatorch.checks import validate
 from dopatorch.errors import SettingError, Unknown, within
 from dopatorch.experiments.assemble import locate
 from dopatorch.experiments.blueprint import Blueprint
-from dopatorch.studies.basic import performance
+from dopatorch.studies.basic import evaluated, performance
 from dopatorch.training.results import Results
 
 PRODUCTS = {"measures": "Measure", "figures": "Plate"}
@@ -100,6 +100,7 @@ class Analysis:
             measures: dict[str, Measure] = {}
             for function in self.measures:
                 _add(measures, function(results))
+            _add(measures, evaluated(results))
             fallback = performance(results)
         if self.objective.measure not in measures | fallback:
             raise Unknown("objective.measure", self.objective.measure, measures | fallback)

@@ -16,6 +16,8 @@ from dopatorch.experiments.differences import differences
 from dopatorch.experiments.report import TOP, overflow_warning, stored_pictures, sweep_drawings
 from dopatorch.experiments.stored import OnDisk, Stored
 
+COURSE = ("total_steps", "init_from", "callbacks")
+"""Settings that change what is learnt, and that older runs lack."""
 NOT_SETTINGS = ("seed", "seeds", "threads")
 """Jobs that differ only in these are more seeds of one setting."""
 
@@ -66,6 +68,7 @@ class Multirun(OnDisk):
         # The same command line means something else once a config file has been edited.
         blueprints = pd.Series({name: job.blueprint for name, job in jobs.items()})
         meanings = blueprints.map(lambda each: each.definition("episodes") + repr(each.measures))
+        meanings += blueprints.map(lambda each: repr([each.settings.get(key) for key in COURSE]))
         if (varied.assign(config="").duplicated() != varied.assign(config=meanings).duplicated()).any():
             varied["config"] = meanings.index.to_series().groupby(meanings).transform("first")
         self.keys = list(varied.columns)
@@ -118,13 +121,19 @@ class Multirun(OnDisk):
         )
 
     def _curves(self, learners: pd.DataFrame, column: str) -> np.ndarray:
-        """A column of the episodes of some rows of `learners`, as (learners, episodes)."""
-        tables = []
-        for name, rows in learners.groupby("job"):
+        """A column of the episodes of some rows of `learners`, as (learners, episodes).
+
+        It is NaN after a learner's last episode.
+        """
+        table = np.full((len(learners), max(1, learners.episodes.max())), np.nan)
+        for name, rows in learners.reset_index(drop=True).groupby("job"):
             theirs = [("learner", "in", list(rows.learner))]
-            values = self.jobs[str(name)].read("episodes", columns=[column], filters=theirs)
-            tables.append(values.to_numpy(float).reshape(len(rows), -1))
-        return np.concatenate(tables)
+            values = self.jobs[str(name)].read(
+                "episodes", columns=["learner", "episode", column], filters=theirs
+            )
+            places = rows.index[pd.Index(rows.learner).get_indexer(pd.Index(values.learner))]
+            table[places, values.episode] = values[column]
+        return table
 
     def _section(self, directory: Path | None) -> Section:
         """For jobs of one experiment. Its name goes before those of the figures."""

@@ -16,7 +16,9 @@ from dopatorch.analysis.page import Drawing, Picture, Section, draw
 from dopatorch.experiments.blueprint import SUMMARY, Blueprint
 from dopatorch.experiments.differences import differences
 from dopatorch.experiments.evaluation import Evaluation
+from dopatorch.studies import curves as learning_curves
 from dopatorch.studies import sweeps
+from dopatorch.training.results import Results
 from dopatorch.training.source import extent
 
 TABLE_ROWS = 24
@@ -33,6 +35,18 @@ def overflow_warning(learners: pd.DataFrame) -> list[str]:
         f"{lost:,} of {len(learners):,} learners overflowed and were stopped. The means leave them out, and "
         "so flatter their settings. learners.parquet flags each one."
     ]
+
+
+def length_warnings(results: Results) -> list[str]:
+    """What a reader must know of a run that its steps or a callback ended."""
+    found = []
+    if results.summary.get("ended_by") == "callback":
+        found.append(f"A callback stopped the run after {results.settings.episodes:,} episodes.")
+    every = results.settings.evaluation.every
+    for needed, lack in ((1, "finished no episode"), (every or 0, "were never evaluated")):
+        if short := int(((results.completed < needed) & ~results.overflowed).sum()):
+            found.append(f"{short:,} of {results.size:,} learners {lack}, and the means leave them out.")
+    return found
 
 
 def what_ran(evaluation: Evaluation) -> str:
@@ -66,7 +80,9 @@ def sweep_drawings(
     return [
         (
             f"{prefix}best_curves",
-            lambda: sweeps.best_curves(comparison, column, lambda rows: curves(rows, column)),
+            lambda: sweeps.best_curves(
+                comparison, column, lambda rows: curves(rows, column), lambda rows: curves(rows, "steps")
+            ),
         ),
         (f"{prefix}sensitivity", lambda: sweeps.sensitivity(comparison)),
         (f"{prefix}heat_maps", lambda: sweeps.heat_maps(comparison)),
@@ -86,13 +102,15 @@ def run_section(
     section = Section(
         title=blueprint.experiment,
         text="\n".join([text, *differences([({}, blueprint)])]),
-        warnings=overflow_warning(results.learners),
+        warnings=[*overflow_warning(results.learners), *length_warnings(results)],
         details={"Settings": blueprint.text(), "Versions": json.dumps(results.summary["versions"], indent=2)},
     )
     drawings: list[tuple[str, Drawing]] = [
         (figure.func.__name__.removeprefix("plot_"), functools.partial(figure, results))
         for figure in evaluation.analysis.figures
     ]
+    if results.settings.evaluation.every and "evaluations" not in dict(drawings):
+        drawings.append(("evaluations", functools.partial(learning_curves.evaluations, results)))
     if count <= TABLE_ROWS or not (swept or ranked):
         section.tables.append(("Means over seeds, unless a heading says otherwise.", evaluation.table()))
     if (count > len(COLOURS) and ranked) or (count > 1 and swept):
@@ -101,6 +119,8 @@ def run_section(
         drawings = compared + drawings
     if count > 1 and (ranked or swept):
         section.tables += evaluation.comparison.difference_tables()
+    if not results.completed.any():
+        return section
     with results.environment():
         section.figures = draw(drawings, directory, stored)
     return section

@@ -9,6 +9,21 @@ from dopatorch.studies.trials import has_trials, trials_run
 from dopatorch.training.results import Results
 
 
+def at_the_end(results: Results, column: str) -> np.ndarray:
+    """A column of `episodes` in the last episode that each learner finished, (learners,)."""
+    return results.table(column)[np.arange(results.size), results.completed - 1]
+
+
+def evaluated(results: Results) -> dict[str, Measure]:
+    """The mean return of the greedy episodes in each learner's last evaluation, if the run has any."""
+    if not results.settings.evaluation.every:
+        return {}
+    rows = results.evaluations
+    last = rows[rows.episode == rows.groupby("learner").episode.transform("max")]
+    returns = last.groupby("learner")["return"].mean().reindex(range(results.size))
+    return {"evaluation_return": Measure(returns.to_numpy(), "greedy return, last evaluation")}
+
+
 def performance(results: Results, column: str = "return", last: Count | None = None) -> dict[str, Measure]:
     """A column's mean over all episodes and over the last few, leaving out those that lack it.
 

@@ -27,6 +27,7 @@ from dopatorch.analysis.measures import Measure
 from dopatorch.analysis.statistics import mean_interval, mean_where
 from dopatorch.core import Count, Index
 from dopatorch.errors import Unknown
+from dopatorch.studies.basic import at_the_end
 from dopatorch.studies.trials import (
     design_of,
     has_trials,
@@ -123,7 +124,7 @@ def agency(results: Results, early: Span = (40, 80), last: Count = 100) -> dict[
     presses = results.table("presses")
     ends = results.table("steps").cumsum(1)
     starts = ends - results.table("steps")
-    total = ends[:, -1:]
+    total = np.fmax.reduce(ends, 1, keepdims=True)
     first = (starts >= early[0]) & (ends <= early[1]) & (total >= early[1])
     final = (starts >= total - last) & (total - last >= early[1])
     measures = {
@@ -131,7 +132,7 @@ def agency(results: Results, early: Span = (40, 80), last: Count = 100) -> dict[
         "final_presses": Measure(mean_where(presses, final), f"action 0, last {last} steps"),
     }
     if "contingency" in results.columns:
-        measures["contingency"] = Measure(results.table("contingency")[:, -1], "final contingency")
+        measures["contingency"] = Measure(at_the_end(results, "contingency"), "final contingency")
     return measures
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,66 @@ from matplotlib.axes import Axes
 from dopatorch.analysis.figures import WIDE, Plate, band, panels, paragraph, plate
 from dopatorch.analysis.figures.limits import past_the_start
 from dopatorch.analysis.figures.selection import averaging, legend_label, omission, shown_points
+from dopatorch.analysis.measures import count_text
 from dopatorch.analysis.statistics import block_means
 from dopatorch.core import Count, Real
 from dopatorch.training.results import Results
+from dopatorch.training.series import block_ends, by_steps, finishing_steps
 
 MOST_BLOCKS = 500
 DURATIONS = {"steps", "latency"}
+STEP_BLOCKS = 100
+STEPS = "Steps of training"
+
+
+def band_by_steps(axes: Axes, values: np.ndarray, when: np.ndarray, ends: np.ndarray, **style: Any) -> None:
+    """Draw the mean of some learners' values, given as for `by_steps`.
+
+    It starts once all of them have a value, since the first to have one are the luckiest.
+    """
+    means = by_steps(values, when, ends)
+    means[:, np.isnan(means).any(0)] = np.nan
+    band(axes, ends, means, **style)
+
+
+def step_blocks(ends: np.ndarray, what: str = "episodes") -> str:
+    """The sentence that explains a `band_by_steps`."""
+    return (
+        f"For each block of {ends[0]:,} steps, a learner gives the mean of its {what} that ended within it, "
+        "or else its latest. A curve starts once all its learners have one."
+    )
+
+
+def _finishing_steps(results: Results) -> np.ndarray:
+    return finishing_steps(results.raw_table("steps"), results.completed)
+
+
+def _sound(results: Results, point: int) -> np.ndarray:
+    """The numbers of a grid point's learners that did not overflow."""
+    return point * results.settings.seeds + np.flatnonzero(~results.by_point(results.overflowed)[point])
+
+
+def _draw_by_steps(axes: Axes, results: Results, column: str, ends: np.ndarray) -> str:
+    shown = shown_points(results)
+    when = _finishing_steps(results)
+    table = results.raw_table(column)
+    for point in shown:
+        sound = _sound(results, point)
+        band_by_steps(axes, table[sound], when[sound], ends, label=legend_label(results, point))
+    return paragraph(averaging(results.settings.seeds), step_blocks(ends), omission(results, shown))
 
 
 def draw_curves(axes: Axes, results: Results, column: str, blocks: int = MOST_BLOCKS) -> str:
     """Draw a column of `episodes` for each grid point shown, and return sentences on how it was averaged."""
     shown = shown_points(results)
     for point in shown:
-        episodes, means = block_means(results.table(column, point), blocks)
+        table = results.table(column, point)
+        if results.settings.total_steps:  # as far as all its learners got
+            table = table[:, : max(1, min(results.completed[_sound(results, point)], default=1))]
+        episodes, means = block_means(table, blocks)
         band(axes, episodes + 1, means, label=legend_label(results, point))
     axes.locator_params("x", integer=True)
-    block = math.ceil(results.settings.episodes / blocks)
+    block = math.ceil(table.shape[1] / blocks)
     return paragraph(
         averaging(results.settings.seeds),
         f"Each point averages {block:,} episodes." if block > 1 else "",
@@ -53,6 +97,13 @@ def _default_columns(results: Results) -> dict[str, str]:
     return changing or {"return": "Return"}
 
 
+def _common_steps(results: Results) -> int:
+    """The steps that all learners have taken, apart from those that overflowed."""
+    if results.settings.total_steps:
+        return results.settings.total_steps
+    return int(min(results.raw_table("steps").sum(1)[~results.overflowed], default=1))
+
+
 def learning(
     results: Results,
     columns: Mapping[str, str] | None = None,
@@ -61,26 +112,70 @@ def learning(
     floor: Real | None = None,
     blocks: Count = MOST_BLOCKS,
     see: str = "",
+    against: Literal["episodes", "steps"] | None = None,
 ) -> Plate:
-    """Columns of `episodes`, given with their axis labels, against the episode.
+    """Columns of `episodes`, given with their axis labels, against the episode or the steps of training.
 
     Args:
         columns: by default the return and the steps, unless one is constant.
-        x: the label of the x axis.
+        x: the label of an axis of episodes.
         scale: that of the y axis.
         floor: the bottom of the y axis, unless that would hide the end of a curve. By default a return or a
             duration starts off the axis, if its start would flatten the rest.
         blocks: the most points on a curve. Each is the mean of a block of episodes.
         see: a sentence for the caption, on what to see.
+        against: by default the steps if the run has `total_steps`.
     """
+    ends = None
+    if against == "steps" or (against is None and results.settings.total_steps):
+        ends = block_ends(_common_steps(results), STEP_BLOCKS if blocks == MOST_BLOCKS else blocks)
     columns = columns or _default_columns(results)
     figure, axes = panels(len(columns), size=WIDE if len(columns) == 1 else (3.9, 3.2))
     notes = []
     for panel, (column, label) in zip(axes, columns.items()):
-        method = draw_curves(panel, results, column, blocks)
-        panel.set(xlabel=x, ylabel=label, yscale=scale)
+        if ends is None:
+            method = draw_curves(panel, results, column, blocks)
+        else:
+            method = _draw_by_steps(panel, results, column, ends)
+        panel.set(xlabel=x if ends is None else STEPS, ylabel=label)
+        if np.isfinite(panel.dataLim.y1):  # a budget may be too small for any curve
+            panel.set_yscale(scale)
         if floor is not None and all(np.asarray(line.get_ydata())[-1] > floor for line in panel.lines):
             panel.set_ylim(floor, panel.dataLim.y1 + (panel.dataLim.y1 - floor) / 20)
         elif scale == "linear" and column in {"return", *DURATIONS}:
             notes.append(past_the_start(panel))
     return plate(figure, see, method, *notes, _time_limit(results) if DURATIONS & columns.keys() else "")
+
+
+def evaluations(results: Results) -> Plate | None:
+    """The return of the greedy episodes, against the episodes or the steps of training."""
+    if results.evaluations.empty:
+        return None
+    means = results.evaluations.pivot_table("return", "learner", "episode").reindex(range(results.size))
+    episodes = means.columns.to_numpy(int)
+    returns = means.to_numpy()
+    shown = shown_points(results)
+    figure, (axes,) = panels(size=WIDE)
+    method = ""
+    if results.settings.total_steps:
+        ends = block_ends(results.settings.total_steps, STEP_BLOCKS)
+        when = _finishing_steps(results)[:, episodes - 1]
+        for point in shown:
+            sound = _sound(results, point)
+            band_by_steps(axes, returns[sound], when[sound], ends, label=legend_label(results, point))
+        method = step_blocks(ends, "evaluations")
+    else:
+        for point in shown:
+            band(axes, episodes, returns[_sound(results, point)], label=legend_label(results, point))
+    axes.set(xlabel=STEPS if results.settings.total_steps else "Episodes of training", ylabel="Greedy return")
+    axes.locator_params("x", integer=True)
+    evaluation = results.settings.evaluation
+    played = count_text(evaluation.episodes or 1, "greedy episode")
+    return plate(
+        figure,
+        f"The return in {played} without learning, after every {count_text(episodes[0], 'episode')}.",
+        averaging(results.settings.seeds),
+        method,
+        omission(results, shown),
+        past_the_start(axes),
+    )

@@ -202,7 +202,8 @@ def _course(results: Results, measure: Callable[[Survey], np.ndarray], label: st
     with results.environment(), contextlib.suppress(exact.Unbounded):
         if seeds == 0 or all(np.isnan(measure(Survey(each))).all() for each in learners):
             return None
-        episodes = spread(1, results.settings.episodes, 25)
+        reached = min(results.completed[~results.overflowed], default=results.settings.episodes)
+        episodes = spread(1, max(1, reached), 25)
         figure, (axes,) = panels(size=WIDE)
         for point in shown:
             stages = results.retrace(point, episodes.tolist(), seeds)

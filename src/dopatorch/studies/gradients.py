@@ -67,7 +67,9 @@ def gradient_estimates(results: Results) -> np.ndarray:
     for cohort in results.populations():
         if (proposed := getattr(getattr(cohort.agent, "actor", None), "proposed", None)) is not None:
             values[cohort.learner.cpu().numpy()] = proposed[:, :, -1].double().sum((1, 2)).cpu().numpy()
-    return np.where(results.overflowed, np.nan, values / results.settings.episodes)
+            # What an unfinished episode has added cannot be told from the rest.
+            values[cohort.learner[cohort.steps_taken() > cohort.lifetime].cpu().numpy()] = np.nan
+    return np.where(results.overflowed, np.nan, values / np.maximum(results.completed, 1))
 
 
 def estimates(results: Results) -> dict[str, Measure]:
@@ -75,7 +77,7 @@ def estimates(results: Results) -> dict[str, Measure]:
     samples = results.by_point(gradient_estimates(results))
     seeds = results.settings.seeds
     deviations = samples - samples.mean(1, keepdims=True)
-    squares = deviations**2 * results.settings.episodes * seeds / (seeds - 1 or np.nan)
+    squares = deviations**2 * results.by_point(results.completed) * seeds / (seeds - 1 or np.nan)
     return {
         "estimate": Measure(samples.ravel(), "mean estimate"),
         "variance": Measure(squares.ravel(), "variance per episode"),

@@ -8,6 +8,7 @@ from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, panels, plate
 from dopatorch.analysis.figures.selection import example, examples, provenance, shown_points
 from dopatorch.analysis.measures import Measure
 from dopatorch.envs.reflex import Pairing, ReflexLoop
+from dopatorch.studies.basic import at_the_end
 from dopatorch.studies.curves import draw_curves
 from dopatorch.studies.trials import series
 from dopatorch.training.results import Results
@@ -18,15 +19,16 @@ MOST_PANELS = 4
 def drift(results: Results) -> dict[str, Measure]:
     """The factor by which w₁ changes after the last pairing. It is 1 for a rule that is stable."""
     w = results.table("w_1")
+    final = at_the_end(results, "w_1")
     factor = np.full(len(w), np.nan)
     for population in results.populations():
         if isinstance(population.env, Pairing):
             who = population.learner.cpu().numpy()
             pairings = population.env.pairings.cpu().numpy()
-            stopped = (pairings > 0) & (pairings < w.shape[1])
-            factor[who[stopped]] = w[who[stopped], -1] / w[who[stopped], pairings[stopped] - 1]
+            stopped = (pairings > 0) & (pairings < results.completed[who])
+            factor[who[stopped]] = final[who[stopped]] / w[who[stopped], pairings[stopped] - 1]
     factor[np.isinf(factor)] = np.nan  # a weight of 0 has no factor
-    return {"final_w_1": Measure(w[:, -1], "final w₁"), "drift": Measure(factor, "its growth after pairing")}
+    return {"final_w_1": Measure(final, "final w₁"), "drift": Measure(factor, "its growth after pairing")}
 
 
 def window(results: Results) -> Plate | None:
@@ -95,7 +97,9 @@ def loop(results: Results) -> Plate | None:
     """The reflex input and the action, in the first trial and in the last."""
     if not (shown := examples(results, MOST_PANELS, LearnsFromCorrelations, ReflexLoop)):
         return None
-    trials = sorted({0, results.settings.episodes - 1})
+    if not (episodes := min(int(results.completed[each.number]) for each in shown)):
+        return None
+    trials = sorted({0, episodes - 1})
     figure, axes = panels(len(trials), len(shown), size=(3.8, 2.3), sharex=True, sharey="row")
     for row, each in enumerate(shown):
         trace = results.steps(each.number, trials)

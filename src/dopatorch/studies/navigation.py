@@ -22,7 +22,14 @@ from dopatorch.core import Count, Positive, select
 from dopatorch.envs import Arena
 from dopatorch.nn import Encoding, PlaceCells
 from dopatorch.nn.features import blocks
-from dopatorch.studies.path_learning import WINDOWS, is_blank, is_divergent, learning_times, path_trials
+from dopatorch.studies.path_learning import (
+    WINDOWS,
+    PathTrials,
+    is_blank,
+    is_divergent,
+    learning_times,
+    path_trials,
+)
 from dopatorch.training.results import Results
 
 # In the standard arena, whose shortest path takes 18 steps, these make 45 steps and 100.
@@ -30,6 +37,11 @@ LEARNT = 45 / 18
 ASTRAY = 100 / 18
 LAST = 50
 MOST_DISCS = 2000
+
+
+def _lengths(results: Results) -> np.ndarray:
+    """The trials of each learner, which differ only with `total_steps`. An overflow shows in the tables."""
+    return np.where(results.overflowed, results.settings.episodes, results.completed)
 
 
 def convergence(
@@ -53,21 +65,27 @@ def convergence(
         divergent: by default 5.6 times the steps of the shortest path.
     """
     trials = path_trials(results)
-    episodes = results.settings.episodes
-    final = final_window(episodes, last or max(1, min(LAST, episodes // WINDOWS)))
-    allowed = LEARNT * trials.shortest if criterion is None else np.full_like(trials.shortest, criterion)
-    limits = ASTRAY * trials.shortest if divergent is None else np.full_like(trials.shortest, divergent)
-    times = learning_times(trials, allowed, window)
-    verdicts = is_divergent(trials, limits, times, final, last or LAST)
+    lengths = _lengths(results)
+    times, verdicts, final_steps = np.full((3, results.size), np.nan)
+    windows = []
+    for episodes in np.unique(lengths[lengths > 0]).tolist():
+        who = lengths == episodes
+        own = PathTrials(*(table[who, :episodes] for table in trials))
+        final = final_window(episodes, last or max(1, min(LAST, episodes // WINDOWS)))
+        allowed = LEARNT * own.shortest if criterion is None else np.full_like(own.shortest, criterion)
+        limits = ASTRAY * own.shortest if divergent is None else np.full_like(own.shortest, divergent)
+        times[who] = learning_times(own, allowed, window)
+        verdicts[who] = is_divergent(own, limits, times[who], final, last or LAST)
+        final_steps[who] = own.steps[:, -final:].mean(1)
+        windows.append(final)
     blank = is_blank(results)
     times[blank & np.isfinite(times)] = np.inf
     verdicts[blank] = 0
-    beyond = "never" if blank.all() or episodes >= WINDOWS * LAST else f"over {episodes}"
+    beyond = "never" if blank.all() or lengths.min() >= WINDOWS * LAST else f"over {lengths.min()}"
+    finals = count_text(np.array(windows or [0]), "trial")
     return {
         "first_steps": Measure(trials.steps[:, 0], "steps, first trial"),
-        "final_steps": Measure(
-            trials.steps[:, -final:].mean(1), f"median steps, last {count_text(final, 'trial')}", "median"
-        ),
+        "final_steps": Measure(final_steps, f"median steps, last {finals}", "median"),
         "learning_time": Measure(times, "median trials to learn", "median", beyond),
         "divergent": Measure(verdicts, "divergent", "count"),
     }
@@ -79,14 +97,14 @@ def latency(results: Results, block: Count = 4) -> dict[str, Measure]:
     A block is at most half of the run.
     """
     seconds = results.table("latency")
-    block = min(block, max(1, seconds.shape[1] // 2))
+    lengths = _lengths(results)
+    block = min(block, max(1, int(lengths.min()) // 2))
+    final = np.take_along_axis(seconds, lengths[:, None] - np.arange(block, 0, -1), 1)
     return {
         "first_latency": Measure(
             seconds[:, :block].mean(1), f"latency (s), first {count_text(block, 'trial')}"
         ),
-        "final_latency": Measure(
-            seconds[:, -block:].mean(1), f"latency (s), last {count_text(block, 'trial')}"
-        ),
+        "final_latency": Measure(final.mean(1), f"latency (s), last {count_text(block, 'trial')}"),
     }
 
 
@@ -203,10 +221,13 @@ def paths(results: Results, trials: Sequence[Count] = (1, 8, 32)) -> Plate | Non
     """A few rats' paths on these trials, counted from 1, and on the last."""
     if not (rats := examples(results, 3, env=Arena)):
         return None
-    last = results.settings.episodes
-    shown = sorted({min(trial, last) - 1 for trial in (*trials, last)})
-    figure, axes = panels(len(shown), len(rats), size=(2.4, 2.7), sharey="row")
+    lasts = [int(results.completed[rat.number]) for rat in rats]
+    if not min(lasts):
+        return None
+    early = sorted({trial - 1 for trial in trials if trial < min(lasts)})
+    figure, axes = panels(len(early) + 1, len(rats), size=(2.4, 2.7), sharey="row")
     for row, rat in enumerate(rats):
+        shown = [*early, lasts[row] - 1]
         trace = results.steps(rat.number, shown)
         for panel, trial in zip(axes[row * len(shown) :], shown):
             _draw_trial(panel, rat.learner.env, trace, trial)
@@ -233,7 +254,7 @@ def values(results: Results) -> Plate | None:
         arrows = env.actions.coordinates.numpy()[best[learnt]]
         field.quiver(*places.T, *arrows.T, pivot="middle", scale=26, width=0.004)
         for panel, title in ((value_map, "Value map"), (field, "Action field")):
-            draw_arena(panel, env, results.settings.episodes - 1)
+            draw_arena(panel, env, max(0, int(results.completed[rat.number]) - 1))
             panel.set_title(title)
     _name_rows(axes, rats)
     return plate(
@@ -254,7 +275,7 @@ def divergence(results: Results) -> Plate | None:
     rat = numbered(results, int(divergent.sort_values(["learning_time", "learner"]).index[0]))
     if not isinstance(rat.learner.env, Arena):
         return None
-    steps = results.raw_table("steps")[rat.number]
+    steps = results.raw_table("steps")[rat.number, : results.completed[rat.number]]
     best = int(steps.argmin())
     late = len(steps) - 1 - int(steps[::-1][:10].argmax())
     trace = results.steps(rat.number, [best, late])

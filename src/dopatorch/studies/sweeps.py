@@ -15,7 +15,10 @@ from dopatorch.analysis.figures import COLOURS, WIDE, Plate, band, panels, plate
 from dopatorch.analysis.figures.limits import past_the_start, worst_shown
 from dopatorch.analysis.figures.selection import with_overflows
 from dopatorch.analysis.statistics import block_means, mean_interval
+from dopatorch.studies.curves import STEPS, band_by_steps, step_blocks
+from dopatorch.training.series import block_ends, finishing_steps
 
+Table = Callable[[pd.DataFrame], np.ndarray]
 MOST_KEYS = 4
 MOST_LEVELS = 40
 BEST = 5
@@ -200,13 +203,15 @@ def heat_maps(comparison: Comparison) -> Plate | None:
     )
 
 
-def best_curves(comparison: Comparison, column: str, table: Callable[[pd.DataFrame], np.ndarray]) -> Plate:
+def best_curves(comparison: Comparison, column: str, table: Table, steps: Table | None = None) -> Plate:
     """The learning curves of each rival's best setting or, with no rivals, of the best few settings.
 
-    `table` takes some of the comparison's rows, and gives their `column` as (learners, episodes).
+    `table` takes some of the comparison's rows, and gives their `column` as (learners, episodes). `steps`
+    gives their steps, against which the curves are drawn if all learners had `total_steps`.
     """
     figure, (axes,) = panels(size=WIDE)
     rows = comparison.rows
+    has_budget = "steps" in rows and rows.steps.notna().all()
     if comparison.rival_keys:
         shown = [each.index[0] for each in comparison.rivals.values()]
         heading = f"The best setting of each {' and '.join(comparison.rival_keys)}"
@@ -223,19 +228,27 @@ def best_curves(comparison: Comparison, column: str, table: Callable[[pd.DataFra
         rows = rows[~rows.picks]  # the seeds that picked a setting would flatter it
         seeds = "the held-out seeds"
     block = 1
+    method = ""
     for k, setting in enumerate(shown):
         lost = rows.overflowed[rows.setting == setting].sum()
         if len(sound := rows[(rows.setting == setting) & ~rows.overflowed]):
             values = table(sound)
+            style = {"label": with_overflows(comparison.label(setting), lost), "color": _style(k)["color"]}
+            if steps and has_budget:
+                ends = block_ends(int(sound.steps.min()), BLOCKS)
+                when = finishing_steps(steps(sound), sound.episodes.to_numpy())
+                band_by_steps(axes, values, when, ends, **style)
+                method = step_blocks(ends)
+                continue
+            values = values[:, : max(1, sound.episodes.min())] if "episodes" in sound else values
             episodes, means = block_means(values, BLOCKS)
             block = max(block, math.ceil(values.shape[1] / BLOCKS))
-            label = with_overflows(comparison.label(setting), lost)
-            band(axes, episodes + 1, means, label=label, color=_style(k)["color"])
-    axes.set(xlabel="Episode", ylabel=column.capitalize())
+            band(axes, episodes + 1, means, **style)
+    axes.set(xlabel=STEPS if method else "Episode", ylabel=column.capitalize())
     axes.locator_params("x", integer=True)
     return plate(
         figure,
         f"{heading}: means over {seeds}, with 95% confidence intervals if there are several.",
-        f"Each point averages {block:,} episodes." if block > 1 else "",
+        f"Each point averages {block:,} episodes." if block > 1 else method,
         past_the_start(axes),
     )
