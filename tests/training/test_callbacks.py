@@ -52,6 +52,7 @@ def test_an_early_stop_survives_a_resume_and_leaves_a_finished_run(command):
     assert "a callback stopped the run" in command("resume=stopped", "episodes=9000")[2]
 
 
+@pytest.mark.slow
 def test_a_stored_run_may_not_log_outside_itself_untrusted(command, tmp_path):
     run = (*COMMAND, "episodes=10", "logger=csv", f"logger.csv.save_dir={tmp_path / 'elsewhere'}")
     assert command(*run, "hydra.run.dir=run")[0] == 0

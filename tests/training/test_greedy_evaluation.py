@@ -88,6 +88,25 @@ class Decided(Lucky):
         return torch.zeros_like(self.count)
 
 
+class Restless(agents.QLearning):
+    def act(self):
+        return self.policy.random.integers(4)
+
+
+class Polite(agents.QLearning):
+    def act(self):
+        return super().act()
+
+
+@SLOW
+def test_exploration_beside_the_policy_does_not_pass_for_greedy():
+    settings = {"episodes": 40, "evaluation": {"every": 40}}
+    with pytest.raises(SettingError, match="act_greedily"):
+        dopatorch.train(Restless(), MAZE, **settings)
+    agent = Polite(policy=nn.EpsilonGreedy(1.0), alpha=1.0)
+    assert list(dopatorch.train(agent, MAZE, **settings).evaluations.steps) == [4]
+
+
 def test_an_agent_with_no_policy_says_how_it_acts_greedily():
     settings = {"episodes": 1, "max_steps": 9, "evaluation": {"every": 1}, "engine": "eager"}
     with pytest.raises(SettingError, match="act_greedily"):
@@ -95,6 +114,7 @@ def test_an_agent_with_no_policy_says_how_it_acts_greedily():
     assert list(dopatorch.train(Decided(), MAZE, **settings).evaluations.steps) == [9]
 
 
+@SLOW
 def test_evaluations_are_stored_logged_and_resumed(command):
     run = (*COMMAND, "episodes=20", "evaluation.every=5", "evaluation.episodes=2")
     assert command(*run, "hydra.run.dir=whole")[0] == 0

@@ -37,6 +37,18 @@ def test_a_rerun_starts_from_the_same_weights(source):
     assert len(results.steps(4, [3])) == results.table("steps")[4, 3]
 
 
+@pytest.mark.slow
+def test_a_run_from_python_is_saved_with_all_that_it_started_from(source, command):
+    settings = {"seeds": 3, "grid": GAMMAS, "init_from": source, "evaluation": {"every": 2}}
+    dopatorch.train(QLearning(), MOVED, total_steps=150, **settings).save("saved")
+    longer = dopatorch.train(QLearning(), MOVED, total_steps=300, **settings)
+    assert command("resume=saved", "total_steps=300")[0] == 0
+    stored = dopatorch.load("saved")
+    assert stored.evaluations.equals(longer.evaluations)
+    assert torch.equal(tables(stored), tables(longer))
+    assert stored.steps(4, [-1]).equals(longer.steps(4, [-1]))
+
+
 def test_a_resume_needs_the_source_no_more(command):
     assert command(*COMMAND, "episodes=30", "hydra.run.dir=first")[0] == 0
     run = (*COMMAND, "episodes=12", "init_from=first")

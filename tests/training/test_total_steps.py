@@ -11,6 +11,7 @@ import dopatorch
 from dopatorch.agents import NeuronalTD, QLearning
 from dopatorch.envs import Conditioning, Gymnasium
 from dopatorch.errors import SettingError
+from dopatorch.studies.curves import learning
 from dopatorch.training.series import block_ends, by_steps
 
 ALL = {"seeds": "all"}
@@ -73,6 +74,35 @@ def test_a_stopped_run_and_a_raised_budget_give_the_same_files(command):
     assert "is fewer" in command("resume=whole", "total_steps=800")[2]
     assert command("resume=whole", "episodes=800")[0] == 2
     assert dopatorch.load("whole").summary["steps"] == 2700
+
+
+@pytest.mark.slow
+def test_a_multirun_draws_its_curves_against_steps(command):
+    run = (*COMMAND, "total_steps=700", "evaluation.every=2")
+    assert command("-m", *run, "agent.alpha=0.1,0.5", "hydra.sweep.dir=sweep")[0] == 0
+    assert command(*run, "agent.alpha=0.5", "hydra.run.dir=alone")[0] == 0
+    assert_same_runs("alone", "sweep/1", ("episodes", "evaluations"))
+    sweep = dopatorch.load("sweep")
+    assert set(sweep.evaluations["agent.alpha"]) == {0.1, 0.5}
+    (axes,) = sweep.figures()["cliff_best_curves"].axes
+    assert (axes.get_xlabel(), axes.lines[0].get_xdata()[-1]) == ("Steps of training", 700)
+
+
+def test_a_curve_against_steps_ends_with_the_last_finished_episodes():
+    results = dopatorch.train(QLearning(), MAZE, seeds=8, total_steps=400)
+    curve = learning(results, {"steps": "Steps"}, blocks=400).figure.axes[0].lines[0]
+    assert curve.get_xdata()[-1] == 400
+    assert curve.get_ydata()[-1] == results.episodes.groupby("learner").steps.last().mean()
+    assert np.isnan(curve.get_ydata()).sum() == results.table("steps")[:, 0].max() - 1
+
+
+@pytest.mark.slow
+def test_a_rats_measures_are_those_of_a_run_of_its_own_length():
+    rats = dopatorch.experiment("rat", "seeds=3", "total_steps=9000").learners
+    for seed, episodes in enumerate(rats.episodes):
+        alone = dopatorch.experiment("rat", f"seed={seed}", "seeds=1", f"episodes={episodes}").learners
+        names = ["final_steps", "learning_time", "divergent"]
+        pd.testing.assert_series_equal(rats.loc[seed, names], alone.loc[0, names], check_names=False)
 
 
 def test_values_are_averaged_by_the_step_at_which_they_came():

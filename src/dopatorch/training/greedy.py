@@ -1,7 +1,8 @@
 """Greedy episodes without learning, which a run plays now and then with a twin of each population."""
 
-import functools
 import logging
+import types
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -11,10 +12,10 @@ from dopatorch.agents import Agent
 from dopatorch.core import Stream
 from dopatorch.core.copying import copies_whole
 from dopatorch.core.generators import Generators
-from dopatorch.core.origin import is_shipped
 from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import reseed, select, with_state
 from dopatorch.engine.choose import ONE_AT_A_TIME
+from dopatorch.engine.guards.inventory import Inventory
 from dopatorch.engine.program import Engine, Phase
 from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.envs.external import External
@@ -35,30 +36,46 @@ def _most_probable(agent: Agent) -> Tensor:
     return agent.probabilities().argmax(1)
 
 
-def _stop_exploring(agent: Agent) -> None:
-    """Make an agent greedy for good."""
-    policies = [part for part in parts(agent) if isinstance(part, Policy)]
-    for policy in policies:
-        policy.sample = policy.best  # type: ignore[method-assign]
-    if hasattr(agent, "act_greedily"):
-        agent.act = agent.act_greedily  # type: ignore[method-assign, assignment]
-    elif not policies and not is_shipped(agent):
-        if type(agent).probabilities is Agent.probabilities:
-            raise SettingError(
-                f"evaluation needs greedy actions, and {type(agent).__name__} has neither a policy nor "
-                "probabilities(); give it a method act_greedily() that is like act() and does not explore"
-            )
-        agent.act = functools.partial(_most_probable, agent)  # type: ignore[method-assign]
+def _policies(agent: Agent) -> list[Policy]:
+    return [part for part in parts(agent) if isinstance(part, Policy)]
 
 
-def _examined(twin: Simulation) -> Simulation:
-    """Turn a copy of some learners into ones that are greedy, in the task as it was last trained."""
-    _stop_exploring(twin.agent)
-    twin.frozen = True
-    twin.follows_clock = False
-    twin.budget = None
-    twin.means = None
-    return twin
+def _asks_a_policy(cohort: Simulation) -> bool:
+    """Whether the agent draws its actions from a `Policy`, as a step of a copy shows."""
+    learner = select(cohort, [0])
+    asked = []
+
+    def noting(policy: Policy, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        asked.append(policy)
+        return policy.best(values, legal)
+
+    for policy in _policies(learner.agent):
+        policy.sample = types.MethodType(noting, policy)  # type: ignore[method-assign]
+    before = Inventory(cohort, "learner's")
+    with Generators(0).in_use():
+        learner.begin_episode()
+        learner.step()
+    before.restore()
+    return bool(asked)
+
+
+def _greedy_act(cohort: Simulation) -> Callable[[Agent], Tensor] | None:
+    """What takes the place of the agent's `act`. None if greedy policies are enough."""
+    kind = type(cohort.agent)
+    if hasattr(kind, "act_greedily"):
+        return kind.act_greedily  # type: ignore[attr-defined]
+    if _is_ours(kind.act) or _asks_a_policy(cohort):
+        return None
+    if _is_ours(kind.probabilities):
+        raise SettingError(
+            f"evaluation needs greedy actions, and {kind.__name__}.act chooses in a way of its own; "
+            "give it a method act_greedily() that is like act() and does not explore"
+        )
+    return _most_probable
+
+
+def _is_ours(method: Callable) -> bool:
+    return method.__module__.startswith("dopatorch.")
 
 
 class Examiner:
@@ -73,10 +90,15 @@ class Examiner:
         self.shared = getattr(trainer, "shared", None)
         self.engine: Engine | None = None
         """That of the twin. Without one, each learner is copied whole for each evaluation."""
+        if not copies_whole(self.cohort):
+            raise SettingError(
+                "evaluation would change the training, since this agent or task holds something that "
+                "cannot be copied, such as a generator; keep that state in plain values or in tensors"
+            )
+        self.act = _greedy_act(self.cohort)
         if isinstance(trainer, Individual):
-            self._require_copies()
             return
-        twin = _examined(with_state(self.cohort, learner_tensors(self.cohort)))
+        twin = self._greedy(with_state(self.cohort, learner_tensors(self.cohort)))
         twin.read_only = True
         tensors = learner_tensors(twin)
         self.kept = {"env.slot"} if isinstance(twin.env, External) else set()
@@ -91,15 +113,18 @@ class Examiner:
             self.engine = simulation_engine(twin, "eager" if trainer.name == "eager" else "auto", threads)
         except NeedsPython as reason:
             log.warning(ONE_AT_A_TIME, reason)
-            self._require_copies()
 
-    def _require_copies(self) -> None:
-        if not copies_whole(self.cohort):
-            raise SettingError(
-                "evaluation would change the training, since this agent or task holds something that "
-                "cannot be copied, such as a generator; keep that state in plain values or in tensors"
-            )
-        _examined(select(self.cohort, [0]))  # which refuses an agent that cannot be greedy
+    def _greedy(self, twin: Simulation) -> Simulation:
+        """Make a copy of some learners greedy for good, in the task as it was last trained."""
+        for policy in _policies(twin.agent):
+            policy.sample = policy.best  # type: ignore[method-assign]
+        if self.act:
+            twin.agent.act = types.MethodType(self.act, twin.agent)  # type: ignore[method-assign]
+        twin.frozen = True
+        twin.follows_clock = False
+        twin.budget = None
+        twin.means = None
+        return twin
 
     def examine(self, episode: int, sink: History) -> None:
         """Play the greedy episodes of the learners that have just had this many episodes."""
@@ -116,7 +141,7 @@ class Examiner:
                 self._play(self.engine, due, episode, sink)
             return
         for k in due.nonzero()[:, 0].tolist():
-            twin = _examined(select(cohort, [k]))
+            twin = self._greedy(select(cohort, [k]))
             generators = self._generators(int(self._seeds(twin)), episode)
             self._play(Individual(twin, generators, self.shared), due[k : k + 1], episode, sink)
 
