@@ -13,7 +13,7 @@ from dopatorch.core import Stream
 from dopatorch.core.copying import copies_whole
 from dopatorch.core.generators import Generators
 from dopatorch.core.part import learner_tensors, parts
-from dopatorch.core.population import reseed, select, with_state
+from dopatorch.core.population import moved, reseed, select, with_state
 from dopatorch.engine.choose import ONE_AT_A_TIME
 from dopatorch.engine.guards.inventory import Inventory
 from dopatorch.engine.program import Engine, Phase
@@ -42,7 +42,7 @@ def _policies(agent: Agent) -> list[Policy]:
 
 def _asks_a_policy(cohort: Simulation) -> bool:
     """Whether the agent draws its actions from a `Policy`, as a step of a copy shows."""
-    learner = select(cohort, [0])
+    learner = moved(select(cohort, [0]), "cpu")
     asked = []
 
     def noting(policy: Policy, values: Tensor, legal: Tensor | None = None) -> Tensor:

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from dopatorch.core.copying import storage
 from dopatorch.core.part import learner_tensors
-from dopatorch.core.population import select
+from dopatorch.core.population import moved, select
 from dopatorch.engine.program import FUNCTIONS, Program
 from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments
 
@@ -53,7 +53,7 @@ class _Writes(OperatorMode):
 @torch.no_grad()
 def written_tensors(program: Program) -> set[str]:
     """The names of the tensors that a branch-free program writes to. It stays as it is."""
-    learner = select(program, [0])
+    learner = moved(select(program, [0]), "cpu")
     with _Writes() as writes, loops_go_to(lambda times, body, _: body(torch.zeros_like(times))):
         for name in FUNCTIONS:
             getattr(learner, name)()
