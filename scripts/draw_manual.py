@@ -11,7 +11,7 @@ from dopatorch.cli.main import main
 FOLDER = Path(__file__).parents[1] / "docs" / "figures"
 TRACKS = "tracks data=sample pool=[0,0,60] platform=[20,20,6] time_limit=40"
 CURVES = (
-    *("basal_ganglia_maze", "cartpole", "coagents", "coarse_coding", "fast_but_divergent"),
+    *("basal_ganglia_maze", "cartpole", "cartpole_ppo", "coagents", "coarse_coding", "fast_but_divergent"),
     *("novelty", "rat_mlp", "sarsa_vs_q", "self_stimulation"),
 )
 # By command, the figure of its report that each picture is

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support import assert_fused_equals_eager
 
+import dopatorch
 from dopatorch.agents import QLearning
 from dopatorch.animals.fitting import sessions
 from dopatorch.animals.fitting.choices import MISSED, Choices, read_choices
@@ -212,3 +213,9 @@ def test_fits_to_real_files_are_as_good_as_scipys(name, file):
     for own, (_, row) in zip(by_subject(choices), table.iterrows()):
         assert row.nll == pytest.approx(reference.nll(own, dict(row[list(model.free)])), abs=1e-9)
         assert row.nll <= reference.best_nll(own, bounds_of(model)) + 1e-3
+
+
+def test_a_setting_that_one_step_trials_never_use_is_not_fitted():
+    model = Model("discounting", QLearning(policy=Gibbs()), {"gamma": Parameter("gamma", (0, 1))})
+    with pytest.raises(SettingError, match="cannot fit gamma: it needs .* more than one step"):
+        dopatorch.fit(dopatorch.datasets.CHOICES, model, verbose=False)

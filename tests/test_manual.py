@@ -16,7 +16,7 @@ def test_the_lectures_table_names_modules_that_exist_and_every_experiment():
     assert modules
     assert [name for name in modules if not importlib.util.find_spec(f"dopatorch.{name}")] == []
     shipped = {path.stem for path in ROOT.glob("conf/experiment/*.yaml")}
-    assert experiments == shipped - {"gymnasium", "cartpole", "frozen_lake"}
+    assert experiments == shipped - {"gymnasium", "cartpole", "cartpole_ppo", "frozen_lake"}
 
 
 def test_links_to_headings_lead_to_them():

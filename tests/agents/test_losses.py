@@ -221,3 +221,8 @@ def test_every_order_is_equally_likely():
     assert (np.sort(found) == np.arange(4)).all()
     assert len(found) == 24
     assert ((counts - 1000) ** 2 / 1000).sum() < 49.7  # χ² with 23 degrees of freedom, at p = 0.001
+
+
+@pytest.mark.slow
+def test_ppo_solves_cartpole():
+    assert (dopatorch.experiment("cartpole_ppo", "seeds=100").learners.final_return >= 475).sum() >= 95

@@ -51,7 +51,7 @@ class Setting(NamedTuple):
         return self.changed
 
 
-def _declared(part: Part, scope: Scope) -> Idle:
+def declared_idle(part: Part, scope: Scope) -> Idle:
     """A user's subclass may use what its parent does not, so it is taken only at its own word."""
     shipped = type(part).__module__.startswith("dopatorch.")
     speaks = shipped or "idle_settings" in vars(type(part))
@@ -91,7 +91,7 @@ def settings_at(run: Run, point: Point, episodes: int | None = None) -> list[Set
     parts = [*_parts(learner.agent, "agent"), *_parts(env, "env")]
     needs = _record_needs(record, scope.episodes, run.settings.open_ended)
     for path, part in parts:
-        for names, need in _declared(part, scope):
+        for names, need in declared_idle(part, scope):
             for name in names.split():
                 needs.setdefault(name if name.startswith("env.") else f"{path}.{name}", need)
     found = [Setting("record.episodes", record, "episodes", record.episodes, needs.get("record.episodes"))]

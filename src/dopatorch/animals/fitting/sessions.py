@@ -1,6 +1,7 @@
 """An agent lives through sessions of trials. Each trial is an episode, and each session a new learner."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from dopatorch.agents.base import Agent
 from dopatorch.animals.fitting.choices import MISSED, Choices
 from dopatorch.animals.fitting.models import Model
+from dopatorch.checks import Scope
 from dopatorch.core import Discrete, Observation, populate, shared, state
 from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import precision, reseed
@@ -20,6 +22,7 @@ from dopatorch.engine.program import Phase, Row, Rows
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import SettingError
 from dopatorch.learning.traces import require_room_in_traces, traces_in
+from dopatorch.training.effects import declared_idle
 from dopatorch.training.simulation import Simulation
 
 POPULATION_BYTES = 2**24  # more learners than fit in this take turns
@@ -120,6 +123,7 @@ class Sessions:
             env = ListedTrials(payoffs)
         template = _scored(model, {}, env)
         self.blank = learner_tensors(template)
+        _require_effects(model, template)
         self.holders = [_holders(model, name, template) for name in model.free]
         room = max(1, POPULATION_BYTES // sum(x.nbytes for x in self.blank.values()))
         self.population = populate(template, range(min(room, copies * len(self.lengths))))
@@ -197,6 +201,15 @@ def _scored(model: Model, values: dict[str, float], env: Env) -> Scored:
         for trace, longest in zip(traces, traces_in(at_most)):
             trace.reserve(longest.highest)
     return learner
+
+
+def _require_effects(model: Model, template: Scored) -> None:
+    """The likelihood would be flat in a setting that one-step trials never use."""
+    scope = Scope(episodes=sys.maxsize, max_steps=1, single_step=True, single_action=False)
+    needs = {key: need for keys, need in declared_idle(template.agent, scope) for key in keys.split()}
+    for name, parameter in model.free.items():
+        if parameter.setting in needs:
+            raise SettingError(f"{model.name} cannot fit {name}: it needs {needs[parameter.setting]}")
 
 
 def _holders(model: Model, name: str, template: Scored) -> list[str]:
