@@ -124,7 +124,11 @@ def test_each_job_has_the_bits_that_it_would_have_alone(arguments, sizes, comman
 
 @pytest.mark.parametrize(
     ("kind", "sizes"),
-    [pytest.param("Bonus", [2], marks=slow), ("Leaky", []), pytest.param("Reading", [], marks=slow)],
+    [
+        pytest.param("Bonus", [2], marks=slow),
+        pytest.param("Leaky", [], marks=slow),
+        pytest.param("Reading", [], marks=slow),
+    ],
 )
 def test_a_users_agent_is_merged_only_if_its_jobs_differ_in_tensors(
     kind, sizes, command, joints, monkeypatch
@@ -141,7 +145,10 @@ def test_a_users_agent_is_merged_only_if_its_jobs_differ_in_tensors(
     "arguments",
     [
         ("agent.alpha=0.1,0.5", "seed=${hydra:job.num}", "policy.epsilon=${agent.alpha}"),
-        ("agent=sarsa,reinforce", "episodes=3,4", "hydra.sweep.subdir=${hydra.job.override_dirname}"),
+        pytest.param(
+            ("agent=sarsa,reinforce", "episodes=3,4", "hydra.sweep.subdir=${hydra.job.override_dirname}"),
+            marks=slow,
+        ),
         pytest.param(("agent.gamma=0.5,1", "hydra.sweep.subdir=${agent.gamma}/${hydra.job.id}"), marks=slow),
         pytest.param(("tuned.agent.action_value.alpha=0.2,0.3", "agent=sarsa,double_q"), marks=slow),
         pytest.param(

@@ -1,5 +1,7 @@
 """Where config files are looked for, and how they are read."""
 
+import copy
+import functools
 import io
 import itertools
 import re
@@ -37,16 +39,11 @@ class ShippedFiles(FileConfigSource):
             text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise SettingError(f"{path} is not UTF-8 text; save it as that") from None
-        stream = io.StringIO(text)
-        stream.name = str(path)  # for YAML's errors
-        config: Any = OmegaConf.load(stream)
-        if DEFAULTS in config:
-            config = OmegaConf.create(with_lent_defaults(OmegaConf.to_container(config)))
-        if TARGET in config:
-            config = self._option(config)
+        config = copy.deepcopy(_config(type(self), path, text))
         return ConfigResult(self.provider, self.full_path(), config, self._header(text))
 
-    def _option(self, config: Any) -> Any:
+    @staticmethod
+    def _option(config: Any) -> Any:
         return OmegaConf.create(completed(OmegaConf.to_container(config), required=True))
 
     def _header(self, text: str) -> dict[str, str | None]:
@@ -63,9 +60,21 @@ class UserFiles(ShippedFiles):
     def scheme() -> str:
         return USER
 
-    def _option(self, config: Any) -> Any:
+    @staticmethod
+    def _option(config: Any) -> Any:
         OmegaConf.set_struct(config, False)
         return config
+
+
+@functools.lru_cache(maxsize=256)
+def _config(source: type[ShippedFiles], path: Path, text: str) -> Any:
+    """A file's config. A command composes several times, and parsing is the slow part."""
+    stream = io.StringIO(text)
+    stream.name = str(path)  # for YAML's errors
+    config: Any = OmegaConf.load(stream)
+    if DEFAULTS in config:
+        config = OmegaConf.create(with_lent_defaults(OmegaConf.to_container(config)))
+    return source._option(config) if TARGET in config else config
 
 
 def search_path(main: str, directories: Sequence[str]) -> ConfigSearchPath:

@@ -37,9 +37,10 @@ class Loader(ConfigLoaderImpl):
         single = [each for each in overrides if not parsed(each).is_sweep_override()]
         paths = tuple(each for each in single if parsed(each).key_or_group == "hydra.searchpath")
         options = [each for each in single if self._is_option(name, paths, parsed(each))]
-        key = (name, mode, *_first_options(single), *options)
+        chosen = [*_first_options(single), *options]
+        key = (name, mode, *chosen)
         if key not in self._composed:
-            self._composed[key] = super()._load_configuration_impl(name, list(key[2:]), mode)
+            self._composed[key] = super()._load_configuration_impl(name, chosen, mode)
         base = self._composed[key]
         config = copy.deepcopy(base, {id(base.hydra): base.hydra})
         for override in (parsed(each) for each in single if each not in options):

@@ -12,9 +12,9 @@ import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from dopatorch.training.board_names import hparam, run_name
+from dopatorch.training.event_files import framed
 from dopatorch.training.grid import present
 from dopatorch.training.history import EVALUATED
 from dopatorch.training.run import Run
@@ -108,16 +108,13 @@ class Board:
     def write(self, folder: str, events: Iterable[tuple[int, Iterable[Value]]]) -> None:
         """Append values to a folder's file, each at its step."""
         with self.files[folder].open("ab") as file:
-            records = RecordWriter(file)
             now = time.time()
+            records = []
             if not file.tell():
-                records.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
-                start = SessionLog(status=SessionLog.START)
-                records.write(Event(wall_time=now, session_log=start).SerializeToString())
-            for step, values in events:
-                records.write(
-                    Event(wall_time=now, step=step, summary=Summary(value=values)).SerializeToString()
-                )
+                records.append(Event(wall_time=now, file_version="brain.Event:2"))
+                records.append(Event(wall_time=now, session_log=SessionLog(status=SessionLog.START)))
+            records += [Event(wall_time=now, step=step, summary=Summary(value=x)) for step, x in events]
+            file.write(framed([each.SerializeToString() for each in records]))
             self.sizes[folder] = file.tell()
 
     def curves(self) -> None:
