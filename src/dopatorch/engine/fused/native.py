@@ -6,6 +6,7 @@ import functools
 import hashlib
 import logging
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,6 +23,10 @@ Kernel = Callable[[int, int, int], int]
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _loaded: dict[Path, tuple[Kernel, llvm.ExecutionEngine]] = {}
 
+# With AVX-512, LLVM 22.1 now and then makes a `movmsk` that reads the wrong register (its issue 191304).
+# Few kernels have one, and a search for its bytes spares the others a look at their assembly.
+_MOVE_MASK = re.compile(rb"(\xc5|\xc4.)[\x78-\x7d\xf8-\xfd][\x50\xd7][\xc0-\xff]", re.DOTALL)
+
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 llvm.initialize_native_asmparser()
@@ -36,9 +41,12 @@ def _processor() -> dict[str, str]:
     return {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
 
 
-def _machine() -> llvm.TargetMachine:
+def _machine(avx512: bool = True) -> llvm.TargetMachine:
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(**_processor(), opt=3, jit=True)
+    processor = _processor()
+    if not avx512:
+        processor["features"] += ",-avx512f"
+    return target.create_target_machine(**processor, opt=3, jit=True)
 
 
 @functools.cache
@@ -70,7 +78,12 @@ def machine_code(text: str) -> bytes:
     machine = _machine()
     module = parsed(text, machine)
     optimise(module, machine)
-    return machine.emit_object(module)
+    spare = module.clone()  # emitting changes a module
+    code = machine.emit_object(module)
+    is_suspect = "+avx512f" in _processor()["features"] and _MOVE_MASK.search(code)
+    if is_suspect and "movmsk" in machine.emit_assembly(spare.clone()):
+        return _machine(avx512=False).emit_object(spare)
+    return code
 
 
 def linked(code: bytes) -> llvm.ExecutionEngine:
