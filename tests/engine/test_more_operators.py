@@ -98,10 +98,9 @@ MATRIX_FUNCTIONS = {
 }
 
 
-@pytest.mark.parametrize("size", [4, pytest.param(1, marks=slow), pytest.param(19, marks=slow)])
-@pytest.mark.parametrize(
-    "name", [name if name == "solve" else pytest.param(name, marks=slow) for name in MATRIX_FUNCTIONS]
-)
+@slow
+@pytest.mark.parametrize("size", [1, 4, 19])
+@pytest.mark.parametrize("name", MATRIX_FUNCTIONS)
 def test_functions_of_a_matrix_and_their_gradients(name, size):
     function = MATRIX_FUNCTIONS[name]
 
@@ -134,6 +133,15 @@ def test_what_torch_refuses_raises_and_names_its_line(function, error):
         function(x)
     with pytest.raises(error, match=rf"test_more_operators.py:{function.__code__.co_firstlineno}:"):
         run(x)
+
+
+@slow
+@pytest.mark.parametrize("size", [3, 5, 7])
+def test_a_check_among_many_live_vectors(size):
+    """With AVX-512, LLVM 22.1 compiles the check of five rows wrongly."""
+    require_agreement(
+        {"f": torch.cholesky_inverse}, torch.linalg.cholesky(positive(normal(2, size, size))).float()
+    )
 
 
 def test_a_matrix_may_be_singular_until_it_is_solved():

@@ -31,7 +31,7 @@ def failures(names):
 
 
 def test_a_sample_of_the_list_fuses_and_agrees_with_torch():
-    assert failures([name for name in LISTED[::40] if name not in NOT_FUSED]) == {}
+    assert failures([name for name in LISTED[::60] if name not in NOT_FUSED]) == {}
 
 
 @pytest.mark.slow

@@ -71,6 +71,16 @@ def test_pooling_and_its_gradients_with_ties_and_nan(seed):
     require_agreement(layers, image)
 
 
+@pytest.mark.slow
+def test_a_network_that_is_large_enough_for_tiles():
+    def network(image, kernel, weight):
+        return F.linear(F.conv2d(image, kernel).tanh().flatten(1), weight)
+
+    require_agreement(
+        {"network": network}, normal(0, 12, 4, 9, 9), normal(1, 19, 4, 3, 3), normal(2, 30, 931)
+    )
+
+
 def test_learners_may_be_the_batch_of_a_convolution_but_not_its_image():
     def smoothed(x):
         return F.avg_pool1d(F.conv1d(x, torch.ones(1, 1, 3, dtype=x.dtype), padding=1), 3, 1, 1)
