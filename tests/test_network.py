@@ -12,7 +12,7 @@ from dopatorch.envs import Arena, Cliff
 from dopatorch.envs.maze import Maze
 from dopatorch.errors import SettingError
 from dopatorch.experiments.assemble import instantiate
-from dopatorch.nn.network import MLP, Network, NetworkFeatures
+from dopatorch.nn import MLP, Network, NetworkFeatures
 from dopatorch.nn.raw import Raw
 
 
@@ -36,7 +36,11 @@ def population(network, seeds, inputs=3, outputs=2):
     return populate(network, seeds)
 
 
-NETWORKS = [MLP([4, 3]), Network(Quirky), Network(nn.Sequential(nn.Linear(3, 4), nn.ELU(), nn.Linear(4, 2)))]
+NETWORKS = [
+    MLP([4, 3]),
+    Network(Quirky, eval_mode=True),
+    Network(nn.Sequential(nn.Linear(3, 4), nn.ELU(), nn.Linear(4, 2)), pretrained=False),
+]
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -70,7 +74,7 @@ def test_first_weights_depend_on_the_learners_seed_alone(network):
 def test_a_class_keeps_its_own_initialisation_and_a_pretrained_module_its_weights():
     assert population(Network(Quirky), range(20)).weight.mean() == pytest.approx(10, abs=0.3)
     given = nn.Linear(3, 2)
-    many = population(Network(given, pretrained=True), [0, 1])
+    many = population(Network(given), [0, 1])
     torch.testing.assert_close(many.export(1).state_dict(), given.state_dict())
 
 
@@ -94,11 +98,11 @@ def test_a_grid_can_vary_a_networks_shape():
 
 def test_a_finished_module_keeps_what_is_frozen_and_is_refused_if_it_cannot_be_redrawn():
     given = nn.Sequential(nn.Linear(3, 4).requires_grad_(False), nn.Linear(4, 2))
-    learner = population(Network(given), [0]).export()
+    learner = population(Network(given, pretrained=False), [0]).export()
     assert torch.equal(learner[0].weight, given[0].weight)
     assert not torch.equal(learner[1].weight, given[1].weight)
     with pytest.raises(SettingError, match="redraws Quirky.last"):
-        population(Network(Quirky(3, 2)), [0])
+        population(Network(Quirky(3, 2), pretrained=False), [0])
 
 
 def test_a_module_as_features_is_used_as_it_is_and_a_maker_is_drawn_for_each_learner():

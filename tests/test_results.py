@@ -23,7 +23,7 @@ from dopatorch.errors import SettingError
 from dopatorch.experiments import from_python
 from dopatorch.experiments.assemble import instantiate
 from dopatorch.nn import EpsilonGreedy, Gibbs
-from dopatorch.nn.network import required_arguments
+from dopatorch.nn.modules import required_arguments
 from dopatorch.training.settings import Record
 
 PNG = b"\x89PNG"

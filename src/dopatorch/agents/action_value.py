@@ -47,6 +47,7 @@ class ActionValueAgent(PolicyAgent):
         visit_power: p. Each weight learns at the rate α/nᵖ, where n counts its visits.
     """
 
+    trains_features = True
     rate_names = ("alpha",)
     has_action_values = True
 
@@ -176,6 +177,8 @@ class DoubleQ(ActionValueAgent):
 
     A coin picks the one that learns. That one chooses the best next action, and the other gives its value.
     """
+
+    trains_features = False
 
     def build(self, task: Task) -> None:
         if self.lam > 0 or self.path_limit:

@@ -6,6 +6,7 @@ from dopatorch.agents.base import PolicyAgent, Signals, Situation
 from dopatorch.core import Fraction, NonNegative, Task, Transition, hyper
 from dopatorch.learning import Learnt, Trace, TraceKind
 from dopatorch.nn import Approximator, Encoding, Features, Gibbs, Linear, OneHot, Policy, Schedule
+from dopatorch.nn.network_features import join_if_tied
 from dopatorch.rules.td import td_error
 
 
@@ -34,6 +35,8 @@ class ActorAndCritic(PolicyAgent):
         super().build(task)
         self.value.build(self.features, 1)
         self.actor.build(self.actor_inputs(), self.policy.inputs)
+        if self.trains_features:
+            join_if_tied(self.value, self.actor)
 
     def actor_inputs(self) -> Features:
         """Returns the features that the actor sees."""
@@ -68,6 +71,7 @@ class ActorCritic(ActorAndCritic):
         schedule: anneals α and β.
     """
 
+    trains_features = True
     rate_names = ("alpha", "beta")
 
     def __init__(
@@ -99,6 +103,7 @@ class ActorCritic(ActorAndCritic):
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         value, delta = self.critique(here, transition, there)
+        done = self.actor.eligibility(here.code, transition.action)  # before the critic moves a shared layer
         self.learnt_value.reinforce(self.value.eligibility(here.code), delta)
-        self.learnt_actor.reinforce(self.actor.eligibility(here.code, transition.action), delta)
+        self.learnt_actor.reinforce(done, delta)
         return {"value": value, "delta": delta}

@@ -113,13 +113,19 @@ class PolicyAgent(Agent):
         policy: how actions are chosen.
     """
 
+    trains_features: ClassVar[bool] = False
+    """Whether it hands codes only to its own functions, which can then train a module that makes them."""
+
     def __init__(self, features: Features, policy: Policy) -> None:
         super().__init__()
         self.features = features
         self.policy = policy
 
     def build(self, task: Task) -> None:
+        self.features.expect(task.actions)
         self.features.build(task.observations)
+        if self.trains_features:
+            self.features.hand_over(self)
         self.policy.build(task)
         legal = torch.ones(1, self.policy.inputs, dtype=torch.bool) if task.masks_actions else None
         self.here = Latch[Situation](Situation(self.features.blank(), legal))

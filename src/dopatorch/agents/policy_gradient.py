@@ -42,6 +42,7 @@ class GradientActorCritic(ActorAndCritic):
         schedule: anneals α and β.
     """
 
+    trains_features = True
     rate_names = ("alpha", "beta")
 
     def __init__(
@@ -72,9 +73,9 @@ class GradientActorCritic(ActorAndCritic):
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         value, delta = self.critique(here, transition, there)
-        self.learnt_value.reinforce(self.value.eligibility(here.code), delta)
         direction = preference_score(self.policy, self.actor, here, transition.action)
         psi = self.actor.gradient(here.code, self.step_weight.value[:, None] * direction)
+        self.learnt_value.reinforce(self.value.eligibility(here.code), delta)
         self.learnt_actor.reinforce(psi, delta)
         self.step_weight.advance()
         return {"value": value, "delta": delta}

@@ -51,6 +51,7 @@ class Predictor(PolicyAgent):
     Its arguments are those of `TD`.
     """
 
+    trains_features = True
     rate_names = ("alpha",)
 
     def __init__(

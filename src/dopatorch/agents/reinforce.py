@@ -22,8 +22,9 @@ from dopatorch.core import (
     hyper,
     state,
 )
+from dopatorch.errors import SettingError
 from dopatorch.learning import Batches, Learnt, LimitedStep, Rollout, StepWeight
-from dopatorch.nn import Approximator, Encoding, Features, Fisher, Linear, Metric, Policy, Schedule
+from dopatorch.nn import Approximator, Encoding, Features, Fisher, Linear, Metric, Network, Policy, Schedule
 
 
 class Step(NamedTuple):
@@ -83,6 +84,11 @@ class Reinforce(ActorAndCritic):
 
     def build(self, task: Task) -> None:
         super().build(task)
+        if isinstance(self.actor, Network) and self.actor.noisy:
+            raise SettingError(
+                f"{type(self).__name__} takes its gradients when the actor's noise has gone; "
+                "call the module's eval(), or use agent=a2c or gradient_actor_critic"
+            )
         self.learnt_value = Learnt(self.value, self.alpha_v, self.schedule)
         self.learnt_actor = Learnt(self.actor, self.alpha, self.schedule)
         blank = Step(

@@ -24,7 +24,8 @@ from dopatorch.errors import BadValue
 from dopatorch.learning import Clipping, Descent, ReplayBuffer, trainable
 from dopatorch.learning.one_learner import OneLearner
 from dopatorch.nn import Encoding, EpsilonGreedy, Features, OneHot, Policy, Schedule
-from dopatorch.nn.network import MLP, Network, Source
+from dopatorch.nn.modules import Source
+from dopatorch.nn.network import MLP, Network
 from dopatorch.rules.choice import best_value, masked
 from dopatorch.rules.td import td_target
 
@@ -61,6 +62,7 @@ class DQN(PolicyAgent):
         clip_value: the greatest size of its entries.
     """
 
+    trains_features = True
     rate_names = ("alpha",)
     has_action_values = True
 

@@ -24,9 +24,9 @@ from dopatorch.core import (
 )
 from dopatorch.core.tensors import pick_row, pick_rows
 from dopatorch.errors import BadValue, SettingError
-from dopatorch.learning import Clipping, Descent, Rollout, trainable
+from dopatorch.learning import Clipping, Descent, Rollout, Unrolled, trainable
 from dopatorch.learning.descent import drawing_only
-from dopatorch.nn import MLP, Features, Network, Policy, Schedule
+from dopatorch.nn import MLP, Features, Network, Policy, Recurrent, Schedule, join
 from dopatorch.nn.values import OptimiserSetting, optimiser_of
 from dopatorch.rules.advantage import clipped_surrogate, generalised_advantages
 from dopatorch.rules.td import td_error
@@ -56,6 +56,7 @@ class Batch(NamedTuple):
     """ln π(a|s), when the action was taken."""
     reward: Tensor
     next_features: Tensor
+    """No gradient passes through these to recurrent features."""
     terminated: Tensor
     last: Tensor
     """True where an episode ended within the rollout, by termination or by a time limit."""
@@ -68,7 +69,8 @@ class Batch(NamedTuple):
 class A2C(ActorAndCritic):
     """Advantage actor-critic (after Mnih et al. 2016). Every so many steps, both networks descend `loss`.
 
-    A rollout runs on across episodes. To train by another loss, subclass this and write `loss`.
+    A rollout runs on across episodes. To train by another loss, subclass this and write `loss`. Recurrent
+    features learn by backpropagation through the rollout.
 
     Args:
         features: one-hot by default.
@@ -87,6 +89,7 @@ class A2C(ActorAndCritic):
         schedule: anneals α.
     """
 
+    trains_features = True
     rate_names = ("alpha",)
     value: Network
     actor: Network
@@ -124,7 +127,13 @@ class A2C(ActorAndCritic):
         super().build(task)
         if type(self.policy).entropy is Policy.entropy:
             raise SettingError(f"{type(self).__name__} needs a differentiable policy, such as policy=gibbs")
-        self.descent = Descent(trainable(self), self.alpha, self.schedule, self.optimiser, self.clipping)
+        self.unrolled: Unrolled | None = None
+        if isinstance(self.features, Recurrent) and self.features.trainable:
+            join(self.features.network, self.value, self.actor)
+            self.unrolled = Unrolled(self.features, self.steps)
+        self.descent = Descent(
+            trainable(self), self.alpha, self.schedule, self.optimiser, self.clipping, self.unrolled
+        )
         phi = torch.zeros(1, self.features.size)
         action = (
             torch.zeros(1, task.actions.dimensions) if isinstance(task.actions, Box) else torch.tensor([0])
@@ -153,6 +162,17 @@ class A2C(ActorAndCritic):
     def gain(self, log_probability: Tensor, batch: Batch) -> Tensor:
         """Returns what the actor climbs, A·ln π(a|s), for each step of one learner."""
         return batch.advantage * log_probability
+
+    def learn(self, transition: Transition) -> Signals:
+        if not self.unrolled:
+            return super().learn(transition)
+        features = self.unrolled.features
+        self.unrolled.append()
+        signals = super().learn(transition)
+        learnt = self.rollout.count == 0
+        self.unrolled.clear(learnt)
+        repeat(learnt.long(), lambda _: features.dense(self.here.get().code).copy_(features.present()), 1)
+        return signals
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         value, delta = self.critique(here, transition, there)
@@ -281,7 +301,11 @@ class PPO(A2C):
 
             def descend(k: Tensor) -> None:
                 chosen = pick_row(order, k)
-                self.descent(self, tree_map_only(Tensor, lambda x: pick_rows(x, chosen), batch), where)
+                if self.unrolled:
+                    self.unrolled.recompute(batch.features, where)
+                self.descent(
+                    self, tree_map_only(Tensor, lambda x: pick_rows(x, chosen), batch), where, chosen
+                )
 
             repeat(always * self.minibatches, descend, self.minibatches)
 

@@ -69,6 +69,8 @@ def _copies_whole(value: Any) -> bool:
 def copy_with(root: M, replacements: dict[Tensor, Tensor]) -> M:
     """A deep copy of `root` that holds each replacement wherever `root` holds its key."""
     memo: Memo = {id(old): new for old, new in replacements.items()}
+    # A network only reads the plain modules that it lists, and a deep copy would lose their hooks and ties.
+    memo |= {id(x): x for module in root.modules() for x in vars(module).get("uncopied", ())}
     if is_all_shipped(root):
         return copy.deepcopy(root, memo)
     held = [value for _, value in reachable(root)]

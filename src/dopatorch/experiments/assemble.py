@@ -22,9 +22,9 @@ from dopatorch.envs import Env
 from dopatorch.errors import SettingError, Unavailable, Unknown, within
 from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.experiments.sources import observer
-from dopatorch.nn.network import required_arguments
+from dopatorch.nn.modules import required_arguments
 from dopatorch.training.grid import Point
-from dopatorch.training.migration import upgraded_part
+from dopatorch.training.migration import FIRST_RELEASE, upgraded_part
 from dopatorch.training.recipe import GridRecipe, recipe
 from dopatorch.training.run import Run
 
@@ -86,6 +86,8 @@ def instantiate(config: Any, trusted: bool = True) -> Any:
     if not (inspect.isclass(target) and issubclass(target, nn.Module)):
         raise SettingError(f"_target_={name} is not a torch module")
     arguments = settings.pop("_args_", ())
+    settings.pop(FIRST_RELEASE, None)
+    training = settings.pop("_training_", True)
     if not trusted and hasattr(target, "imports") and (code := target.imports(*arguments, **settings)):
         raise SettingError(f"this run names {code}, which holds code; add trust=true to import it")
     if issubclass(target, Part):  # a part checks its own settings
@@ -94,12 +96,15 @@ def instantiate(config: Any, trusted: bool = True) -> Any:
         with torch.random.fork_rng(devices=[]):
             module = target(*arguments, **settings)
         module.load_state_dict(state, strict=False)
-        return module
+        return module if training else module.eval()
     try:
         inspect.signature(target.__init__).bind_partial(None, *arguments, **settings)
     except TypeError as error:
         raise SettingError(f"{name}: {error}") from None
-    return _plain(functools.partial(target, *arguments, **settings), config, trusted)
+    plain = _plain(functools.partial(target, *arguments, **settings), config, trusted)
+    if FIRST_RELEASE in config:
+        plain.first_release = True
+    return plain
 
 
 def is_record(kind: type) -> bool:

@@ -19,6 +19,7 @@ from dopatorch.core.origin import module_of
 from dopatorch.envs import Env
 from dopatorch.experiments.assemble import instantiate, is_record
 from dopatorch.experiments.blueprint import Blueprint, Variant
+from dopatorch.nn import Network
 from dopatorch.studies.trials import has_trials
 from dopatorch.training.grid import axes
 from dopatorch.training.results import Results
@@ -83,6 +84,8 @@ def config_of(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype != object:
         np.save(file := io.BytesIO(), value)
         return {"_array_": file.getvalue()}
+    if isinstance(value, Part) and _ties_modules(value):
+        return {"_object_": "<modules that share a layer>"}
     if isinstance(value, Part):
         return {"_target_": _name(type(value)), **config_of(value.settings)}
     if isinstance(value, nn.Module) and (config := _module_config(value)):
@@ -90,6 +93,13 @@ def config_of(value: Any) -> Any:
     if is_record(type(value)):
         return {"_object_": _name(type(value)), "_fields_": config_of(_fields(value))}
     return {"_object_": _name(value)}
+
+
+def _ties_modules(part: Part) -> bool:
+    """Whether two of its networks were given the same parameter, which a config would hold twice."""
+    given = [x.source[0] for x in part.modules() if isinstance(x, Network)]
+    parameters = [x for module in given if isinstance(module, nn.Module) for x in module.parameters()]
+    return len({*parameters}) < len(parameters)
 
 
 def _fields(record: Any) -> dict[str, Any]:
@@ -125,12 +135,13 @@ def _module_config(module: nn.Module) -> dict[str, Any] | None:
             value = getattr(module, name)
             is_switch = name == "bias" and not isinstance(value, bool)  # a layer keeps the bias itself
             config[name] = value is not None if is_switch else config_of(value)
-        again = instantiate(config).train(module.training)
+        config["_training_"] = module.training
+        again = instantiate(config)
     except Exception:  # the arguments were a guess
         return None
     return config if _likeness(again) == _likeness(module) else None
 
 
-def _likeness(module: nn.Module) -> tuple[dict, dict[str, bool]]:
-    learnt = {name: weight.requires_grad for name, weight in module.named_parameters()}
+def _likeness(module: nn.Module) -> tuple[dict, dict]:
+    learnt = {name: (x.requires_grad, bool(x._backward_hooks)) for name, x in module.named_parameters()}
     return whole_description(module), learnt

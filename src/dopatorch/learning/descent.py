@@ -13,7 +13,9 @@ from dopatorch.core.tensors import per_learner
 from dopatorch.errors import SettingError
 from dopatorch.learning.learnt import Learnt
 from dopatorch.learning.one_learner import OneLearner, Tensors, checked_call
+from dopatorch.learning.unrolled import Unrolled
 from dopatorch.nn import Approximator, Network, Optimiser, Schedule
+from dopatorch.nn.network import renew_noise
 
 
 class Clipping(Part):
@@ -55,6 +57,8 @@ class Descent(Part):
         schedule: anneals α.
         optimiser: of which each of `trained` gets a copy. By default a network uses its own.
         clipping: by default none.
+        unrolled: the steps of recurrent features, through which the gradient of `batch.features` goes on.
+            Their network has been joined with one of `trained`.
     """
 
     def __init__(
@@ -64,6 +68,7 @@ class Descent(Part):
         schedule: Schedule | None = None,
         optimiser: Optimiser | None = None,
         clipping: Clipping | None = None,
+        unrolled: Unrolled | None = None,
     ) -> None:
         super().__init__()
         distinct = {id(x if isinstance(x, Tensor) else x.weight): x for x in trained}  # tied ones count once
@@ -72,27 +77,40 @@ class Descent(Part):
             for each in distinct.values()
         )
         self.clipping = clipping or Clipping()
+        self.unrolled = unrolled
 
-    def forward(self, agent: Part, batch: Any, where: Tensor) -> None:
+    def forward(self, agent: Part, batch: Any, where: Tensor, steps: Tensor | None = None) -> None:
         """Take one step down `agent.loss(batch)`, for the learners of `where`, (learners,).
 
-        `batch` is a named tuple of tensors (learners, batch, …).
+        `batch` is a named tuple of tensors (learners, batch, …). If it has only some of the unrolled steps,
+        `steps` gives their numbers, (learners, batch).
         """
         with drawing_only(agent, where):
-            gradients = self.clipping(self.gradients(agent, batch))
-        for learnt, gradient in zip(self.learnt, gradients):
+            gradients = self.gradients(agent, batch)
+        if self.unrolled:
+            of_codes = gradients.pop()
+            weight = self.unrolled.features.network.weight
+            total = next(x for x, each in zip(gradients, self.learnt) if each.function.weight is weight)
+            self.unrolled.backpropagate(self.unrolled.spread(of_codes, steps), total, where)
+        for learnt, gradient in zip(self.learnt, self.clipping(gradients)):
             learnt.descend(Gradient.dense(gradient), where)
+        renew_noise(agent, where)
 
     def gradients(self, agent: Part, batch: Any) -> list[Tensor]:
-        """Returns ∂loss/∂weight for each of `learnt`, in the shape of its weight."""
+        """Returns ∂loss/∂weight for each of `learnt`, in the shape of its weight.
+
+        With `unrolled`, ∂loss/∂`batch.features` follows them.
+        """
         learner = OneLearner(agent)
         names = [learner.names[id(learnt.function.weight)] for learnt in self.learnt]
 
         def gradient(view: Any, tensors: Tensors, own: Any) -> list[Tensor]:
             def loss(weights: list[Tensor], others: Tensors) -> Tensor:
-                return _number(checked_call(view(others | dict(zip(names, weights))), "loss", own))
+                steps = own._replace(features=weights[-1]) if self.unrolled else own
+                return _number(checked_call(view(others | dict(zip(names, weights))), "loss", steps))
 
-            return grad(loss)([tensors[name] for name in names], tensors)
+            codes = [own.features] if self.unrolled else []
+            return grad(loss)([*(tensors[name] for name in names), *codes], tensors)
 
         return learner.map(gradient, batch)
 

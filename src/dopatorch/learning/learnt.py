@@ -7,6 +7,7 @@ from dopatorch.core import Gradient, Part
 from dopatorch.errors import SettingError
 from dopatorch.learning.traces import Trace
 from dopatorch.nn import Approximator, Optimiser, Schedule, Update
+from dopatorch.nn.network import Network, renew_noise
 
 
 class _Bare(Approximator):
@@ -98,3 +99,5 @@ class Learnt(Part):
         """The second half of `reinforce`: add a change, or a sum of them, to the weights."""
         self.function.add(change)
         self.optimiser.constrain(self.function.weight, where)
+        if isinstance(self.function, Network):
+            renew_noise(self.function, where)

@@ -29,7 +29,7 @@ class OneLearner:
         self.names = {id(tensor): name for name, tensor in self.tensors.items()}
         networks = {name: x for name, x in agent.named_modules() if isinstance(x, Network)}
         self.paths = {id(network): name for name, network in networks.items()}
-        self.fixed = {name: network._fixed() for name, network in networks.items()}
+        self.fixed = {name: network.fixed_tensors() for name, network in networks.items()}
 
     def map(self, function: Callable[[Callable[[Tensors], Any], Tensors, Any], Any], batch: Any) -> Any:
         """Returns `function(view, tensors, batch)` for each learner, stacked. `view(tensors)` is its agent.
@@ -67,7 +67,7 @@ class OneLearner:
 
 
 def _outputs(network: Network, own: Tensor, fixed: Tensors, inputs: Tensor, weight: Any = None) -> Tensor:
-    return network._one(own if weight is None else weight, fixed, inputs)
+    return network.function(own if weight is None else weight, fixed, inputs)
 
 
 def checked_call(view: nn.Module, method: str, batch: Any) -> Any:

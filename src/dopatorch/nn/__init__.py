@@ -8,12 +8,14 @@ from dopatorch.nn.features import Encoder, Encoding, Features, OneHot, Sparse
 from dopatorch.nn.filters import BandPass, Cascade
 from dopatorch.nn.instruments import Laser, Recorder
 from dopatorch.nn.metrics import Fisher, FixedMetric, Identity, Metric
-from dopatorch.nn.network import MLP, Network, NetworkFeatures
+from dopatorch.nn.network import MLP, Network, join
+from dopatorch.nn.network_features import NetworkFeatures
 from dopatorch.nn.optimiser import SGD, Optimiser, RMSprop, Update
 from dopatorch.nn.place_cells import PlaceCells
 from dopatorch.nn.policies import EpsilonGreedy, Gibbs, Policy, Straightening
 from dopatorch.nn.preset import Preset
 from dopatorch.nn.raw import Raw
+from dopatorch.nn.recurrent import GRU, LSTM, Recurrent
 from dopatorch.nn.representations import Microstimuli, Presence, SerialCompound
 from dopatorch.nn.restrained import Restrained
 from dopatorch.nn.schedules import Schedule

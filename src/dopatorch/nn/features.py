@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Box, Count, Discrete, Gradient, Part, Positive, Space, Transition, shared
@@ -65,12 +65,20 @@ class Features(Part):
     """Whether they can be negative."""
     remembers: bool = False
     """Whether a code depends on earlier steps, as an `Encoder`'s does."""
+    torso: Any = None
+    """The `Network` that functions of these features apply to the code first, and train."""
 
     @classmethod
     def adopt(cls, plain: Any) -> "Features":
-        from dopatorch.nn.network import NetworkFeatures  # which is built on this module
+        from dopatorch.nn import NetworkFeatures, Recurrent  # which are built on this module
 
-        return NetworkFeatures(plain)
+        return Recurrent(plain) if isinstance(plain, nn.RNNBase | nn.RNNCellBase) else NetworkFeatures(plain)
+
+    def expect(self, actions: Space) -> None:
+        """Note what actions `observe` will see. It is called before `build`."""
+
+    def hand_over(self, agent: Part) -> None:
+        """Let the agent's functions, which are about to be built, train whatever can be trained here."""
 
     def build(self, space: Space) -> None:
         """Fit the features to the observations, and set `size`."""

@@ -1,109 +1,210 @@
 """Neural networks: an ordinary torch module, of which each learner has its own copy."""
 
-import copy
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, grad, vmap
+from torch.func import vmap
 
-from dopatorch.core import Count, Gradient, Part, Space, Stream, Transition, state, weights
-from dopatorch.core.description import python_attributes
+from dopatorch.core import Count, Gradient, Part, Stream, state, weights
 from dopatorch.core.generators import Generators
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.population import precision
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.features import Encoding, Features, dense
-from dopatorch.nn.raw import Raw
+from dopatorch.nn.modules import (
+    Source,
+    duplicate,
+    is_lazy,
+    is_of_first_release,
+    learnt_of,
+    made,
+    redrawn,
+    require_plain_parameters,
+    tensors_of,
+)
+from dopatorch.nn.noise import key_for
+from dopatorch.nn.recording import examine, require_random_only_in_tensors, tape_of
+from dopatorch.nn.tape import Played, Tape, play, pull_back
 from dopatorch.nn.values import Approximator, OptimiserSetting
 
-Source = nn.Module | Callable[..., nn.Module]
+Fixed = dict[str, Any]
+"""What a network reads besides its weights: buffers, frozen parameters and the state of its noise."""
+Pieces = dict[int, Tensor]
+"""Parts of a flat gradient, by where they start."""
+COUNTER = ".counter"
+TORSO = ".torso"
 
 
 class Network(Approximator):
     """A module written for one learner, from (batch, inputs) to (batch, outputs).
 
-    It runs in evaluation mode. Its buffers and frozen parameters are not learnt. `weight` holds the others
-    end to end, each matrix along its longer side; `export` gives them back in their own shapes.
+    Its buffers and frozen parameters are not learnt. `weight` holds the others end to end, each matrix
+    along its longer side; `export` gives them back in their own shapes.
 
     Args:
-        module: a class or a function, which is called under each learner's seed. Its required arguments get
-            the number of inputs, then that of outputs. Or a finished module, whose layers each learner
-            redraws with their `reset_parameters()`.
+        module: a finished module, whose weights every learner starts from. Or a class or a function, which
+            is called under each learner's seed. Its required arguments get the number of inputs, then that
+            of outputs.
         optimiser: `sgd`, `adam` or an `Optimiser`. It takes the agent's learning rate.
-        pretrained: every learner starts from the same weights, those that the module has.
+        pretrained: if false, each learner redraws a finished module's layers with their
+            `reset_parameters()`. If true, all start from the same call of a class or a function.
+        eval_mode: call the module's `eval()`, which turns dropout off. Otherwise it keeps its own mode.
     """
 
-    def __init__(self, module: Source, optimiser: OptimiserSetting = "sgd", pretrained: bool = False) -> None:
+    torso: "Network | None"
+    """The trainable features that come before this module, if there are any."""
+
+    def __init__(
+        self,
+        module: Source,
+        optimiser: OptimiserSetting = "sgd",
+        pretrained: bool | None = None,
+        eval_mode: bool = False,
+    ) -> None:
         super().__init__(optimiser)
         if isinstance(module, Part):
             raise BadValue("module", f"={type(module).__name__} is not valid: it must be a plain module")
+        self.eval_mode = eval_mode or is_of_first_release(module)
         module = getattr(module, "made_by", module)  # a config can make it again, for each learner
-        # A tuple hides a module's tensors from the population. Their values tell two grid points apart.
-        self.source = module, module.state_dict() if isinstance(module, nn.Module) else None
-        self.pretrained = pretrained
+        finished = isinstance(module, nn.Module)
+        if isinstance(module, nn.Module) and is_lazy(module):
+            raise SettingError(
+                f"{type(module).__name__} is lazy, and has no weights yet; pass a function that makes it"
+            )
+        self.source = (module,)  # a tuple hides a module's tensors from the population
+        self.pretrained = finished if pretrained is None else pretrained
+        self.uncopied: tuple = (module,)
         self.random = Stream()
 
     def _draw(self, seed: int) -> nn.Module:
+        """The result may be the user's own module, or hold some of it."""
         source = self.source[0]
         with Generators(seed).in_use(), precision(torch.float32):  # float64 runs start alike
             torch.default_generator.manual_seed(seed)
             if isinstance(source, nn.Module):
-                return copy.deepcopy(source).cpu() if self.pretrained else _redrawn(source)
-            return _made(source, self.sizes)
+                return source if self.pretrained else redrawn(source)
+            module = made(source, self.sizes)
+            if is_lazy(module):
+                self._first_call(module)
+            return module
+
+    def _first_call(self, module: nn.Module) -> None:
+        module(torch.zeros(2, self.sizes[0]))
 
     def build(self, features: Features, outputs: int) -> None:
         """With 0 `outputs`, the module decides how many there are."""
-        self.inputs = features.size
-        self.sizes = [features.size, outputs] if outputs else [features.size]
-        module = self._draw(0).to(torch.get_default_dtype()).eval()
-        if not self.pretrained and not is_all_shipped(module):
-            _require_random_only_in_tensors(self._draw(0), self._draw(1))
-        self.outputs = _count_outputs(module, self.inputs, outputs)
-        self.shapes = {name: x.shape for name, x in module.named_parameters() if x.requires_grad}
-        self.fixed = [name for name in _tensors(module) if name not in self.shapes]
-        self.weight = weights(self._flat(module))
-        for k, name in enumerate(self.fixed):
-            setattr(self, f"fixed_{k}", state(_tensors(module)[name], finite=False))
+        self.torso = features.torso
+        width = self.torso.outputs if self.torso else features.size
+        self.sizes = [width, outputs] if outputs else [width]
+        drawn = self._draw(0)
+        original = self.source[0] if isinstance(self.source[0], nn.Module) else drawn
+        require_plain_parameters(original)
+        module = duplicate(drawn).to("cpu", torch.get_default_dtype())
+        if self.eval_mode:
+            module.eval()
+        if not self.pretrained and drawn is original and not is_all_shipped(module):
+            require_random_only_in_tensors(self._draw(0), self._draw(1))
         self.skeleton = (module,)
-        self.optimiser.build(self.weight)
+        self.origins = tuple(learnt_of(original).values())  # two networks that share one are tied
+        self.uncopied += (module, self.origins)
+        self.inputs = features.size
+        self.noisy = self._examined(module).noisy
+        self.shapes = {name: x.shape for name, x in learnt_of(module).items()}
+        self.fixed = [name for name in tensors_of(module) if name not in self.shapes]
+        for k, name in enumerate(self.fixed):
+            setattr(self, f"fixed_{k}", state(tensors_of(module)[name], finite=False))
+        self.starts: list[int] = []
+        join(self)
 
-    def _flat(self, module: nn.Module) -> Tensor:
-        learnt = [_long_rows(module.get_parameter(name).detach()).flatten() for name in self.shapes]
-        return torch.cat([torch.zeros(0), *learnt])
+    def _examined(self, module: nn.Module) -> Tape:
+        """Find out how many outputs there are."""
+        example = torch.zeros(1, self.sizes[0])
+        self.outputs = _count_outputs(duplicate(module), *self.sizes)
+        if type(self) is not MLP:
+            examine(module, self._run, example)
+        return tape_of(module, self._run, example)
 
-    def _fixed(self) -> dict[str, Tensor]:
-        return {name: getattr(self, f"fixed_{k}") for k, name in enumerate(self.fixed)}
+    def _run(self, module: nn.Module, inputs: Tensor) -> Tensor:
+        return module(inputs).reshape(len(inputs), self.outputs)
+
+    def fixed_tensors(self) -> Fixed:
+        """Returns what `function` needs besides the weights. Each tensor is (learners, …)."""
+        fixed: Fixed = {name: getattr(self, f"fixed_{k}") for k, name in enumerate(self.fixed)}
+        fixed[COUNTER] = self.random.counter
+        return fixed | {TORSO: self.torso.fixed_tensors()} if self.torso else fixed
 
     def initialise(self) -> None:
+        if self.pretrained:
+            return
         for learner, seed in enumerate(self.random.counter.tolist()):
-            module = self._draw(0 if self.pretrained else seed)
-            self.weight[learner] = self._flat(module)
-            for name, values in self._fixed().items():
-                values[learner] = _tensors(module)[name].detach()
+            drawn = tensors_of(self._draw(seed))
+            for name, x in self._views(self.weight[learner]).items():
+                x.copy_(drawn[name].detach())
+            for k, name in enumerate(self.fixed):
+                getattr(self, f"fixed_{k}")[learner] = drawn[name].detach()
 
-    def _named(self, weight: Tensor) -> dict[str, Tensor]:
-        pieces = weight.split([shape.numel() for shape in self.shapes.values()]) if self.shapes else ()
-        return {name: _shaped(piece, shape) for (name, shape), piece in zip(self.shapes.items(), pieces)}
+    def _views(self, weight: Tensor) -> dict[str, Tensor]:
+        """One learner's parameters in their own shapes."""
+        ends = [start + shape.numel() for start, shape in zip(self.starts, self.shapes.values())]
+        cuts = sorted({0, *self.starts, *ends, len(weight)})
+        # Autograd takes one split back with one concatenation, and each slice with a whole vector of zeros.
+        pieces = dict(zip(cuts, weight.split([b - a for a, b in zip(cuts, cuts[1:])] or [0])))
+        places = zip(self.shapes.items(), self.starts)
+        return {name: _shaped(pieces[start], shape) for (name, shape), start in places}
 
-    def _one(self, weight: Tensor, fixed: dict[str, Tensor], inputs: Tensor) -> Tensor:
-        # The clone is for a module that changes its input in place.
-        outputs = functional_call(self.skeleton[0], self._named(weight) | fixed, inputs.clone())
-        return outputs.reshape(len(inputs), self.outputs)
+    def _given(self, weight: Tensor, fixed: Fixed, inputs: Tensor) -> list[Tensor]:
+        key = key_for(fixed[COUNTER], inputs) if self.noisy else fixed[COUNTER]
+        learnt = [x.contiguous() for x in self._views(weight).values()]
+        return [inputs, key, *learnt, *(fixed[name] for name in self.fixed)]
 
-    def batch(self, inputs: Tensor, weight: Tensor | None = None) -> Tensor:
-        """Returns (learners, batch, outputs) for (learners, batch, inputs), by its own weights or others."""
-        return vmap(self._one)(self.weight if weight is None else weight, self._fixed(), inputs)
+    def function(self, weight: Tensor, fixed: Fixed, inputs: Tensor) -> Tensor:
+        """Returns one learner's (batch, outputs) for (batch, inputs). `vmap` and `grad` take it."""
+        if self.torso:
+            inputs = self.torso.function(weight, fixed[TORSO], inputs)
+        differentiable = torch.is_grad_enabled()
+        tape = tape_of(self.skeleton[0], self._run, inputs, of_inputs=differentiable)
+        given = self._given(weight, fixed, inputs)
+        if differentiable:
+            return Played.apply(lambda: tape, *given)[0]
+        return play(tape.forward, dict(enumerate(given)))[tape.output]
 
+    def linearise(
+        self, weight: Tensor, fixed: Fixed, inputs: Tensor, of_inputs: bool = False
+    ) -> tuple[Tensor, Callable[[Tensor], tuple[Pieces, Tensor | None]]]:
+        """Returns one learner's outputs, and a function from ∂/∂outputs to ∂/∂weight and ∂/∂inputs."""
+        if self.torso:
+            inputs, through_torso = self.torso.linearise(weight, fixed[TORSO], inputs, of_inputs)
+            of_inputs = True
+        tape = tape_of(self.skeleton[0], self._run, inputs, of_inputs)
+        slots = play(tape.forward, dict(enumerate(self._given(weight, fixed, inputs))))
+
+        def back(direction: Tensor) -> tuple[Pieces, Tensor | None]:
+            gradients = pull_back(tape, slots, direction)
+            earlier = gradients.pop(0) if of_inputs else None
+            pieces: Pieces = {}
+            if self.torso and earlier is not None:
+                pieces, earlier = through_torso(earlier)
+            for start, x in zip(self.starts, map(_flat, gradients)):
+                pieces[start] = pieces[start] + x if start in pieces else x
+            return pieces, earlier
+
+        return slots[tape.output], back
+
+    @torch.no_grad()
     def batch_gradient(self, inputs: Tensor, direction: Tensor) -> Gradient:
         """Returns ∂(direction · outputs)/∂weight summed over a batch; both are (learners, batch, outputs)."""
 
-        def projected(weight: Tensor, fixed: dict[str, Tensor], x: Tensor, along: Tensor) -> Tensor:
-            return (self._one(weight, fixed, x) * along).sum()
+        def gradient(weight: Tensor, fixed: Fixed, x: Tensor, along: Tensor) -> Tensor:
+            _, back = self.linearise(weight, fixed, x)
+            return whole_gradient(back(along)[0], weight)
 
-        return Gradient.dense(vmap(grad(projected))(self.weight, self._fixed(), inputs, direction))
+        return Gradient.dense(vmap(gradient)(self.weight, self.fixed_tensors(), inputs, direction))
+
+    def batch(self, inputs: Tensor, weight: Tensor | None = None) -> Tensor:
+        """Returns (learners, batch, outputs) for (learners, batch, inputs), by its own weights or others."""
+        return vmap(self.function)(self.weight if weight is None else weight, self.fixed_tensors(), inputs)
 
     def forward(self, code: Encoding) -> Tensor:
         return self.batch(dense(code, self.inputs)[:, None])[:, 0]
@@ -113,11 +214,44 @@ class Network(Approximator):
 
     def export(self, learner: int = 0) -> nn.Module:
         """Returns one learner's network as an ordinary module."""
-        module = copy.deepcopy(self.skeleton[0])
-        values = self._named(self.weight[learner]) | {name: x[learner] for name, x in self._fixed().items()}
-        for name, tensor in _tensors(module).items():
+        module = duplicate(self.skeleton[0])
+        fixed = self.fixed_tensors()
+        values = self._views(self.weight[learner]) | {name: fixed[name][learner] for name in self.fixed}
+        for name, tensor in tensors_of(module).items():
             tensor.detach().copy_(values[name])
         return module
+
+
+def networks_in(root: nn.Module) -> list[Network]:
+    """Returns every network within a module that has been built."""
+    return [part for part in root.modules() if isinstance(part, Network) and hasattr(part, "weight")]
+
+
+def renew_noise(root: nn.Module, where: Tensor | None = None) -> None:
+    """Let the networks within a module draw new noise. Until then, the same input gets the same."""
+    for network in networks_in(root):
+        if network.noisy:
+            network.random.counter += 1 if where is None else where
+
+
+def join(*networks: Network) -> None:
+    """Give networks one `weight` between them, in which a parameter that they share occurs once.
+
+    Call it in an agent's `build`, after theirs, and before making a `Learnt` of any.
+    """
+    members = [*networks, *(network.torso for network in networks if network.torso)]
+    starts: dict[Tensor, int] = {}
+    pieces = [torch.zeros(0)]
+    for network in members:
+        for origin, x in zip(network.origins, learnt_of(network.skeleton[0]).values()):
+            if origin not in starts:
+                starts[origin] = sum(map(len, pieces))
+                pieces.append(_flat(x.detach()))
+    weight = weights(torch.cat(pieces))
+    for network in members:
+        network.starts = [starts[origin] for origin in network.origins]
+        network.weight = weight
+        network.optimiser.build(weight)
 
 
 def _is_tall(shape: torch.Size) -> bool:
@@ -125,77 +259,53 @@ def _is_tall(shape: torch.Size) -> bool:
     return len(shape) == 2 and shape[0] > shape[1]
 
 
-def _long_rows(x: Tensor) -> Tensor:
-    return x.T if _is_tall(x.shape) else x
+def _flat(x: Tensor) -> Tensor:
+    return (x.T if _is_tall(x.shape) else x).flatten()
 
 
 def _shaped(flat: Tensor, shape: torch.Size) -> Tensor:
-    return flat.view(shape[::-1]).T.contiguous() if _is_tall(shape) else flat.view(shape)
+    return flat.view(shape[::-1]).T if _is_tall(shape) else flat.view(shape)
 
 
-def _tensors(module: nn.Module) -> dict[str, Tensor]:
-    return dict(module.named_parameters()) | dict(module.named_buffers())
+def whole_gradient(pieces: Pieces, weight: Tensor) -> Tensor:
+    """Returns a gradient for all of one learner's weights, which is 0 between the pieces."""
+    row = []
+    end = 0
+    for start in sorted(pieces):
+        if start > end:
+            row.append(weight.new_zeros(start - end))
+        row.append(pieces[start])
+        end = start + len(pieces[start])
+    return torch.cat([*row, weight.new_zeros(len(weight) - end)])
 
 
-def required_arguments(maker: Callable) -> list[str]:
-    """Returns the names of the arguments that have no default."""
-    arguments = inspect.signature(maker).parameters.values()
-    return [x.name for x in arguments if x.default is x.empty and "VAR_" not in x.kind.name]
-
-
-def _made(maker: Callable[..., nn.Module], sizes: list[int]) -> nn.Module:
-    required = required_arguments(maker)
-    if len(required) > len(sizes):
-        raise SettingError(f"the network's argument '{required[len(sizes)]}' has no value")
-    module = maker(**dict(zip(required, sizes)))
-    if not isinstance(module, nn.Module):
-        raise SettingError(f"the network's maker gave a {type(module).__name__}, not a torch module")
-    for layer in module.modules():  # once trained and exported, it is no longer what its config makes
-        vars(layer).pop("made_by", None)
-    return module
-
-
-def _redrawn(source: nn.Module) -> nn.Module:
-    module = copy.deepcopy(source).cpu()
-    for parameter in module.parameters():
-        if (parameter != parameter.flatten()[:1]).any():  # a constant is a fine start for all
-            parameter.detach().fill_(torch.nan)
-    for layer in reversed(list(module.modules())):  # so that the outermost has the last word
-        if hasattr(layer, "reset_parameters"):
-            layer.reset_parameters()  # type: ignore[operator]
-    for (name, new), old in zip(_tensors(module).items(), _tensors(source).values()):
-        if not old.requires_grad:
-            new.copy_(old)
-        elif new.isnan().any():
-            raise SettingError(
-                f"no reset_parameters() redraws {type(module).__name__}.{name} for each learner; "
-                "pass the class in place of the module, or Network(module, pretrained=True)"
-            )
-    return module
-
-
-def _require_random_only_in_tensors(module: nn.Module, other: nn.Module) -> None:
-    """All learners run through one module, and only its parameters and buffers are their own."""
-    first = python_attributes(module)
-    second = python_attributes(other)
-    if differing := [name for name in first if first[name] != second.get(name)]:
-        raise SettingError(
-            f"{type(module).__name__}.{differing[0]} is drawn at random, but is neither a parameter nor a "
-            "buffer, so all learners would share one draw; keep it with register_buffer()"
-        )
-
-
-def _count_outputs(module: nn.Module, inputs: int, wanted: int) -> int:
+def _count_outputs(module: nn.Module, inputs: int, wanted: int = 0) -> int:
     needed = f"{type(module).__name__} must map (batch, {inputs}) to (batch, {wanted or 'features'}) here"
+    if any(isinstance(layer, nn.RNNBase | nn.RNNCellBase) for layer in (module, *_chained(module))):
+        raise SettingError(f"{needed}; for a memory, use features=Recurrent(module)")
     try:
-        result = module(torch.zeros(2, inputs))
-    except RuntimeError as error:
+        with Generators(0).in_use():
+            result = module(torch.zeros(2, inputs))
+    except TypeError as error:
+        raise SettingError(
+            f"{needed}: {error}; if it takes a state, use features=Recurrent(module)"
+        ) from None
+    except (RuntimeError, ValueError) as error:
         raise SettingError(f"{needed}: {str(error).splitlines()[0]}") from None
-    shape = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
-    count = result.numel() // 2 if isinstance(result, Tensor) else 0
-    if shape not in ((2,), (2, count)) or count != (wanted or count):
-        raise SettingError(f"{needed}, but for a batch of 2 it gave {shape}")
+    if not isinstance(result, Tensor):
+        raise SettingError(
+            f"{needed}, but it gave a {type(result).__name__}; if that has its state, use "
+            "features=Recurrent(module)"
+        )
+    count = result.numel() // 2
+    if result.shape not in ((2,), (2, count)) or count != (wanted or count):
+        raise SettingError(f"{needed}, but for a batch of 2 it gave {tuple(result.shape)}")
     return count
+
+
+def _chained(module: nn.Module) -> list[nn.Module]:
+    """The layers of a `Sequential`, which can hand none of them a state."""
+    return list(module) if isinstance(module, nn.Sequential) else []
 
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "sigmoid": nn.Sigmoid}
@@ -234,40 +344,5 @@ class MLP(Network):
         bounds = [0.0 if self.zero_output and x is layers[-1] else x.in_features**-0.5 for x in layers]
         counts = [x.weight.numel() + x.bias.numel() for x in layers]
         bound = torch.tensor(bounds, dtype=torch.float32).repeat_interleave(torch.tensor(counts))
-        self.weight.copy_(bound * (2 * self.random.uniform(len(bound)).float() - 1))
-
-
-class NetworkFeatures(Features):
-    """The outputs of a module as features. It learns nothing: the value function on top of it does.
-
-    Args:
-        module: as for `Network`, except that a finished module is used as it is.
-        inputs: what the module takes, by default the observations themselves.
-    """
-
-    graded = True
-    signed = True
-
-    def __init__(self, module: Source, inputs: Features | None = None) -> None:
-        super().__init__()
-        finished = isinstance(getattr(module, "made_by", module), nn.Module)
-        self.inputs = inputs or Raw()
-        self.network = Network(module, pretrained=finished)
-        self.remembers = self.inputs.remembers
-
-    def build(self, space: Space) -> None:
-        self.inputs.build(space)
-        self.network.build(self.inputs, 0)
-        self.size = self.network.outputs
-
-    def begin_episode(self) -> None:
-        self.inputs.begin_episode()
-
-    def observe(self, transition: Transition) -> None:
-        self.inputs.observe(transition)
-
-    def forward(self, state: Tensor) -> Tensor:
-        return self.network(self.inputs(state))
-
-    def expected(self, state: Tensor) -> Tensor:
-        return self.network(self.inputs.expected(state))
+        own = self.weight.narrow(1, self.starts[0], len(bound))
+        own.copy_(bound * (2 * self.random.uniform(len(bound)).float() - 1))

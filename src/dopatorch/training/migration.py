@@ -26,8 +26,23 @@ ADDED = r".*\.(schedule\.(end|episodes|left)|trace\.outgrown|step_weight\.discou
 """Tensors that an agent may not have had. They follow from its settings."""
 
 
+FIRST_RELEASE = "_first_release_"
+"""Marks a class in a config that may be a plain module, so that its network goes on as it ran then."""
+
+
+def _marked(config: Any) -> Any:
+    if not isinstance(config, dict):
+        return config
+    if not config.get("_target_", "dopatorch.").startswith("dopatorch."):
+        config = config | {FIRST_RELEASE: True}
+    return {key: _marked(value) for key, value in config.items()}
+
+
 def upgraded_config(content: dict[str, Any]) -> dict[str, Any]:
     """Returns the content of a config.yaml in today's format. Its classes and settings all still exist."""
+    if content["format_version"] == 1:
+        variants = [each | {"agent": _marked(each["agent"])} for each in content["variants"]]
+        content = content | {"variants": variants}
     return {"release": None} | content | {"format_version": FORMAT_VERSION}
 
 

@@ -12,6 +12,8 @@ from dopatorch.core.part import is_finite, parts
 from dopatorch.core.tensors import per_learner
 from dopatorch.engine.program import Phase, Program, Row
 from dopatorch.envs.base import Env
+from dopatorch.nn.network import networks_in, renew_noise
+from dopatorch.nn.network_features import require_as_in_torch
 from dopatorch.training.tallies import Budget, Means
 from dopatorch.training.writes import ReadOnly
 
@@ -29,6 +31,8 @@ class Simulation(Program):
         self.has_extra_steps = extra > 0
         task = Task(env.observations, env.actions, limit + extra, env.masks_actions)
         agent.build(task)
+        require_as_in_torch(agent)
+        self.has_noise = any(network.noisy for network in networks_in(agent))
         self.agent = agent
         self.env = env
         self.precision = torch.get_default_dtype()
@@ -110,6 +114,8 @@ class Simulation(Program):
         )
         with self._learning():
             row |= self.agent.learn(transition)
+        if self.has_noise:
+            renew_noise(self.agent)
         self.t += 1
         self.total += outcome.reward
         self.terminated.copy_(outcome.terminated)

@@ -1,0 +1,92 @@
+"""Backpropagation through time, as loops that stay loops when fused."""
+
+import torch
+from torch import Tensor
+from torch.func import vmap
+
+from dopatorch.core import Part, repeat, state
+from dopatorch.core.tensors import pick_row, put_row
+from dopatorch.learning.buffers import Rollout
+from dopatorch.nn.network import Fixed
+from dopatorch.nn.recurrent import Moment, Recurrent
+
+
+class Unrolled(Part):
+    """The steps that recurrent features have taken since they last learnt. Gradients go back no further.
+
+    Make it in an agent's `build`, after any `join`.
+
+    Args:
+        features: they have been built.
+        capacity: the most steps between two updates.
+    """
+
+    def __init__(self, features: Recurrent, capacity: int) -> None:
+        super().__init__()
+        features.taught = True
+        self.features = features
+        self.moments = Rollout[Moment](Moment(*map(torch.clone, features.latest)), capacity)
+        self.of_state = state(torch.zeros(features.network.state_size), finite=False)
+
+    def append(self) -> None:
+        """Note the step that made the latest code. Call it for each code that an action is chosen by."""
+        self.moments.append(self.features.latest)
+
+    def clear(self, where: Tensor | None = None) -> None:
+        """Forget the steps: of all learners, or of those for which `where`, (learners,), is true."""
+        self.moments.clear(where)
+
+    def _counts(self, where: Tensor | None) -> Tensor:
+        return self.moments.count if where is None else torch.where(where, self.moments.count, 0)
+
+    def recompute(self, codes: Tensor, where: Tensor | None = None) -> None:
+        """Take the steps again by the present weights, and put their codes in (learners, capacity, size)."""
+        count = self._counts(where)
+        rows = self.moments.items.row
+        last = self.moments.capacity - 1
+
+        def go_on(t: Tensor) -> None:
+            code, after = self.features.network.at_moment(self.moments.at(t))
+            put_row(codes, t, torch.where((t < count)[:, None], code, pick_row(codes, t)))
+            row = pick_row(rows, (t + 1).clamp(max=last))
+            before = row[:, self.features.memory][:, :-1]
+            before.copy_(torch.where((t + 1 < count)[:, None], after, before))
+            put_row(rows, (t + 1).clamp(max=last), row)
+
+        repeat(count, go_on, self.moments.capacity)
+
+    def spread(self, of_codes: Tensor, steps: Tensor | None) -> Tensor:
+        """Returns (learners, capacity, size) for the gradients of the steps of these numbers, or of all."""
+        if steps is None:
+            return of_codes
+        whole = of_codes.new_zeros(len(steps), self.moments.capacity, self.features.size)
+        return whole.scatter_add_(1, steps[..., None].expand_as(of_codes), of_codes)
+
+    def backpropagate(self, of_codes: Tensor, total: Tensor, where: Tensor | None = None) -> None:
+        """Add the gradient that reaches the features' weights to `total`, (learners, weights).
+
+        Args:
+            of_codes: the gradient with respect to each step's code, (learners, capacity, size).
+            total: as wide as `features.network.weight`.
+            where: true for the learners whose steps count, (learners,).
+        """
+        count = self._counts(where)
+        cell = self.features.network
+        self.of_state.zero_()
+
+        def through(weight: Tensor, fixed: Fixed, row: Tensor, direction: Tensor) -> tuple:
+            _, back = cell.linearise(weight, fixed, row[None], of_inputs=True)
+            return back(direction[None])
+
+        def go_back(k: Tensor) -> None:
+            t = (count - 1 - k).clamp(min=0)
+            moment = self.moments.at(t)
+            direction = torch.where(
+                (k < count)[:, None], torch.cat([pick_row(of_codes, t), self.of_state], 1), 0
+            )
+            pieces, of_row = vmap(through)(cell.weight, cell.fixed_at(moment), moment.row, direction)
+            for start, piece in pieces.items():
+                total.narrow(1, start, piece.shape[1]).add_(piece)
+            self.of_state.copy_(of_row[:, 0, self.features.memory][:, :-1])
+
+        repeat(count, go_back, self.moments.capacity)
