@@ -17,6 +17,7 @@ from dopatorch.engine.choose import choose_engine
 from dopatorch.envs import Env, Outcome
 from dopatorch.errors import SettingError
 from dopatorch.nn import Linear, Network, NetworkFeatures, Raw
+from dopatorch.nn.network import renew_noise
 from dopatorch.training.simulation import Simulation
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.* is deprecated")
@@ -158,7 +159,7 @@ def test_a_value_and_its_gradient_share_their_noise_and_the_next_step_has_its_ow
     values = network.at(x)
     gradient = network.eligibility(x)
     torch.testing.assert_close(gradient.dot(network.weight), values)
-    network.add(gradient.times(torch.zeros(50)))
+    renew_noise(network)
     assert (network.at(x) != values).sum() > 40
 
 

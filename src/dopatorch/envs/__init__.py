@@ -10,6 +10,7 @@ from dopatorch.envs.conditioning import Conditioning
 from dopatorch.envs.gradient_tasks import Corridor, Parity, Reach, TwoState
 from dopatorch.envs.grids import Cliff, Gridworld5x5, Gridworld687, Windy
 from dopatorch.envs.gym import Gymnasium
+from dopatorch.envs.hidden_state import BanditSessions, VariableDelay
 from dopatorch.envs.image_maze import ImageMaze
 from dopatorch.envs.layout import Circle, Goal, Move
 from dopatorch.envs.light import LightBox

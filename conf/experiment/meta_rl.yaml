@@ -1,0 +1,35 @@
+# @package _global_
+defaults:
+  - override /env: bandit_sessions
+  - override /agent: a2c
+  - override /features: lstm
+
+description: An LSTM actor-critic that is trained across bandits goes on adapting with its weights frozen.
+seeds: 8
+episodes: 5000
+
+grid:
+  features.feedback: [true, false]
+tuned:
+  features:
+    lstm: {hidden: 24}
+  agent:
+    a2c:
+      alpha: 0.003
+      gamma: 0.8
+      lam: 0.5
+      steps: 30 # one session
+      value: {hidden: []}
+      actor: {hidden: []}
+
+measures:
+  - basic.performance: {column: regret}
+  - memory.adaptation
+objective: {measure: last_pull, direction: maximize}
+figures:
+  - memory.adaptation:
+      see: With its last action and reward as feedback, the network's activity alone finds the better arm.
+  - curves.learning:
+      x: Session
+      columns: {regret: Regret in a session}
+      blocks: 50
