@@ -17,7 +17,7 @@ from dopatorch.errors import SettingError
 
 BASES = {"Agent", "PolicyAgent", "ActionValueAgent", "Pavlovian", "Env", "FiniteMDP"}
 BASES |= {"Features", "Policy", "Approximator", "Metric", "ChoosesAhead", "Encoder", "Optimiser"}
-FROM_USERS_CODE = {"Gymnasium", "Network", "NetworkFeatures"}
+FROM_USERS_CODE = {"Gymnasium", "Network", "NetworkFeatures", "Recurrent"}
 PARTS = {
     name: cls
     for package in (agents, nn, envs)
@@ -40,6 +40,8 @@ START = {  # where a default is missing, too slow, or out of a short run's reach
     "ImageMaze": {"text": ["S.", "#G"]},
     "ArrayMDP": {"transitions": SQUARE, "rewards": [[1, 0], [0, 2]]},
     "Conditioning": {"design": "A+ ...", "steps": 12, "cue_at": 1, "interval": 4},
+    "VariableDelay": {"onset": 0.9},
+    "BanditSessions": {"pulls": 4},
     "Lattice": {"side": 2},
     "RandomWalk": {"states": 3},
     "Pairing": {"length": 12},
@@ -85,6 +87,10 @@ OTHER = {  # by `Class.setting` or by `setting`, where the annotation does not s
     **dict.fromkeys(["hypothalamus", "subthalamic", "direct"], nn.Pathway(0.5, 1)),
     **dict.fromkeys(["odds", "target"], (1, 2, 3, 4)),
     "hidden": [3],
+    "RecurrentTD.features": nn.GRU(3),
+    "RecurrentTD.value": nn.MLP([3]),
+    "inputs": nn.OneHot(),
+    **dict.fromkeys(["GRU.hidden", "LSTM.hidden"], 3),
     "taus": [0.3],
     "turns": [0.0, 1.0],
     "extra": [[8.0, 8.0]],
@@ -147,6 +153,10 @@ def host(name, part):
         return agents.NeuronalTD(), part
     if name in ("Pairing", "ReflexLoop"):
         return agents.ISO3(), part
+    if name in ("GRU", "LSTM"):
+        return agents.RecurrentTD(part), MAZE
+    if name == "VariableDelay":
+        return agents.TD(nn.Raw()), part
     if name == "Reach":
         return agents.GradientActorCritic(policy=nn.Gaussian(2.0)), part
     if name in ("ArrayMDP", "CartPole", "ImageMaze"):

@@ -83,7 +83,7 @@ def _ideal(results: Results, point: int) -> np.ndarray:
 
 
 def reward_errors(results: Results) -> dict[str, Measure]:
-    """δ at the earliest, the middle and the latest reward, and how far all nine are from an ideal observer's."""
+    """δ at the earliest, the middle and the latest reward, and the distance from an ideal observer."""
     errors = _probed(results, VariableDelay, _errors_at_reward, len(DELAYS))
     ideal = np.repeat(
         [_ideal(results, point) for point in range(len(results.grid))], results.settings.seeds, 0
