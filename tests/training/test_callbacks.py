@@ -12,6 +12,7 @@ import torch
 from budget_support import COMMAND, MAZE, assert_same_runs, interrupted, tables
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
+from support import events
 
 import dopatorch
 from dopatorch.agents import QLearning
@@ -36,6 +37,7 @@ def test_early_stopping_ends_where_the_means_say(tmp_path):
     assert np.allclose(logged["episode/steps"], means[:epochs])
 
 
+@pytest.mark.slow
 def test_an_early_stop_survives_a_resume_and_leaves_a_finished_run(command):
     run = (*COMMAND, "episodes=5000", "callbacks=early_stopping", "logger=csv", "evaluation.every=4")
     assert command(*run, "hydra.run.dir=whole")[0] == 0
@@ -57,6 +59,20 @@ def test_a_stored_run_may_not_log_outside_itself_untrusted(command, tmp_path):
     run = (*COMMAND, "episodes=10", "logger=csv", f"logger.csv.save_dir={tmp_path / 'elsewhere'}")
     assert command(*run, "hydra.run.dir=run")[0] == 0
     assert "trust=true" in command("resume=run", "episodes=20")[2]
+
+
+@pytest.mark.slow
+def test_curves_end_where_a_callback_cut_a_budget_short(command):
+    run = (*COMMAND, "total_steps=100000", "callbacks=early_stopping", "callbacks.early_stopping.patience=2")
+    ranked = ("evaluation.every=20", "objective.measure=evaluation_return", "figures=[curves.learning]")
+    assert command(*run, *ranked, "hydra.run.dir=run")[0] == 0
+    stored = dopatorch.load("run")
+    taken = stored.learners.steps.min()
+    assert 0 < max(step for _, tag, step, _ in events("run") if tag == "episode/return") <= taken < 100000
+    assert {figure.axes[0].lines[0].get_xdata()[-1] for figure in stored.figures().values()} == {taken}
+    assert stored.summary["objective"] == pytest.approx(
+        stored.evaluations.groupby("learner")["return"].last().mean()
+    )
 
 
 def test_ctrl_c_in_python_is_a_keyboard_interrupt():

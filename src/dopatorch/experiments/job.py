@@ -26,6 +26,7 @@ from dopatorch.training.formats import release_of
 from dopatorch.training.rerun import repetition, require_same_episodes
 from dopatorch.training.results import Results
 from dopatorch.training.run import Run
+from dopatorch.training.settings import Greedy
 from dopatorch.training.source import Trained
 
 if TYPE_CHECKING:
@@ -155,7 +156,8 @@ class Job:
 
     def _rehearse(self) -> None:
         """Which measures there are shows only once they are taken, so take them on two steps."""
-        run = repetition(self.run, 0, seeds=1, episodes=1)
+        evaluation = Greedy(every=1 if self.run.settings.evaluation.every else None)
+        run = repetition(self.run, 0, seeds=1, episodes=1, evaluation=evaluation)
         run.cohorts[0].max_steps.clamp_(max=2)
         run.finish()
         self.analysis.evaluate(Results(Trained(run)))

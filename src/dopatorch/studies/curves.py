@@ -99,9 +99,8 @@ def _default_columns(results: Results) -> dict[str, str]:
 
 def _common_steps(results: Results) -> int:
     """The steps that all learners have taken, apart from those that overflowed."""
-    if results.settings.total_steps:
-        return results.settings.total_steps
-    return int(min(results.raw_table("steps").sum(1)[~results.overflowed], default=1))
+    steps = results.learners.steps if results.settings.total_steps else results.raw_table("steps").sum(1)
+    return int(min(steps[~results.overflowed], default=1))
 
 
 def learning(
@@ -158,7 +157,7 @@ def evaluations(results: Results) -> Plate | None:
     figure, (axes,) = panels(size=WIDE)
     method = ""
     if results.settings.total_steps:
-        ends = block_ends(results.settings.total_steps, STEP_BLOCKS)
+        ends = block_ends(_common_steps(results), STEP_BLOCKS)
         when = _finishing_steps(results)[:, episodes - 1]
         for point in shown:
             sound = _sound(results, point)

@@ -83,7 +83,8 @@ class Board:
         )
         self.folders = [Path(self.shared, name).as_posix() for name in names]
         self.most_points = min(1000, max(10, CURVE_POINTS // (count * jobs)))
-        self.block = math.ceil(run.settings.episodes / self.most_points)
+        block = math.ceil(run.settings.episodes / self.most_points)
+        self.block = min(block, run.look_every or block)  # a callback may stop the run long before its end
         """Episodes per point of a curve."""
         self.logged = [0] * count
         self.evaluated = 0
@@ -179,7 +180,8 @@ class Board:
         completed = run.column("episode")
         taken = run.column("steps_taken")
         # A learner may be waiting for the evaluation that belongs to its last step.
-        ready = np.where(overflowed | run.finished, total_steps, taken - 1).reshape(-1, seeds).min(1)
+        settled = taken if run.finished else taken - 1
+        ready = np.where(overflowed, total_steps, settled).reshape(-1, seeds).min(1)
         ends = block_ends(total_steps, self.most_points)
         played = run.history.stacked_evaluations()
         for point, folder in enumerate(self.folders):

@@ -63,7 +63,7 @@ def _greedy_act(cohort: Simulation) -> Callable[[Agent], Tensor] | None:
     """What takes the place of the agent's `act`. None if greedy policies are enough."""
     kind = type(cohort.agent)
     if hasattr(kind, "act_greedily"):
-        return kind.act_greedily  # type: ignore[attr-defined]
+        return kind.act_greedily
     if _is_ours(kind.act) or _asks_a_policy(cohort):
         return None
     if _is_ours(kind.probabilities):

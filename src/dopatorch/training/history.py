@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,12 @@ class History:
         self.steps: list[Rows] = []
         self.evaluations: dict[int, Rows] = {}
         """By the episodes of training before them, each as (learners, episodes). 0 steps means not played."""
-        self.room = TRACE_SHARE * available_memory()
         self._lock = threading.Lock()
+
+    @cached_property
+    def room(self) -> float:
+        """The bytes that further recorded steps may take."""
+        return TRACE_SHARE * available_memory()
 
     def _fit(self, columns: Rows) -> None:
         """Makes a table for each column. One that only some cohorts have is NaN for the others."""

@@ -156,7 +156,7 @@ def _trainer(watchers: Watchers | None) -> lightning.Trainer:
     # Lightning's own handler ends the process on any SIGTERM, and no setting turns it off.
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     if watchers:
-        epochs = trainer.fit_loop.epoch_progress.current
+        epochs: Any = trainer.fit_loop.epoch_progress.current
         epochs.processed = watchers.looked // watchers.every
         epochs.completed = epochs.processed
         watchers.catch_up()
@@ -172,7 +172,6 @@ def fit(
     """Train to the end, to a signal, or until a callback stops the run. `board` and `save` go together."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    run.look_every = watchers.every if watchers else None
     keeper = Keeper(run, board, save) if board and save else None
     deferring = keeper.deferring_signals() if keeper else contextlib.nullcontext()
     with warnings.catch_warnings(), run.progress_bar() as bar, deferring:

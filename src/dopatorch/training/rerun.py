@@ -18,9 +18,9 @@ def repetition(run: Run, point: int, record: Record = Settings.record, **changes
     """A new run of one grid point, whose learners do what those of the same seeds did in `run`."""
     if run.ended_by == "total_steps":  # some steps belong to an episode after the last whole one
         changes.setdefault("episodes", run.settings.episodes + 1)
-    settings = dataclasses.replace(
-        run.settings, grid=None, record=record, evaluation=Settings.evaluation, device="cpu", **changes
-    )
+    changes.setdefault("evaluation", Settings.evaluation)
+    record = dataclasses.replace(record, means=run.settings.record.means)
+    settings = dataclasses.replace(run.settings, grid=None, record=record, device="cpu", **changes)
     rerun = Run(lambda _: run.build(run.points[point]), settings)
     first = point * run.settings.seeds + settings.seed - run.settings.seed
     rerun.start_from(renumbered(run.initial, first, settings.seeds))

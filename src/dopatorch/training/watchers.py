@@ -45,6 +45,7 @@ class Watchers:
         settings = run.settings
         usual = FEWEST_EPISODES if settings.total_steps else max(FEWEST_EPISODES, run.planned // MOST_LOOKS)
         self.every = settings.log_every or settings.evaluation.every or usual
+        run.look_every = self.every
         self.looked = 0
         """The number of episodes at the last look."""
         if settings.evaluation.every and self.every % settings.evaluation.every:
@@ -111,6 +112,7 @@ class Watchers:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         """Go on from where a checkpoint was."""
         self.every = saved["every"]
+        self.run.look_every = self.every
         self.looked = saved["looked"]
         try:
             states = torch.load(io.BytesIO(saved["callbacks"]), weights_only=True)
