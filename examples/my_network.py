@@ -10,7 +10,8 @@ class Duelling(nn.Module):
     def __init__(self, inputs, outputs, hidden=16):
         super().__init__()
         self.body = nn.Linear(inputs, hidden)
-        self.value, self.advantage = nn.Linear(hidden, 1), nn.Linear(hidden, outputs)
+        self.value = nn.Linear(hidden, 1)
+        self.advantage = nn.Linear(hidden, outputs)
 
     def forward(self, x):
         h = torch.tanh(self.body(x))

@@ -10,7 +10,8 @@ from dopatorch.rules.td import td_error
 class Optimist(QLearning):
     def __init__(self, features=None, policy=None, gain: Fraction = 0.5, loss: Fraction = 0.2):
         super().__init__(features, policy, gamma=1.0)
-        self.gain, self.loss = hyper(gain), hyper(loss)
+        self.gain = hyper(gain)
+        self.loss = hyper(loss)
 
     def update(self, here, transition, there):
         action, reward, _, terminated, *_ = transition

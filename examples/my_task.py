@@ -9,9 +9,12 @@ class Track(Env):
 
     def __init__(self, length: Count = 8, wind: Fraction = 0.2):
         super().__init__()
-        self.observations, self.actions = Discrete(length + 1), Discrete(2)  # back, forward
-        self.length, self.wind = length, hyper(wind)
-        self.position, self.random = state(0), Stream()
+        self.observations = Discrete(length + 1)
+        self.actions = Discrete(2)  # back, forward
+        self.length = length
+        self.wind = hyper(wind)
+        self.position = state(0)
+        self.random = Stream()
 
     def reset(self):
         self.position.zero_()
