@@ -38,9 +38,9 @@ nav:
   - index.md
   - Tutorial: tutorial.ipynb
   - Finding a topic: [lectures.md, ideas.md]
-  - Running: [running.md, sweeps.md]
-  - The parts: [agents.md, tasks.md, networks.md, gymnasium.md]
-  - Your own: [extending.md, worlds.md, arenas.md]
+  - Running: [running.md, sweeps.md, gpu.md]
+  - The parts: [agents.md, tasks.md, networks.md, losses.md, gymnasium.md]
+  - Your own: [extending.md, writing_agents.md, worlds.md, arenas.md]
   - Control: [control.md]
   - Dopamine: [dopamine.md, conditioning.md, basal_ganglia.md, agency.md]
   - Hebbian learning: [hebbian.md, neural_sarsa.md]

@@ -24,7 +24,7 @@ def blocks(page, language):
 def test_the_science_needs_no_compiler_config_trainer_or_plotting():
     script = """
 import importlib, pkgutil, sys
-for name in ("core", "rules", "nn", "envs", "agents"):
+for name in ("core", "spaces", "rules", "nn", "learning", "envs", "agents"):
     package = importlib.import_module(f"dopatorch.{name}")
     for module in pkgutil.walk_packages(package.__path__, f"dopatorch.{name}."):
         importlib.import_module(module.name)
