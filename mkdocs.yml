@@ -12,7 +12,12 @@ theme:
   features: [content.code.copy, navigation.sections]
 
 hooks: [scripts/site_pages.py]
-markdown_extensions: [pymdownx.superfences, pymdownx.highlight, tables, {toc: {permalink: true}}]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      slugify: !!python/name:markdown.extensions.toc.slugify_unicode
 plugins:
   - search
   - mkdocs-jupyter:

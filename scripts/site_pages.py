@@ -27,10 +27,12 @@ def entries(names):
 
 
 def exported(package, names):
-    """Where the package's public classes and functions are defined."""
+    """The full names of the public classes and functions that are defined within the package."""
     things = [getattr(package, name) for name in sorted(names, key=str.lower) if not name.startswith("_")]
     defined = [x for x in things if inspect.isclass(x) or inspect.isfunction(x)]
-    return [f"{x.__module__}.{x.__qualname__}" for x in defined if x.__module__.startswith("dopatorch.")]
+    return [
+        f"{x.__module__}.{x.__qualname__}" for x in defined if x.__module__.startswith(f"{package.__name__}.")
+    ]
 
 
 def reference():

@@ -72,7 +72,7 @@ class Descent(Part):
     ) -> None:
         super().__init__()
         distinct = {id(x if isinstance(x, Tensor) else x.weight): x for x in trained}  # tied ones count once
-        self.learnt = nn.ModuleList(
+        self.learnt: Any = nn.ModuleList(
             Learnt(each, rate, schedule, optimiser=optimiser and optimiser.replace())
             for each in distinct.values()
         )

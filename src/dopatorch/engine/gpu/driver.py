@@ -13,7 +13,7 @@ from dopatorch.engine.gpu.kernel import ENTRY
 from dopatorch.engine.gpu.layout import WARP
 from dopatorch.errors import SettingError
 
-INSTALL = "install them with pip install 'dopatorch[cuda]'"
+INSTALL = "install dopatorch with its extra, as by pip install '.[cuda]'"
 
 
 def bindings() -> Any:
