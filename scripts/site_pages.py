@@ -49,16 +49,20 @@ def reference():
     return pages
 
 
+def from_root(name):
+    """A page of the repository's root, with its links as they are from within docs/."""
+    text = (ROOT / name).read_text(encoding="utf-8")
+    return (
+        text.replace("](docs/", "](").replace("](CHANGELOG", "](changelog").replace("[MIT](LICENSE)", "MIT")
+    )
+
+
 def on_config(config):
     config.nav.append({"Reference": [f"reference/{title}.md" for title in reference()]})
 
 
 def on_files(files, config):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    front = (
-        readme.replace("](docs/", "](").replace("[MIT](LICENSE)", "MIT").replace("](CHANGELOG", "](changelog")
-    )
-    pages = {"index.md": front, "changelog.md": (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")}
+    pages = {"index.md": from_root("README.md"), "changelog.md": from_root("CHANGELOG.md")}
     pages |= {f"reference/{title}.md": f"# {title}\n\n{text}" for title, text in reference().items()}
     for path, text in pages.items():
         files.append(File.generated(config, path, content=text))

@@ -74,7 +74,7 @@ def test_a_missing_maths_library_is_named_with_its_remedy(monkeypatch):
         raise pathfinder.BitcodeLibNotFoundError
 
     monkeypatch.setattr(pathfinder, "find_bitcode_lib", find)
-    with pytest.raises(SettingError, match=r"pip install 'dopatorch\[cuda\]'"):
+    with pytest.raises(SettingError, match=r"pip install '\.\[cuda\]'"):
         ptx.compiled(maths(torch.float32))
 
 

@@ -16,7 +16,7 @@ from dopatorch.animals.tracking.track import Track, training_order
 from dopatorch.envs import Arena
 from dopatorch.errors import SettingError
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
+DATA = Path(__file__).parents[3] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are not beside the checkout")
 
 # East for 30 cm and north for 20, at 10 cm/s, with one sample lost and one row absent.

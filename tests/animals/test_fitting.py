@@ -26,7 +26,7 @@ from dopatorch.experiments import CONF
 from dopatorch.experiments.animals.models import models
 from dopatorch.nn import Gibbs
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
+DATA = Path(__file__).parents[3] / "shared" / "data"
 NAMES = sorted(path.stem for path in CONF.glob("model/*.yaml"))
 QUICK = [
     name if name in ("q_learning", "full", "actor_critic") else pytest.param(name, marks=pytest.mark.slow)

@@ -193,7 +193,7 @@ def test_arenas_fuse(name):
 
 
 def test_the_arena_in_the_docs_runs_from_its_file(command, tmp_path):
-    page = (pathlib.Path(__file__).parents[1] / "docs/arenas.md").read_text(encoding="utf-8")
+    page = (pathlib.Path(__file__).parents[2] / "docs/arenas.md").read_text(encoding="utf-8")
     (tmp_path / "mine/env").mkdir(parents=True)
     (tmp_path / "mine/env/two_rooms.yaml").write_text(page.partition("```yaml")[2].partition("```")[0])
     small = ("seeds=2", "episodes=2", "figures=[navigation.paths]", "hydra.run.dir=run")

@@ -10,7 +10,7 @@ import torch
 import dopatorch
 from dopatorch.training.migration import stored_name
 
-ARCHIVE = Path(__file__).parent / "stored/0.1.0.zip"
+ARCHIVE = Path(__file__).parents[1] / "stored/0.1.0.zip"
 SINGLE = ["rat", "traces", "adam", "nac_td", "nac_lstd", "conditioning"]
 
 

@@ -13,7 +13,7 @@ from dopatorch.envs import Maze
 from dopatorch.errors import SettingError
 from dopatorch.nn import Lookup
 
-PAGE = Path(__file__).parents[1] / "docs/writing_agents.md"
+PAGE = Path(__file__).parents[2] / "docs/writing_agents.md"
 ALPHA, GAMMA, LAM = 0.1, 0.9, 0.7
 PHI = np.random.default_rng(0).uniform(0, 0.6, (8, 4))
 RUN = {"seeds": 3, "episodes": 12, "dtype": "float64", "engine": "eager", "record": {"seeds": "all"}}
