@@ -1,5 +1,6 @@
 """What a user gets back from a run of their own code: the trained agent, on every engine and from disk."""
 
+import importlib
 import textwrap
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 import dopatorch
 from dopatorch.agents import Agent, QLearning, Sarsa
 from dopatorch.core import Stream, hyper, weights
+from dopatorch.core.origin import is_library
 from dopatorch.envs import Cliff, Conditioning, Maze
 from dopatorch.errors import SettingError
 from dopatorch.nn import EpsilonGreedy, Gibbs, Schedule
@@ -217,3 +219,14 @@ def test_a_grid_may_list_parts():
     results = dopatorch.train(Sarsa(), Cliff(), episodes=1, max_steps=5, grid={"agent.policy": policies})
     assert [float(results.learner(k).agent.policy.epsilon) for k in (0, 1)] == pytest.approx([0.1, 0.5])
     assert "epsilon=0.5" in results.label(1)
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_a_package_on_the_path_is_a_library_if_it_was_installed(installed, tmp_path, monkeypatch):
+    name = f"on_the_path_{installed}"
+    (tmp_path / name).mkdir()  # a namespace package, which has no file
+    if installed:
+        (tmp_path / f"{name}-1.0.dist-info").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module(name)
+    assert is_library(name) == installed

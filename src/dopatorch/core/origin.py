@@ -1,14 +1,13 @@
 """Whose code something is: dopatorch's, a library's or the user's."""
 
 import functools
-import site
 import sys
 import sysconfig
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-_INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 _STANDARD = sysconfig.get_path("stdlib")
 
 
@@ -32,8 +31,19 @@ def is_library(module: str) -> bool:
         return True
     if package == "__main__" or package not in sys.modules:
         return False
-    path = getattr(sys.modules[package], "__file__", None) or ""
-    return path.startswith(_INSTALLED) or (package in sys.stdlib_module_names and path.startswith(_STANDARD))
+    loaded = sys.modules[package]
+    places = list(getattr(loaded, "__path__", ())) or [getattr(loaded, "__file__", None)]
+    if places[0] is None:
+        return False
+    if package in sys.stdlib_module_names and places[0].startswith(_STANDARD):
+        return True
+    return _holds_installed_packages(Path(places[0]).parent)
+
+
+@functools.cache
+def _holds_installed_packages(folder: Path) -> bool:
+    """True of site-packages, and of the folders that a cluster's modules put on PYTHONPATH."""
+    return any(folder.glob("*.dist-info"))
 
 
 def is_shipped(module: nn.Module) -> bool:
