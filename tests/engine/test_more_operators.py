@@ -13,6 +13,7 @@ from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.eager import OneByOne
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.fused.trace import trace
+from dopatorch.engine.lockstep import Masked
 
 slow = pytest.mark.slow
 
@@ -179,6 +180,13 @@ def test_updates_through_masks_and_out():
 
     functions = {each.__name__: each for each in (increment, assign, read_before_written, out)}
     require_agreement(functions, normal(2, 4), normal(2, 4, seed=1))
+
+
+def test_in_lockstep_a_write_through_out_spares_idle_learners():
+    program = populate(Apply({}, [torch.ones(1, 2)]), range(LEARNERS))
+    with Masked(program, torch.tensor([True, False, True])):
+        torch.add(program.in0 * 2, 1, out=program.in0)
+    assert program.in0.tolist() == [[3, 3], [1, 1], [3, 3]]
 
 
 def other_mask(x):
