@@ -81,3 +81,39 @@ mlp:
   episodes: {1: 330000, 64: 15000, 1024: 900}
   gpu_episodes: 400
   peers: [jax]
+ppo:
+  overrides:
+    - maze
+    - env=cartpole
+    - agent=ppo
+    - agent.value._target_=dopatorch.nn.MLP
+    - agent.value.hidden=[64,64]
+    - agent.actor._target_=dopatorch.nn.MLP
+    - agent.actor.hidden=[64,64]
+    - agent.alpha=0.00025
+    - features=raw
+    - measures=[basic.performance]
+    - figures=[]
+  episodes: {1: 500, 64: 150}
+  gpu_episodes: 50
+  toolkit_episodes: 200
+  peers: [jax, torch]
+conv_dqn:
+  overrides:
+    - maze
+    - env=image_maze
+    - env.text=[S.....,......,......,......,......,.....G]
+    - agent=dqn
+    - agent.value._target_=peers.torch_peer.conv_dqn.Network
+    - agent.value.filters=8
+    - agent.alpha=0.001
+    - agent.gamma=0.95
+    - agent.capacity=1000
+    - features=raw
+    - max_steps=200
+    - measures=[basic.performance]
+    - figures=[]
+  episodes: {1: 400, 64: 5}
+  gpu_episodes: 5
+  toolkit_episodes: 20
+  peers: [jax, torch]

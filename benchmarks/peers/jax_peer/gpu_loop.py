@@ -16,6 +16,7 @@ from jax import Array, lax
 from peers.interface import Rows, Run
 from peers.jax_peer.loop import Learner
 from peers.jax_peer.random import split
+from peers.jax_peer.rollouts import RolloutLearner, by_rollouts
 
 STEPS_PER_WAIT = 128
 STEPS_PER_GRAPH = 4
@@ -99,8 +100,10 @@ def of_fixed_length(learner: Learner, episodes: int, max_steps: int, seed: Array
     return lax.scan(episode, learner.init(split(learner_key, 0)), jnp.arange(episodes, dtype=jnp.uint32))[1]
 
 
-def compile_run(learner: Learner, seeds: np.ndarray, hyper: np.ndarray, episodes: int, max_steps: int) -> Run:
-    if learner.never_ends:
+def compile_run(learner: Learner | RolloutLearner, seeds: np.ndarray, hyper: np.ndarray, episodes: int, max_steps: int) -> Run:
+    if isinstance(learner, RolloutLearner):
+        program = jax.vmap(partial(by_rollouts, learner, episodes, max_steps))
+    elif learner.never_ends:
         program = jax.vmap(partial(of_fixed_length, learner, episodes, max_steps))
     else:
         program = partial(at_own_pace, learner, episodes, max_steps)

@@ -17,6 +17,7 @@ from jax import Array, lax
 
 from peers.interface import Rows, Run
 from peers.jax_peer.random import split
+from peers.jax_peer.rollouts import RolloutLearner, by_rollouts
 
 SMALLEST_BLOCK = 16
 
@@ -86,8 +87,10 @@ def in_lockstep(learner: Learner, episodes: int, max_steps: int, seeds: Array, h
     return Rows(rows[..., 0].astype(jnp.uint32), rows[..., 1], rows[..., 2] > 0)
 
 
-def compile_run(learner: Learner, seeds: np.ndarray, hyper: np.ndarray, episodes: int, max_steps: int) -> Run:
-    block, learn = math.gcd(learner.block, len(seeds)), partial(alone, learner, episodes, max_steps)
+def layout(learner: Learner | RolloutLearner, count: int, episodes: int, max_steps: int) -> Callable[..., Rows]:
+    if isinstance(learner, RolloutLearner):
+        return lambda *both: lax.map(lambda one: by_rollouts(learner, episodes, max_steps, *one), both)
+    block, learn = math.gcd(learner.block, count), partial(alone, learner, episodes, max_steps)
     together = partial(in_lockstep, learner, episodes, max_steps) if learner.lockstep else jax.vmap(learn)
 
     def program(seeds: Array, hyper: Array) -> Rows:
@@ -96,5 +99,11 @@ def compile_run(learner: Learner, seeds: np.ndarray, hyper: np.ndarray, episodes
         blocks = seeds.reshape(-1, block), hyper.reshape(-1, block, hyper.shape[1])
         return jax.tree.map(lambda x: x.reshape(-1, episodes), lax.map(lambda some: together(*some), blocks))
 
-    compiled = jax.jit(program).lower(seeds, hyper).compile()
+    return program
+
+
+def compile_run(
+    learner: Learner | RolloutLearner, seeds: np.ndarray, hyper: np.ndarray, episodes: int, max_steps: int
+) -> Run:
+    compiled = jax.jit(layout(learner, len(seeds), episodes, max_steps)).lower(seeds, hyper).compile()
     return lambda seeds, hyper: jax.device_get(compiled(seeds, hyper))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from peers.tasks import cliff, rat
+from peers.tasks import cartpole, cliff, rat
 
 
 class Workload(NamedTuple):
@@ -28,4 +28,15 @@ WORKLOADS = {
     "nac_td": Workload("nac_td", (0.003, 0.003, 0.001, 0.99, 0.8), 1000, {"order": 3}),
     # the critic's rate, the actor's, gamma
     "mlp": Workload("mlp", (0.01, 0.003, 0.95), 200, {"hidden": 32}),
+    # alpha, gamma, lambda, the ratio's clip, the critic's weight, the entropy's, the gradient's clip
+    "ppo": Workload(
+        "ppo",
+        (0.00025, 0.99, 0.95, 0.2, 0.5, 0.01, 0.5),
+        cartpole.MAX_STEPS,
+        {"hidden": 64, "steps": 512, "epochs": 4, "minibatches": 4},
+    ),
+    # alpha, gamma, epsilon
+    "conv_dqn": Workload(
+        "conv_dqn", (0.001, 0.95, 0.1), 200, {"filters": 8, "capacity": 1000, "batch": 32, "refresh": 100}
+    ),
 }

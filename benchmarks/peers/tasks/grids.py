@@ -1,5 +1,6 @@
 """Gridworlds without walls, given as tables. The actions are up, right, down and left."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,3 +30,12 @@ def grid(rows: list[str]) -> Grid:
 ROOM = grid(["S.....", *["......"] * 4, ".....G"])
 # The goal is near the start, so that even a short run has a learning curve to compare.
 FIELD = grid(Path(__file__).with_name("maze.txt").read_text().split())
+
+
+def images(room: Grid) -> np.ndarray:
+    """What each state of a square room looks like, (state, 3, side, side): the agent, the walls, the goal."""
+    count = len(room.next_state)
+    seen = np.zeros((count, 3, count), np.float32)
+    seen[:, 0] = np.eye(count)
+    seen[:, 2, room.goal] = 1
+    return seen.reshape(count, 3, math.isqrt(count), -1)
