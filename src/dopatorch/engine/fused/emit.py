@@ -2,15 +2,17 @@
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
+from dopatorch.engine.fused.blocking import REGISTER_BYTES, block_width, blocks
 from dopatorch.engine.fused.expressions import Evaluator
 from dopatorch.engine.fused.instructions import Value, literal
-from dopatorch.engine.fused.ir import Block, Node, Statement, Store, identity
-from dopatorch.engine.fused.vectorise import WIDTH, tiled, weaves
+from dopatorch.engine.fused.ir import VECTOR_BYTES, Block, Node, Statement, Store, identity
+from dopatorch.engine.fused.vectorise import WIDTH, is_product, tiled, weaves
 
 
 class Emitter(Evaluator):
@@ -70,12 +72,24 @@ class Emitter(Evaluator):
             with self.all_lanes(store.value):
                 self.access(store.target, self.value(store.value))
             return
+        if store.vector and is_product(store):
+            self.vector_bytes = REGISTER_BYTES
+            for part, tiles in blocks(store):
+                self.unrolled(part, tiles, block_width(store))
+            self.vector_bytes = VECTOR_BYTES
+            return
         store, tile = tiled(store)
-        points = [{tile: literal(k)} for k in range(tile.size)] if tile else [{}]
+        self.unrolled(store, [tile] if tile else [], WIDTH)
+
+    def unrolled(self, store: Store, tiles: list[Node], width: int) -> None:
+        """The loops of a store, whose body serves every point of `tiles`."""
+        self.known = {}
+        places = itertools.product(*(range(tile.size) for tile in tiles))
+        points = [dict(zip(tiles, map(literal, place))) for place in places]
 
         def body() -> None:
             values = self.reduce(store, points) if store.reduction else self.abreast(store.value, points)
-            if tile and weaves(store, tile):
+            if tiles and weaves(store, tiles[0]):
                 values = [self.weave(*values)]
             for point, value in zip(points, values):
                 self.move_to(point)
@@ -85,7 +99,7 @@ class Emitter(Evaluator):
                     first = self.first_address(store.target)
                     self.memory(self.pointers[store.buffer], first, value.dtype, value.width, value)
 
-        self.nest([x for x in store.axes if x is not tile], store.vector, WIDTH, body)
+        self.nest([x for x in store.axes if x not in tiles], store.vector, width, body)
 
     def reduce(self, store: Store, points: list[dict[Node, Value]]) -> list[Value]:
         kind, dtype, across = str(store.reduction), store.value.dtype, store.across or store.reduced[-1]

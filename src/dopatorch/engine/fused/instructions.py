@@ -59,6 +59,7 @@ class Writer:
         self.declarations: dict[str, None] = {}
         self.pointer_types: dict[str, str] = {}  # where they are not plain
         self.count = 0
+        self.vector_bytes = VECTOR_BYTES  # the most that one instruction reads or writes
 
     def name(self) -> str:
         self.count += 1
@@ -188,7 +189,7 @@ class Writer:
 
     def memory(self, base: str, offset: Value, dtype: torch.dtype, width: int, new: Value | None) -> Value:
         """Reads adjacent elements, or writes `new` to them. A bool takes a byte there."""
-        if width > (most := VECTOR_BYTES // SIZES[dtype]):  # so that reads and writes of one place match
+        if width > (most := self.vector_bytes // SIZES[dtype]):  # so that reads and writes of one place match
             pieces = [
                 self.memory(
                     base,

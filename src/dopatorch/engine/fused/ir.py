@@ -236,6 +236,10 @@ class Store:
         return self.value.loads | self.address.loads
 
     @property
+    def reads_itself(self) -> bool:
+        return any(load.data == self.buffer for load in self.loads)
+
+    @property
     def work(self) -> int:
         return math.prod(each.size for each in self.axes + self.reduced)
 

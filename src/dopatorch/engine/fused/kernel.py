@@ -80,13 +80,15 @@ def _entry_point(given: dict[Buffer, int], heap: list[Buffer], names: list[str])
             f"%given{k} = getelementptr [{each} x i8], ptr %base{k}, i64 %id",
         ]
     for k, buffer in enumerate(heap):
-        locate.append(f"%heap{k} = getelementptr i8, ptr %heap, i64 {start}")
+        locate.append(f"%heap{k} = getelementptr i8, ptr %aligned, i64 {start}")
         start += -(-buffer.size // 64) * 64
     newline = "\n"
     return f"""
 define i64 @run(ptr %buffers, ptr %learners, i64 %count) {{
 entry:
-  %heap = call ptr @malloc(i64 {start + 1})
+  %heap = call ptr @malloc(i64 {start + 64})
+  %beyond = getelementptr i8, ptr %heap, i64 63
+  %aligned = call ptr @llvm.ptrmask.p0.i64(ptr %beyond, i64 -64)
   %failed = icmp eq ptr %heap, null
   br i1 %failed, label %done, label %next
 next:
@@ -106,6 +108,7 @@ done:
   ret i64 %result
 }}
 declare ptr @malloc(i64)
+declare ptr @llvm.ptrmask.p0.i64(ptr, i64)
 declare void @free(ptr)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 attributes #0 = {{ nounwind willreturn memory(none) nobuiltin }}

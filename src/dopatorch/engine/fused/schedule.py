@@ -8,9 +8,9 @@ from dopatorch.engine.fused.hoist import with_checks_ahead
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, expanded
 from dopatorch.engine.fused.lower import dense, element, lower, store
 from dopatorch.engine.fused.optimise import carry_constants, optimise, pruned
+from dopatorch.engine.fused.products import arranged
 from dopatorch.engine.fused.recording import Buffer, Recording, View
 from dopatorch.engine.fused.reuse import without_repeats
-from dopatorch.engine.fused.vectorise import vectorised
 from dopatorch.engine.program import Phase
 
 TAPE_BYTES = 1 << 21
@@ -70,10 +70,7 @@ def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
         body += _append(name, function.row) if name in taped(True) else []
         result[name] = optimise(body + [Store(budget, budget - 1)] * (name == "step"))
     carry_constants(result["begin_episode"], [result["step"], result["end_episode"]])
-    result = {
-        name: expanded(with_checks_ahead(body), lambda store: [vectorised(store)])
-        for name, body in result.items()
-    }
+    result = {name: arranged(with_checks_ahead(body)) for name, body in result.items()}
     if not watching:
         result["step"] = pruned(expanded(result["step"], lambda x: [x] * (x.buffer.kind != "tape")))
     return result

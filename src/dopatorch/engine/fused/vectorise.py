@@ -14,6 +14,7 @@ DEEP = 16  # operations that wait for each other
 NEAR = 4  # the largest stride at which reading everything beats picking
 PICK = 3  # instructions to move one element between memory and a lane
 SUM_WIDTH = 32  # more partial sums than one register holds, so that additions overlap
+LARGE = 1024  # elements of work, from which a store is worth more code
 ROW = 4  # picked elements that lie side by side are fetched together, up to this many
 LARGE = 1 << 18  # multiplications
 MANY_REGISTERS = torch.backends.cpu.get_cpu_capability() == "AVX512"  # enough for several rows' partial sums
@@ -63,12 +64,29 @@ def cost(store: Store, vector: Node | None) -> float:
     return total
 
 
+def sharing(store: Store, vector: Node | None = None) -> list[Node]:
+    """The axes of a product's results along which a factor stays the same: one with `vector`, if given."""
+    factors = [x for x in store.value.args if vector is None or vector in x.axes]
+    shared = [x for x in store.axes[::-1] if any(x not in factor.axes for factor in factors)]
+    return [x for x in shared if x is not vector and stride(store.address, x)]
+
+
+def is_product(store: Store) -> bool:
+    """Whether it is a large sum of products in which both factors are reused, as in a matrix product."""
+    if store.reduction != "add" or store.value.op != "mul" or not store.value.dtype.is_floating_point:
+        return False
+    reused = all(set(store.axes) - factor.axes for factor in store.value.args)
+    return reused and store.work >= LARGE and not store.reads_itself
+
+
 def vectorised(store: Store) -> Store:
     independent = [x for x in store.axes if stride(store.address, x) and x is not store.ordered]
     vector = min([None, *reversed([*store.reduced, *independent])], key=lambda x: cost(store, x))
     if not store.reduced:
         return replace(store, vector=vector)
     across, most = (vector, SUM_WIDTH) if vector and vector in store.reduced else (store.reduced[-1], 4)
+    if vector and vector is not across and is_product(store) and sharing(store, vector):
+        most = 1  # the results of a block overlap each other
     return replace(store, vector=vector, across=across, ways=min(most, 1 << (across.size - 1).bit_length()))
 
 
@@ -100,6 +118,8 @@ def tiled(store: Store) -> tuple[Store, Node | None]:
         if count > 1:
             return recut(store, along, [(axis(along.size // count), count), (tile := axis(count), 1)]), tile
     picked = [load for load in store.loads if stride(load.args[0], vector) is None]
+    if store.work >= LARGE and not store.reduction and not store.reads_itself:
+        picked += [load for load in store.loads if (stride(load.args[0], vector) or 0) > NEAR]
     for along in others:
         if weaves(store, along) or any(row_axis(place, (along,)) for place in picked):
             return store, along
