@@ -94,9 +94,9 @@ ppo:
     - features=raw
     - measures=[basic.performance]
     - figures=[]
-  episodes: {1: 500, 64: 150}
+  episodes: {1: 1200, 64: 250}
   gpu_episodes: 50
-  toolkit_episodes: 200
+  toolkit_episodes: 250
   peers: [jax, torch]
 conv_dqn:
   overrides:
@@ -113,7 +113,7 @@ conv_dqn:
     - max_steps=200
     - measures=[basic.performance]
     - figures=[]
-  episodes: {1: 400, 64: 5}
+  episodes: {1: 1600, 64: 25}
   gpu_episodes: 5
-  toolkit_episodes: 20
+  toolkit_episodes: 100
   peers: [jax, torch]

@@ -1,6 +1,5 @@
 """Double DQN with a convolutional network, in an empty room that it sees as an image, at −1 a step."""
 
-import os
 from typing import NamedTuple
 
 import jax
@@ -15,7 +14,6 @@ from peers.tasks.grids import ACTIONS, ROOM, images
 
 IMAGES = images(ROOM).transpose(0, 2, 3, 1)  # channels last
 SIDE = IMAGES.shape[1]
-V = os.environ.get("V", "conv")
 
 
 class Network(NamedTuple):
@@ -23,23 +21,11 @@ class Network(NamedTuple):
     head: Linear
 
     def __call__(self, x: Array) -> Array:
-        kernel = self.filters.weight.reshape(3, 3, 3, -1)
-        if V == "conv":
-            maps = lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")) + self.filters.bias
-        elif V == "cols":
-            p = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-            maps = self.filters(jnp.concatenate([p[:, i:i+SIDE, j:j+SIDE] for i in range(3) for j in range(3)], -1).reshape(-1, 27))
-        elif V == "last":
-            p = jnp.pad(x.transpose(3,1,2,0), ((0, 0), (1, 1), (1, 1), (0, 0)))
-            c = jnp.stack([p[:, i:i+SIDE, j:j+SIDE] for i in range(3) for j in range(3)]).reshape(27, -1)
-            maps = self.filters.weight.T @ c + self.filters.bias[:, None]
-            return (self.head.weight.T @ jax.nn.relu(maps).reshape(-1, len(x))).T + self.head.bias
-        elif V == "band":
-            import numpy as np
-            e = np.stack([np.eye(SIDE, k=1-d, dtype="f") for d in range(3)])
-            m = jnp.einsum("iab,jcd,ijkf->ackbdf", e, e, kernel).reshape(108, -1)
-            maps = x.reshape(len(x), -1) @ m + jnp.tile(self.filters.bias, SIDE*SIDE)
-        return self.head(jax.nn.relu(maps).reshape(len(x), -1))
+        """As a product with patches, and the batch last. XLA's own convolution takes seven times as long."""
+        padded = jnp.pad(x.transpose(3, 1, 2, 0), ((0, 0), (1, 1), (1, 1), (0, 0)))
+        patches = jnp.stack([padded[:, i : i + SIDE, j : j + SIDE] for i in range(3) for j in range(3)])
+        maps = self.filters.weight.T @ patches.reshape(27, -1) + self.filters.bias[:, None]
+        return (self.head.weight.T @ jax.nn.relu(maps).reshape(-1, len(x))).T + self.head.bias
 
 
 class Brain(NamedTuple):
@@ -83,7 +69,9 @@ def build(filters: int, capacity: int, batch: int, refresh: int) -> Learner:
         draws = uniform(split(key, 2), jnp.arange(batch - 1, dtype=jnp.uint32))
         drawn = (draws * jnp.minimum(count + 1, capacity)).astype(jnp.uint32)
         recalled = memory.at[jnp.append(count % capacity, drawn)].get(mode="promise_in_bounds")
-        target = jax.tree.map(lambda new, old: jnp.where(count % refresh == 0, new, old), adam.weights, target)
+        target = jax.tree.map(
+            lambda new, old: jnp.where(count % refresh == 0, new, old), adam.weights, target
+        )
         adam = adam.stepped(jax.grad(loss)(adam.weights, target, recalled, gamma), alpha)
         return Brain(adam, target, memory, count + 1), following, reward, terminal
 

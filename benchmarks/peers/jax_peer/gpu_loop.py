@@ -100,7 +100,9 @@ def of_fixed_length(learner: Learner, episodes: int, max_steps: int, seed: Array
     return lax.scan(episode, learner.init(split(learner_key, 0)), jnp.arange(episodes, dtype=jnp.uint32))[1]
 
 
-def compile_run(learner: Learner | RolloutLearner, seeds: np.ndarray, hyper: np.ndarray, episodes: int, max_steps: int) -> Run:
+def compile_run(
+    learner: Learner | RolloutLearner, seeds: np.ndarray, hyper: np.ndarray, episodes: int, max_steps: int
+) -> Run:
     if isinstance(learner, RolloutLearner):
         program = jax.vmap(partial(by_rollouts, learner, episodes, max_steps))
     elif learner.never_ends:

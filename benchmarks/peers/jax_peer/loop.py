@@ -87,7 +87,9 @@ def in_lockstep(learner: Learner, episodes: int, max_steps: int, seeds: Array, h
     return Rows(rows[..., 0].astype(jnp.uint32), rows[..., 1], rows[..., 2] > 0)
 
 
-def layout(learner: Learner | RolloutLearner, count: int, episodes: int, max_steps: int) -> Callable[..., Rows]:
+def layout(
+    learner: Learner | RolloutLearner, count: int, episodes: int, max_steps: int
+) -> Callable[..., Rows]:
     if isinstance(learner, RolloutLearner):
         return lambda *both: lax.map(lambda one: by_rollouts(learner, episodes, max_steps, *one), both)
     block, learn = math.gcd(learner.block, count), partial(alone, learner, episodes, max_steps)
@@ -105,5 +107,6 @@ def layout(learner: Learner | RolloutLearner, count: int, episodes: int, max_ste
 def compile_run(
     learner: Learner | RolloutLearner, seeds: np.ndarray, hyper: np.ndarray, episodes: int, max_steps: int
 ) -> Run:
-    compiled = jax.jit(layout(learner, len(seeds), episodes, max_steps)).lower(seeds, hyper).compile()
+    options = {"xla_cpu_prefer_vector_width": 512} if isinstance(learner, RolloutLearner) else None
+    compiled = jax.jit(layout(learner, len(seeds), episodes, max_steps)).lower(seeds, hyper).compile(options)
     return lambda seeds, hyper: jax.device_get(compiled(seeds, hyper))

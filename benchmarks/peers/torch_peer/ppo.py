@@ -57,7 +57,9 @@ def build(hidden: int, steps: int, epochs: int, minibatches: int) -> Learner:
                     logs = actor(torch.tensor(state)).log_softmax(0).tolist()
                 action = int(np.random.random() > math.exp(logs[0]))
                 following, terminated = pushed(state, action, math)
-                rollout.append((state, action, logs[action], following, terminated, terminated or t == max_steps))
+                rollout.append(
+                    (state, action, logs[action], following, terminated, terminated or t == max_steps)
+                )
                 state = following
                 if len(rollout) == steps:
                     learn(rollout)

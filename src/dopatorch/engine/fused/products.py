@@ -149,7 +149,9 @@ def _outermost_along(first: Store, along: Node, users: dict[Buffer, list[Store]]
             if buffer in turns or buffer.kind != "temporary" or length < 2:
                 continue
             uses = [(user, x) for user in users[buffer] for x in _places(user) if x.data == buffer]
-            fits = all(x.dtype == place.dtype and (_fills(user) or _transposed(x, length)) for user, x in uses)
+            fits = all(
+                x.dtype == place.dtype and (_fills(user) or _transposed(x, length)) for user, x in uses
+            )
             if fits and length * along.size == _count(place) and not any(user.ordered for user, _ in uses):
                 turns[buffer] = length
                 frontier += [
