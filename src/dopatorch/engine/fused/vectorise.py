@@ -16,8 +16,6 @@ PICK = 3  # instructions to move one element between memory and a lane
 SUM_WIDTH = 32  # more partial sums than one register holds, so that additions overlap
 LARGE = 1024  # elements of work, from which a store is worth more code
 ROW = 4  # picked elements that lie side by side are fetched together, up to this many
-LARGE = 1 << 18  # multiplications
-MANY_REGISTERS = torch.backends.cpu.get_cpu_capability() == "AVX512"  # enough for several rows' partial sums
 
 
 def computed(*roots: Node) -> list[Node]:
@@ -97,14 +95,6 @@ def weaves(store: Store, pair: Node) -> bool:
     return (stride(store.address, pair), stride(store.address, store.vector)) == (1, 2)
 
 
-def _sharing_axis(store: Store, others: list[Node]) -> Node | None:
-    """In a large sum of products, an axis along which the vectors that are read stay the same."""
-    if not (MANY_REGISTERS and store.reduction == "add" and store.value.op == "mul" and store.work >= LARGE):
-        return None
-    vectors = [load for load in store.loads if store.vector in load.axes]
-    return next((x for x in others if not any(x in load.axes for load in vectors)), None)
-
-
 def tiled(store: Store) -> tuple[Store, Node | None]:
     """The store with a short axis to unroll, whose elements share operands or overlap their delays."""
     vector = store.vector
@@ -113,10 +103,6 @@ def tiled(store: Store) -> tuple[Store, Node | None]:
         return store, None
     if vector is store.across:
         return store, next((x for x in others if x.size <= TILE and vector.size <= WIDTH), None)
-    if along := _sharing_axis(store, others):
-        count = next((n for n in (4, 5, 3, 6, 7, 2) if along.size % n == 0), 1)
-        if count > 1:
-            return recut(store, along, [(axis(along.size // count), count), (tile := axis(count), 1)]), tile
     picked = [load for load in store.loads if stride(load.args[0], vector) is None]
     if store.work >= LARGE and not store.reduction and not store.reads_itself:
         picked += [load for load in store.loads if (stride(load.args[0], vector) or 0) > NEAR]
