@@ -114,6 +114,9 @@ def sweep_both_ways(command, *arguments):
         ),
         pytest.param(("seeds=2", "episodes=3", "agent.alpha=0.3,0.7", "seed=1,2"), [4], marks=slow),
         pytest.param(("experiment=sarsa_vs_q", "seeds=2", "episodes=5", "seed=0,5"), [2], marks=slow),
+        pytest.param(
+            ("experiment=cliff", "seeds=2", "episodes=4", "evaluation.every=2", "seed=0,2"), [], marks=slow
+        ),
         pytest.param((*SMALL, "max_steps=9", "engine=eager", "agent.alpha=0.1,0.5"), [], marks=slow),
     ],
 )
