@@ -117,3 +117,16 @@ conv_dqn:
   gpu_episodes: 5
   toolkit_episodes: 100
   peers: [jax, torch]
+value_rnn:
+  overrides:
+    - value_rnn
+    - grid.env.probability=[0.9]
+    - features.hidden=50
+    - agent.alpha=0.003
+    - agent.schedule.kind=constant
+    - measures=[basic.performance]
+    - objective.measure=final_return
+  episodes: {1: 3000, 64: 150, 1024: 10}
+  gpu_episodes: 10
+  toolkit_episodes: 100
+  peers: [jax, torch]

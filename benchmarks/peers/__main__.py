@@ -60,7 +60,8 @@ def main() -> None:
     hyper = np.tile(np.array(workload.hyperparameters, np.float32), (args.learners, 1))
 
     started = perf_counter()
-    run = loop.compile_run(module.build(**workload.sizes), seeds, hyper, args.episodes, workload.max_steps)
+    compile_run = getattr(module, "compile_run", loop.compile_run)  # a workload may have a layout of its own
+    run = compile_run(module.build(**workload.sizes), seeds, hyper, args.episodes, workload.max_steps)
     compiled = perf_counter()
     rows = run(seeds, hyper)
     finished = perf_counter()

@@ -39,4 +39,6 @@ WORKLOADS = {
     "conv_dqn": Workload(
         "conv_dqn", (0.001, 0.95, 0.1), 200, {"filters": 8, "capacity": 1000, "batch": 32, "refresh": 100}
     ),
+    # alpha, gamma
+    "value_rnn": Workload("value_rnn", (0.003, 0.98), 200, {"hidden": 50}),
 }

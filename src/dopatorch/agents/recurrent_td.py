@@ -8,7 +8,7 @@ from torch.func import vmap
 
 from dopatorch.agents.base import Signals, Situation
 from dopatorch.agents.prediction import Odds, Predictor
-from dopatorch.core import Count, Episode, Fraction, Gradient, NonNegative, Task, Transition, repeat
+from dopatorch.core import Count, Episode, Fraction, Gradient, NonNegative, Task, Transition, repeat, state
 from dopatorch.errors import SettingError
 from dopatorch.learning import Learnt, Rollout, Unrolled
 from dopatorch.nn import GRU, Approximator, Features, Linear, Network, Policy, Recurrent, Schedule, join
@@ -25,6 +25,8 @@ class Lesson(NamedTuple):
 
 class RecurrentTD(Predictor):
     """Descends ½·Σδ² over an episode, with the targets held fixed, by backpropagation through time.
+
+    Each episode's row has that sum as `loss`.
 
     Args:
         features: `Recurrent` ones, by default a GRU.
@@ -57,6 +59,7 @@ class RecurrentTD(Predictor):
         if not isinstance(self.features, Recurrent):
             raise SettingError("RecurrentTD needs recurrent features, such as features=gru; or use agent=td")
         self.window = window
+        self.total = state(0.0)
         make_networks(self)
 
     def build(self, task: Task) -> None:
@@ -80,12 +83,15 @@ class RecurrentTD(Predictor):
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         signals = self._signals(here, transition, there)
         self.lessons.append(Lesson(self.features.dense(here.code), signals["value"] + signals["delta"]))
+        self.total += signals["delta"] ** 2 / 2
         return signals
 
     def end_episode(self, episode: Episode) -> Signals:
         if not self.window:
             self._descend(None)
-        return {}
+        loss = self.total.clone()
+        self.total.zero_()
+        return {"loss": loss}
 
     def _descend(self, where: Tensor | None) -> None:
         def of_value(weight: Tensor, fixed: Fixed, lessons: Lesson, count: Tensor) -> tuple:

@@ -9,6 +9,7 @@ from torch.func import vmap
 
 from dopatorch.core import Count, Gradient, Part, Stream, state, weights
 from dopatorch.core.generators import Generators
+from dopatorch.core.loops import loop_recorder
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.population import precision
 from dopatorch.errors import BadValue, SettingError
@@ -154,10 +155,10 @@ class Network(Approximator):
         places = zip(self.shapes.items(), self.starts)
         return {name: _shaped(pieces[start], shape) for (name, shape), start in places}
 
-    def _given(self, weight: Tensor, fixed: Fixed, inputs: Tensor) -> list[Tensor]:
+    def _given(self, tape: Tape, weight: Tensor, fixed: Fixed, inputs: Tensor) -> list[Tensor]:
         key = key_for(fixed[COUNTER], inputs) if self.noisy else fixed[COUNTER]
-        learnt = [x.contiguous() for x in self._views(weight).values()]
-        return [inputs, key, *learnt, *(fixed[name] for name in self.fixed)]
+        given = [inputs, key, *self._views(weight).values(), *(fixed[name] for name in self.fixed)]
+        return [x.contiguous() for x in given] if tape.minds_strides else given
 
     def function(self, weight: Tensor, fixed: Fixed, inputs: Tensor) -> Tensor:
         """Returns one learner's (batch, outputs) for (batch, inputs). `vmap` and `grad` take it."""
@@ -165,7 +166,7 @@ class Network(Approximator):
             inputs = self.torso.function(weight, fixed[TORSO], inputs)
         differentiable = torch.is_grad_enabled()
         tape = tape_of(self.skeleton[0], self._run, inputs, of_inputs=differentiable)
-        given = self._given(weight, fixed, inputs)
+        given = self._given(tape, weight, fixed, inputs)
         if differentiable:
             return Played.apply(lambda: tape, *given)[0]
         return play(tape.forward, dict(enumerate(given)))[tape.output]
@@ -178,7 +179,7 @@ class Network(Approximator):
             inputs, through_torso = self.torso.linearise(weight, fixed[TORSO], inputs, of_inputs)
             of_inputs = True
         tape = tape_of(self.skeleton[0], self._run, inputs, of_inputs)
-        slots = play(tape.forward, dict(enumerate(self._given(weight, fixed, inputs))))
+        slots = play(tape.forward, dict(enumerate(self._given(tape, weight, fixed, inputs))))
 
         def back(direction: Tensor) -> tuple[Pieces, Tensor | None]:
             gradients = pull_back(tape, slots, direction)
@@ -200,11 +201,12 @@ class Network(Approximator):
             _, back = self.linearise(weight, fixed, x)
             return whole_gradient(back(along)[0], weight)
 
-        return Gradient.dense(vmap(gradient)(self.weight, self.fixed_tensors(), inputs, direction))
+        return Gradient.dense(for_each(gradient, self.weight, self.fixed_tensors(), inputs, direction))
 
     def batch(self, inputs: Tensor, weight: Tensor | None = None) -> Tensor:
         """Returns (learners, batch, outputs) for (learners, batch, inputs), by its own weights or others."""
-        return vmap(self.function)(self.weight if weight is None else weight, self.fixed_tensors(), inputs)
+        weight = self.weight if weight is None else weight
+        return for_each(self.function, weight, self.fixed_tensors(), inputs)
 
     def forward(self, code: Encoding) -> Tensor:
         return self.batch(dense(code, self.inputs)[:, None])[:, 0]
@@ -220,6 +222,17 @@ class Network(Approximator):
         for name, tensor in tensors_of(module).items():
             tensor.detach().copy_(values[name])
         return module
+
+
+def for_each(function: Callable[..., Tensor], weight: Tensor, fixed: Fixed, *others: Tensor) -> Tensor:
+    """Returns `vmap(function)` of these. A lone learner is spared what that costs."""
+    if len(weight) > 1 or loop_recorder.get() is not None:
+        return vmap(function)(weight, fixed, *others)
+    return function(weight[0], _first(fixed), *(x[0] for x in others))[None]
+
+
+def _first(fixed: Fixed) -> Fixed:
+    return {name: _first(x) if name == TORSO else x[0] for name, x in fixed.items()}
 
 
 def networks_in(root: nn.Module) -> list[Network]:

@@ -20,6 +20,7 @@ from dopatorch.errors import SettingError
 from dopatorch.nn.noise import DRAWS, uniforms
 
 aten = torch.ops.aten
+VIEWS = (aten.view.default, aten._unsafe_view.default)
 BRANCHES = (
     "takes a tensor's value into Python, or a shape from it, which differs between learners; "
     "use tensor operators such as torch.where, and validate_args=False in a distribution"
@@ -55,6 +56,8 @@ class Tape(NamedTuple):
     saved: list[int]
     """The results of `forward` that `backward` reads."""
     noisy: bool
+    minds_strides: bool
+    """Whether the given tensors must be contiguous, as they were in the recording."""
 
 
 def play(calls: Sequence[Call], slots: Slots) -> Slots:
@@ -218,7 +221,10 @@ class Recorder(TorchDispatchMode):
             backward.insert(0, self._copied(direction))
         needed = {x.number for call in backward for x in _slots_in(call)} | {*gradients}
         made = {number for call in forward for number in call.results}
-        return Tape(forward, output, backward, direction, gradients, sorted(needed & made), self.drawn > 0)
+        strided = any(call.op in (*VIEWS, aten.as_strided.default) for call in forward + backward)
+        return Tape(
+            forward, output, backward, direction, gradients, sorted(needed & made), self.drawn > 0, strided
+        )
 
     def _is_written(self, number: int) -> bool:
         return number >= 0 and storage(self.tensors[number]) in self.written
@@ -230,7 +236,7 @@ class Recorder(TorchDispatchMode):
         playable = []
         for call in calls:
             written = [number for number in call.results if self._is_written(number)]
-            if call.op in (aten.view.default, aten._unsafe_view.default) and not written:
+            if call.op in VIEWS and not written:
                 call = call._replace(op=torch.reshape)  # a population's strides may differ
             playable.append(call)
             is_constant = getattr(call.op, "func", None) is _constant
