@@ -8,7 +8,10 @@ import pytest
 import torch
 
 import dopatorch
-from dopatorch.training.migration import stored_name
+from dopatorch.envs import Cliff
+from dopatorch.experiments.assemble import instantiate
+from dopatorch.training.migration import stored_name, upgraded_part
+from dopatorch.training.simulation import Simulation
 
 ARCHIVE = Path(__file__).parents[1] / "stored/0.1.0.zip"
 SINGLE = ["rat", "traces", "adam", "nac_td", "nac_lstd", "conditioning"]
@@ -77,3 +80,12 @@ def test_only_version_1_may_lack_a_tensor():
     assert stored_name("agent.schedule.left", (), 1) is None
     assert stored_name("agent.schedule.left", (), 2) == "agent.schedule.left"
     assert stored_name("agent.mine", (), 1) == "agent.mine"
+
+
+def test_a_plain_module_of_the_first_release_stays_in_eval_mode_and_as_features_frozen():
+    layers = [{"_target_": "torch.nn.Linear", "_args_": [2, 4]}, {"_target_": "torch.nn.Dropout"}]
+    module = {"_target_": "torch.nn.Sequential", "_args_": layers}
+    config = {"_target_": "dopatorch.agents.Sarsa", "features": module}
+    for release, changes in ((None, False), ("0.2.0", True)):
+        features = Simulation(instantiate(upgraded_part(config, release)), Cliff()).agent.features
+        assert features.trainable == features.network.noisy == changes

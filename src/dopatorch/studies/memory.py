@@ -1,6 +1,7 @@
 """What recurrent networks have come to infer, asked of them with their weights held fixed."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ def _probed(
     """What `probe` makes of some copies of each learner, as (learners, copies, …)."""
     if not _applies(results, task):
         raise SettingError(f"this measure needs the task {task.__name__}, and an agent with features")
-    found = {}
+    found: dict[int, np.ndarray] = {}
     for population in results.populations():
         for some in torch.arange(len(population.learner)).split(16):
             learners = moved(select(population, some.repeat_interleave(copies)), "cpu")
@@ -61,7 +62,7 @@ def _errors_at_reward(learners: Simulation) -> Tensor:
         seen = torch.stack([torch.full_like(delay, t) == 0, delay == t], 1).to(errors.dtype)
         before = agent.state_value(agent.here.get())
         _see(agent, torch.zeros_like(delay), seen[:, 1], Observation(seen))
-        errors += seen[:, 1] * (1 + agent.gamma * agent.state_value(agent.here.get()) - before)
+        errors += seen[:, 1] * (1 + agent.get_buffer("gamma") * agent.state_value(agent.here.get()) - before)
     return errors
 
 
@@ -78,7 +79,7 @@ def belief_errors(probability: float, onset: float, gamma: float) -> np.ndarray:
 
 
 def _ideal(results: Results, point: int) -> np.ndarray:
-    learner = results.untrained(point)
+    learner: Any = results.untrained(point)
     return belief_errors(float(learner.env.probability), float(learner.env.onset), float(learner.agent.gamma))
 
 

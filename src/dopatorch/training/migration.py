@@ -33,16 +33,13 @@ FIRST_RELEASE = "_first_release_"
 def _marked(config: Any) -> Any:
     if not isinstance(config, dict):
         return config
-    if not config.get("_target_", "dopatorch.").startswith("dopatorch."):
+    if not str(config.get("_target_", "dopatorch.")).startswith("dopatorch."):
         config = config | {FIRST_RELEASE: True}
     return {key: _marked(value) for key, value in config.items()}
 
 
 def upgraded_config(content: dict[str, Any]) -> dict[str, Any]:
     """Returns the content of a config.yaml in today's format. Its classes and settings all still exist."""
-    if content["format_version"] == 1:
-        variants = [each | {"agent": _marked(each["agent"])} for each in content["variants"]]
-        content = content | {"variants": variants}
     return {"release": None} | content | {"format_version": FORMAT_VERSION}
 
 
@@ -50,7 +47,7 @@ def upgraded_part(config: dict[str, Any], release: str | None) -> dict[str, Any]
     """Returns an agent's or a task's config, with what its release took for granted spelt out."""
     if release is None and re.fullmatch(r"dopatorch\..*\.Gymnasium", str(config.get("_target_"))):
         return {"action_mask": False} | config
-    return config
+    return _marked(config) if release is None else config
 
 
 def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
