@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.func import vmap
+from torch._C._functorch import _add_batch_dim, _remove_batch_dim
+from torch._functorch.vmap import vmap_increment_nesting
 
 from dopatorch.core import Count, Gradient, Part, Stream, state, weights
 from dopatorch.core.generators import Generators
-from dopatorch.core.loops import loop_recorder
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.population import precision
 from dopatorch.errors import BadValue, SettingError
@@ -225,14 +225,15 @@ class Network(Approximator):
 
 
 def for_each(function: Callable[..., Tensor], weight: Tensor, fixed: Fixed, *others: Tensor) -> Tensor:
-    """Returns `vmap(function)` of these. A lone learner is spared what that costs."""
-    if len(weight) > 1 or loop_recorder.get() is not None:
-        return vmap(function)(weight, fixed, *others)
-    return function(weight[0], _first(fixed), *(x[0] for x in others))[None]
+    """Returns `vmap(function)` of these, without its checks, which take longer than a small network."""
+    with vmap_increment_nesting(len(weight), "error") as level:
 
+        def batched(x: Any) -> Any:
+            if isinstance(x, dict):
+                return {name: batched(each) for name, each in x.items()}
+            return _add_batch_dim(x, 0, level)
 
-def _first(fixed: Fixed) -> Fixed:
-    return {name: _first(x) if name == TORSO else x[0] for name, x in fixed.items()}
+        return _remove_batch_dim(function(*map(batched, (weight, fixed, *others))), level, len(weight), 0)
 
 
 def networks_in(root: nn.Module) -> list[Network]:
