@@ -10,9 +10,10 @@ from dopatorch.errors import SettingError
 from dopatorch.experiments.blueprint import Blueprint
 from dopatorch.experiments.unsaved import Unsaved
 from dopatorch.training.evaluate import evaluate as evaluate
+from dopatorch.training.keeper import finish
 from dopatorch.training.results import Results as Results
 from dopatorch.training.source import Trained
-from dopatorch.training.train import finish, finished_run
+from dopatorch.training.train import finished_run
 
 
 def train(

@@ -204,7 +204,7 @@ def test_a_file_system_without_locks(code, command, monkeypatch):
 def test_no_stray_lightning_checkpoint_is_loaded_under_slurm(command, monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS", "1")
     Path("hpc_ckpt_7.ckpt").write_text("another program's")
-    assert command(*MAZE, "hydra.run.dir=run")[::2] == (0, "")
+    assert command(*MAZE, "logger=csv", "hydra.run.dir=run")[::2] == (0, "")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR2])

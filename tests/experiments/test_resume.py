@@ -16,7 +16,7 @@ from support import events
 
 import dopatorch
 from dopatorch.experiments.directory import claim
-from dopatorch.training import checkpoint, module
+from dopatorch.training import checkpoint, keeper
 from dopatorch.training.run import Run
 
 RUN = (
@@ -47,7 +47,7 @@ def at_chunk(monkeypatch, number, action):
     """Short chunks, each of them logged, every third of them saved, and `action` after one of them."""
     advance, count = Run.advance, iter(range(10**9))
     monkeypatch.setattr(module, "LOG_SECONDS", 0)
-    monkeypatch.setattr(module._Pace, "due", property(lambda pace: pace.seconds == 0 or Run.chunks % 3 == 0))
+    monkeypatch.setattr(keeper._Pace, "due", property(lambda pace: pace.seconds == 0 or Run.chunks % 3 == 0))
 
     def chunk(run):
         advance(run, 97)
@@ -101,8 +101,8 @@ def test_sigkill(sign, command, reference):
         "from dopatorch.cli.main import main; import sys\n"
         "if sys.argv[1] != 'config.yaml':\n"
         "    from dopatorch.engine import pace\n"
-        "    from dopatorch.training import module\n"
-        "    module.CHECKPOINT_SECONDS, module.CHORE_SHARE, pace.CHUNK_SECONDS = 0, 1e9, 1e-4\n"
+        "    from dopatorch.training import keeper\n"
+        "    keeper.CHECKPOINT_SECONDS, keeper.CHORE_SHARE, pace.CHUNK_SECONDS = 0, 1e9, 1e-4\n"
         "main(sys.argv[2:])"
     )
     with subprocess.Popen(

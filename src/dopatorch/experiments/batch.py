@@ -16,6 +16,7 @@ from dopatorch.experiments.order import Order
 from dopatorch.machine import available_memory
 from dopatorch.training.board import HISTOGRAM_POINTS, Board
 from dopatorch.training.joint import Joint, footprint, kind_of
+from dopatorch.training.keeper import finish
 
 log = logging.getLogger(__name__)
 MOST_JOBS = 100  # each holds a lock, and some systems allow only 256 open files
@@ -94,8 +95,6 @@ class Batch:
                 self.outcomes[name] = job.conclude(boards[name], self.orders[name].draws, {}).objective
 
     def _train(self, jobs: dict[Any, Job]) -> dict[Any, Board]:
-        from dopatorch.training.module import fit  # Lightning is slow to import
-
         first = next(iter(jobs.values()))
         with at_origin(first.blueprint, first.trusted):
             joint = Joint([job.run for job in jobs.values()])
@@ -110,7 +109,7 @@ class Batch:
                 for name, job in jobs.items():
                     job.save(boards[name])
 
-            fit(joint, cast(Board, _Boards(joint, list(boards.values()))), save)
+            finish(joint, None, cast(Board, _Boards(joint, list(boards.values()))), save)
         return boards
 
     def _run_alone(self, name: Any) -> None:

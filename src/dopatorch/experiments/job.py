@@ -23,6 +23,7 @@ from dopatorch.files import replacing, write_tables, write_text
 from dopatorch.training import checkpoint
 from dopatorch.training.board import Board
 from dopatorch.training.formats import release_of
+from dopatorch.training.keeper import finish
 from dopatorch.training.rerun import repetition, require_same_episodes
 from dopatorch.training.results import Results
 from dopatorch.training.run import Run
@@ -178,11 +179,9 @@ class Job:
         earlier = stored_pictures(self.directory) if self.run.finished else {}
         board = self.open_board()
         if not self.run.finished:
-            from dopatorch.training.module import fit  # Lightning is slow to import
-
             self.saved = None
             with at_origin(self.blueprint, self.trusted):
-                fit(self.run, board, lambda: self.save(board), self.watchers)
+                finish(self.run, self.watchers, board, lambda: self.save(board))
         elif not self.saved:  # it was trained from Python
             board.curves()
             board.milestone()

@@ -7,7 +7,7 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -289,11 +289,12 @@ class Run:
             done = self.steps / self.size if self.settings.total_steps else self.column("episode").mean()
             bar.update(done - bar.n)
 
-    def finish(self) -> None:
-        """Train to the end."""
+    def finish(self, between: Callable[[], None] = lambda: None) -> None:
+        """Train to the end, and call `between` after each chunk."""
         with self.progress_bar() as bar:
             while not self.finished:
                 self.advance()
+                between()
                 self.show(bar)
 
     def find(self, number: int) -> tuple[Simulation, int]:

@@ -1,28 +1,16 @@
 """Trains an agent on a task, for `dopatorch.train` and for the packages below it."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dopatorch.agents import Agent
 from dopatorch.envs import Env
 from dopatorch.training.effects import require_effects
+from dopatorch.training.keeper import finish
 from dopatorch.training.recipe import recipe
 from dopatorch.training.run import Run
 from dopatorch.training.source import Source
 from dopatorch.training.transfer import initial_weights
-
-if TYPE_CHECKING:
-    from dopatorch.training.watchers import Watchers
-
-
-def finish(run: Run, watchers: "Watchers | None") -> None:
-    """Train to the end, and write none of the run's files. Only callbacks and loggers need Lightning."""
-    if watchers:
-        from dopatorch.training.module import fit
-
-        fit(run, watchers=watchers)
-    else:
-        run.finish()
 
 
 def finished_run(
