@@ -6,7 +6,7 @@ defaults:
 
 description: An LSTM actor-critic that is trained across bandits goes on adapting with its weights frozen.
 seeds: 8
-episodes: 5000
+episodes: 10000
 
 grid:
   features.feedback: [true, false]
@@ -15,7 +15,8 @@ tuned:
     lstm: {hidden: 24}
   agent:
     a2c:
-      alpha: 0.003
+      alpha: 0.005
+      schedule: {kind: linear, end: 0.0, episodes: 10000}
       gamma: 0.8
       lam: 0.5
       steps: 30 # one session

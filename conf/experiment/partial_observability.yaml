@@ -5,7 +5,7 @@ defaults:
 
 description: An agent that knows its place, against one that only feels the walls, with and without a memory.
 seeds: 50
-episodes: 300
+episodes: 500
 
 conditions:
   Position: [env.senses=position]

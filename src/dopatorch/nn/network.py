@@ -5,11 +5,10 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch._C._functorch import _add_batch_dim, _remove_batch_dim
-from torch._functorch.vmap import vmap_increment_nesting
 
 from dopatorch.core import Count, Gradient, Part, Stream, state, weights
 from dopatorch.core.generators import Generators
+from dopatorch.core.mapping import vmapped
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.population import precision
 from dopatorch.errors import BadValue, SettingError
@@ -201,12 +200,12 @@ class Network(Approximator):
             _, back = self.linearise(weight, fixed, x)
             return whole_gradient(back(along)[0], weight)
 
-        return Gradient.dense(for_each(gradient, self.weight, self.fixed_tensors(), inputs, direction))
+        return Gradient.dense(vmapped(gradient, self.weight, self.fixed_tensors(), inputs, direction))
 
     def batch(self, inputs: Tensor, weight: Tensor | None = None) -> Tensor:
         """Returns (learners, batch, outputs) for (learners, batch, inputs), by its own weights or others."""
         weight = self.weight if weight is None else weight
-        return for_each(self.function, weight, self.fixed_tensors(), inputs)
+        return vmapped(self.function, weight, self.fixed_tensors(), inputs)
 
     def forward(self, code: Encoding) -> Tensor:
         return self.batch(dense(code, self.inputs)[:, None])[:, 0]
@@ -222,18 +221,6 @@ class Network(Approximator):
         for name, tensor in tensors_of(module).items():
             tensor.detach().copy_(values[name])
         return module
-
-
-def for_each(function: Callable[..., Tensor], weight: Tensor, fixed: Fixed, *others: Tensor) -> Tensor:
-    """Returns `vmap(function)` of these, without its checks, which take longer than a small network."""
-    with vmap_increment_nesting(len(weight), "error") as level:
-
-        def batched(x: Any) -> Any:
-            if isinstance(x, dict):
-                return {name: batched(each) for name, each in x.items()}
-            return _add_batch_dim(x, 0, level)
-
-        return _remove_batch_dim(function(*map(batched, (weight, fixed, *others))), level, len(weight), 0)
 
 
 def networks_in(root: nn.Module) -> list[Network]:

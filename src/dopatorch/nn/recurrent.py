@@ -8,11 +8,12 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from dopatorch.core import Count, Discrete, Latch, Space, Transition, state
 from dopatorch.core.generators import Generators
+from dopatorch.core.mapping import vmapped
 from dopatorch.core.tensors import one_hot
 from dopatorch.errors import SettingError
 from dopatorch.nn.features import Encoder, Features
 from dopatorch.nn.modules import Source, duplicate
-from dopatorch.nn.network import COUNTER, Fixed, Network, for_each, renew_noise
+from dopatorch.nn.network import COUNTER, Fixed, Network, renew_noise
 from dopatorch.nn.network_features import ModuleFeatures
 from dopatorch.nn.recording import examine, tape_of
 from dopatorch.nn.tape import Tape
@@ -75,7 +76,7 @@ class Cell(Network):
 
     def at_moment(self, moment: Moment) -> tuple[Tensor, ...]:
         """Returns the output and the new state by the present weights, each (learners, …)."""
-        result = for_each(self.function, self.weight, self.fixed_at(moment), moment.row[:, None])
+        result = vmapped(self.function, self.weight, self.fixed_at(moment), moment.row[:, None])
         return result[:, 0].split([self.outputs - self.state_size, self.state_size], 1)
 
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch.vmap import _flat_vmap
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves
 
 from dopatorch.core.copying import storage
+from dopatorch.core.mapping import vmapped
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import select
@@ -157,7 +159,8 @@ class LearnerAxis(Unchecked):
 
 def _within_vmap() -> bool:
     """vmap keeps learners apart by itself, though for some operators it does so by looping over them."""
-    return any(frame.f_code.co_name == "_flat_vmap" for frame, _ in traceback.walk_stack(sys._getframe()))
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_code in (_flat_vmap.__code__, vmapped.__code__) for frame, _ in frames)
 
 
 def _compare_alone(together: Program) -> None:
