@@ -94,7 +94,7 @@ ppo:
     - features=raw
     - measures=[basic.performance]
     - figures=[]
-  episodes: {1: 1200, 64: 250}
+  episodes: {1: 1200, 64: 250, 1024: 50}
   gpu_episodes: 50
   toolkit_episodes: 250
   peers: [jax, torch]
@@ -113,7 +113,7 @@ conv_dqn:
     - max_steps=200
     - measures=[basic.performance]
     - figures=[]
-  episodes: {1: 1600, 64: 25}
+  episodes: {1: 1600, 64: 25, 1024: 1}
   gpu_episodes: 5
   toolkit_episodes: 100
   peers: [jax, torch]

@@ -18,6 +18,7 @@ from torch import nn
 
 from dopatorch.agents import Agent
 from dopatorch.core import Part
+from dopatorch.core.generators import Generators
 from dopatorch.envs import Env
 from dopatorch.errors import SettingError, Unavailable, Unknown, within
 from dopatorch.experiments.blueprint import Blueprint
@@ -151,10 +152,12 @@ def assemble(blueprint: Blueprint, trusted: bool = True) -> Run:
 
     @functools.cache
     def variant_recipe(number: int) -> Any:
+        # What is drawn here is drawn once for all, and so is no reason to make the learners one by one.
+        generators = Generators(int(blueprint.settings.get("seed", 0)))
         built = {}
         for name, kind in (("agent", Agent), ("env", Env)):
             config = upgraded_part(getattr(blueprint.variants[number], name), blueprint.release)
-            with within(name):
+            with within(name), generators.in_use():
                 built[name] = instantiate(config, trusted)
             if not isinstance(built[name], kind):
                 raise SettingError(f"{name}._target_ must be a dopatorch {kind.__name__}")
