@@ -46,7 +46,7 @@ def reference(command):
 def at_chunk(monkeypatch, number, action):
     """Short chunks, each of them logged, every third of them saved, and `action` after one of them."""
     advance, count = Run.advance, iter(range(10**9))
-    monkeypatch.setattr(module, "LOG_SECONDS", 0)
+    monkeypatch.setattr(keeper, "LOG_SECONDS", 0)
     monkeypatch.setattr(keeper._Pace, "due", property(lambda pace: pace.seconds == 0 or Run.chunks % 3 == 0))
 
     def chunk(run):
