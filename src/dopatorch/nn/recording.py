@@ -169,12 +169,12 @@ def _watching_globals() -> Iterator[list[str]]:
                         seen[id(namespace), name] = namespace, describe(namespace[name], strict=False)
 
     changed: list[str] = []
-    profiler = sys.getprofile()
-    sys.setprofile(on_event)
+    debugger = sys.gettrace()
+    sys.settrace(on_event)
     try:
         yield changed
     finally:
-        sys.setprofile(profiler)
+        sys.settrace(debugger)
     changed += [name for (_, name), (held, old) in seen.items() if describe(held[name], strict=False) != old]
 
 
