@@ -52,12 +52,12 @@ def test_a_run_goes_from_the_cpu_to_a_gpu_and_back_in_the_middle_of_an_episode(c
         advance(run, 27)
         if len(gpu) == 5:
             assert all(cohort.t.any() for cohort in run.cohorts)
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGTERM)  # a shell has its background jobs ignore SIGINT
 
     with monkeypatch.context() as patch:
         patch.setattr(Run, "advance", chunk)
         status, *_ = command("resume=moving", "episodes=9", "device=cuda")
-    assert status == 130
+    assert status == 143
     take_the_gpu_away(monkeypatch)
     succeed(command, "resume=moving")
     assert len(gpu) == 5

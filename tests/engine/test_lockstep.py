@@ -12,6 +12,7 @@ from support import assert_same_state
 
 import dopatorch
 from dopatorch.core import populate, select, state
+from dopatorch.core.population import moved
 from dopatorch.engine import lockstep, pace
 from dopatorch.engine.eager import Eager
 from dopatorch.engine.program import Phase, Program
@@ -27,7 +28,7 @@ def test_each_function_stays_on_the_device_and_never_waits_for_it(name, monkeypa
     run = small_run(name)
     with run.environment():
         for cohort in run.cohorts:
-            on_meta = select(cohort, [0, 1]).to("meta")
+            on_meta = moved(select(cohort, [0, 1]), "meta")
             for phase in (Phase.BEGIN, Phase.STEP, Phase.END):
                 row = lockstep.Lockstep(on_meta).masked(
                     phase, torch.zeros(1, dtype=torch.long, device="meta")
