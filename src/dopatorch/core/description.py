@@ -26,6 +26,7 @@ Description = bytes | None
 _BOOKKEEPING = {"_parameters", "_buffers", "_modules", "settings", "tags", "as_made"}
 _CACHES = {"__slotnames__", "_abc_impl", "as_made"}
 _HOOKS = {name for name, x in vars(nn.Module()).items() if isinstance(x, dict | set)} - _BOOKKEEPING
+_NOT_ATTRIBUTES = _HOOKS | _BOOKKEEPING
 
 
 class _Indescribable(Exception):
@@ -57,6 +58,8 @@ class _Describer:
         self.count = itertools.count()
 
     def describe(self, value: Any, subject: str = "") -> Description:
+        if is_atom(value):  # most are, and a large grid describes each of its points
+            return repr(value).encode()
         self.subject = subject
         self.count = itertools.count()
         try:
@@ -149,30 +152,34 @@ def _pickled(value: Any) -> Description:
 
 def _hooks(module: nn.Module) -> dict[str, list]:
     """Without the serial numbers that torch files them under."""
-    return {
-        name: list(x.values() if isinstance(x, dict) else x) for name in _HOOKS if (x := vars(module)[name])
-    }
+    held = vars(module)
+    return {name: list(x.values() if isinstance(x, dict) else x) for name in _HOOKS if (x := held[name])}
 
 
 def names_within(root: nn.Module) -> dict[int, str]:
     """The dotted names of a module's own modules and tensors, by their `id`."""
-    named = (*root.named_modules(), *root.named_parameters(), *root.named_buffers())
-    return {id(each): name for name, each in named}
+    names: dict[int, str] = {}
+    for path, module in root.named_modules():
+        names[id(module)] = path
+        for name, tensor in (module._parameters | module._buffers).items():
+            if tensor is not None:
+                names.setdefault(id(tensor), f"{path}.{name}")
+    return names
 
 
 def python_attributes(root: nn.Module) -> dict[str, Description]:
     """The class, hooks and other Python attributes of each module within `root`, by dotted name."""
     known = names_within(root)
     describer = _Describer(known)
-    described = {}
+    described: dict[str, Description] = {}
     for path, module in root.named_modules():
-        held = {name: x for name, x in attributes(module).items() if name not in _HOOKS}
-        held = {name: x for name, x in held.items() if name not in _BOOKKEEPING}
+        prefix = f"{path}." if path else ""
         members = module._parameters | module._buffers | module._modules
-        held["__class__"] = (id(type(module)), [(name, known.get(id(x))) for name, x in members.items()])
+        layout = id(type(module)), [(name, known.get(id(x))) for name, x in members.items()]
+        described[f"{prefix}__class__"] = repr(layout).encode()
+        held = {name: x for name, x in attributes(module).items() if name not in _NOT_ATTRIBUTES}
         for name, value in (held | _hooks(module)).items():
-            key = f"{path}.{name}".lstrip(".")
-            described[key] = describer.describe(value, key)
+            described[prefix + name] = describer.describe(value, prefix + name)
     return described
 
 
