@@ -14,10 +14,21 @@ import dopatorch
 from dopatorch import agents, envs, nn
 from dopatorch.animals.fitting.models import Model, Parameter
 from dopatorch.animals.fitting.sessions import _holders, _scored
-from dopatorch.core import Discrete, Gradient, Part, Task, Transition, hyper, populate, state, weights
+from dopatorch.core import (
+    Discrete,
+    Gradient,
+    Observation,
+    Part,
+    Task,
+    Transition,
+    hyper,
+    populate,
+    state,
+    weights,
+)
 from dopatorch.core.population import precision
 from dopatorch.errors import SettingError
-from dopatorch.learning import Adam, Learnt, LimitedStep, Trace, VisitCounts, WeightDecay
+from dopatorch.learning import Adam, Learnt, LimitedStep, Rollout, Trace, VisitCounts, WeightDecay
 from dopatorch.learning.traces import Dense, Ring
 
 SMALL = envs.Maze(text=["S.", ".G"])
@@ -300,3 +311,9 @@ def test_log_probability_holds_where_the_probability_underflows():
     agent.build(Task(Discrete(1), Discrete(2), 1))
     agent.begin_episode(dopatorch.core.Observation(torch.tensor([0])))
     assert agent.log_probability(torch.tensor([0])).item() == -1000
+
+
+def test_a_rollout_refuses_an_item_that_is_unlike_its_example():
+    rollout = Rollout(Observation(torch.zeros(1), torch.ones(1, 3, dtype=torch.bool)), capacity=4)
+    with pytest.raises(SettingError, match="None in both or in neither"):
+        rollout.append(Observation(torch.zeros(1)))

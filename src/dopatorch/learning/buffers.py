@@ -19,6 +19,10 @@ def _tensors(item: Any) -> list[Tensor]:
     return [x for x in tree_leaves(item) if x is not None]
 
 
+def _shapes(item: Any, skipped: int) -> list[tuple[int, ...] | None]:
+    return [None if x is None else tuple(x.shape[skipped:]) for x in tree_leaves(item)]
+
+
 class Rollout(Part, Generic[T]):
     """A list of steps for each learner. `count`, (learners,), is its length.
 
@@ -48,7 +52,12 @@ class Rollout(Part, Generic[T]):
 
     def append(self, item: T) -> None:
         """Add an item, whose tensors are (learners, …), to the end of each learner's list."""
-        for slots, new in zip(_tensors(self.items), _tensors(item), strict=True):
+        if _shapes(item, 1) != _shapes(self.items, 2):
+            raise SettingError(
+                f"a Rollout's item has the shapes {_shapes(item, 1)} for one learner, and its example "
+                f"{_shapes(self.items, 2)}; a field is None in both or in neither"
+            )
+        for slots, new in zip(_tensors(self.items), _tensors(item)):
             put_row(slots, self.count, new.to(slots.dtype))
         self.count += 1
 
