@@ -23,7 +23,7 @@ FIT = [
     *("columns.subject=null", "columns.choice=other", "columns.reward=other", "columns.session=null"),
     *("columns.stimulus=other", "columns.group=null", "columns.trial=null", "columns.schedule=null"),
     *("arms=[1,0]", "missed=null", "rewards=[0,2]", "bounds.beta=[1,2]", "priors.alpha=[beta,9,9]"),
-    *("restarts=1", "simulations=4", "seed=1", "model=forgetting"),
+    *("restarts=1", "simulations=4", "seed=1", "model=forgetting", "held_out=0.3"),
 ]
 
 

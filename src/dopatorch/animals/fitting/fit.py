@@ -22,7 +22,7 @@ RESTARTS = 5  # for each free parameter
 NEARBY = 10  # outcomes on either side of a trial
 RESERVED = (
     *("subject", "group", "model", "nll", "aic", "bic"),
-    *("trials", "missed", "at_bound", "converged", "log_prior"),
+    *("trials", "missed", "at_bound", "converged", "log_prior", "held_out_nll", "held_out_trials"),
 )
 
 

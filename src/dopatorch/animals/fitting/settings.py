@@ -27,6 +27,7 @@ class FitSettings:
         rewards: the values that a reward may take, or `any`.
         bounds: by parameter, for every model that has it: `{"beta": (0, 50)}`.
         priors: likewise: `{"alpha": ("beta", 2, 2)}`.
+        held_out: the share of each subject's choices, at the end, that a second fit leaves out and predicts.
         restarts: the searches for each subject. None is five for each free parameter.
         simulations: how many subjects are simulated from each fit, to check it in the figures.
         seed: of the starting points and the simulations.
@@ -41,6 +42,7 @@ class FitSettings:
     rewards: Sequence[Real] | Literal["any"] | None = None
     bounds: Mapping[str, Any] = field(default_factory=dict)
     priors: Mapping[str, Any] = field(default_factory=dict)
+    held_out: Annotated[Real, Field(gt=0, lt=1)] | None = None
     restarts: Annotated[Count, Field(le=1000)] | None = None
     simulations: Index = 100
     seed: Annotated[Index, Field(lt=2**31)] = 0

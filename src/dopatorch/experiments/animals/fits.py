@@ -11,6 +11,7 @@ from dopatorch.analysis.page import Drawing, Section, draw
 from dopatorch.animals.fitting import figures
 from dopatorch.animals.fitting.choices import Choices
 from dopatorch.animals.fitting.fit import Check, Fit, check, fit
+from dopatorch.animals.fitting.held_out import earlier, held_out
 from dopatorch.animals.fitting.settings import FitSettings
 from dopatorch.errors import BadValue
 from dopatorch.experiments.animals.findings import Findings
@@ -19,6 +20,7 @@ from dopatorch.experiments.from_python import config_of
 from dopatorch.machine import available_cores
 
 LISTED = 200  # rows of estimates in the page
+TOTALS = {"nll": "NLL", "aic": "AIC", "bic": "BIC", "held_out_nll": "held-out NLL"}
 SCHEDULED = "Simulated agents are rewarded with the probabilities that the table gives for each trial."
 RESAMPLED = (
     "The table does not say what the other arms would have paid, so a simulated agent draws its reward from "
@@ -51,7 +53,11 @@ class Fits(Findings):
             "engine": settings.engine,
             "threads": settings.threads or available_cores(),
         }
+        early = earlier(choices, settings.held_out) if settings.held_out else None
         self._fits = [fit(each, choices, **self._search) for each in chosen]
+        if early:
+            for each in self._fits:
+                each.table[["held_out_nll", "held_out_trials"]] = held_out(each, early, **self._search)
         parameters = [name for each in chosen for name in each.parameters]
         table = pd.concat([each.table for each in self._fits], ignore_index=True)
         self.table = table[list(dict.fromkeys(["subject", "model", *parameters, *table]))]
@@ -70,7 +76,7 @@ class Fits(Findings):
         winners = np.argmin([each.table.bic for each in self._fits], axis=0)
         rows = [
             {"model": each.model.name, "parameters": len(each.model.free)}
-            | {name.upper(): round(each.table[name].sum(), 1) for name in ("nll", "aic", "bic")}
+            | {TOTALS[name]: round(each.table[name].sum(), 1) for name in TOTALS if name in each.table}
             | {"best for": (winners == k).sum(), "on a bound": each.table.at_bound.sum()}
             for k, each in enumerate(self._fits)
         ]
