@@ -8,10 +8,11 @@ from support import assert_fused_equals_eager
 
 from dopatorch.agents import Sarsa
 from dopatorch.animals.tracking.measure import Escape
-from dopatorch.animals.tracking.replay import Replay, Tape, place_cell_learner, replay
+from dopatorch.animals.tracking.replay import place_cell_learner, playback_of, replay
 from dopatorch.animals.tracking.track import Track
 from dopatorch.core import Box, populate
 from dopatorch.core.population import precision
+from dopatorch.envs import Recorded
 from dopatorch.errors import SettingError
 from dopatorch.nn import OneHot
 from dopatorch.training.simulation import Simulation
@@ -37,7 +38,7 @@ def test_replay_equals_a_plain_td_loop():
     found = replay(TRACKS, learner, ESCAPE, engine="fused")
     with precision(torch.float64):
         centres = (
-            populate(Simulation(learner.replace(), Replay(Tape([TRACKS], ESCAPE, BOX))), [0])
+            populate(Simulation(learner.replace(), Recorded(playback_of([TRACKS], ESCAPE, BOX))), [0])
             .agent.features.centres[0]
             .numpy()
         )
@@ -86,7 +87,7 @@ def test_a_tracks_own_rewards_and_actions_drive_any_agent():
     )
     tracks = [east, dataclasses.replace(east, trial=2), line((10, 0), (10, 3), 2, subject="a", trial=3)]
     found = replay(tracks, Sarsa(OneHot(side=8), alpha=0.5, gamma=0.5), engine="fused")
-    assert found.delta.tolist() == [0, 0, 2, 0, 0, 0.5, 1, 0, 0, 0.75]
+    assert found.delta.tolist() == [0, 0, 2, 0, 0, 0.5, 1, 0, 0, 0]  # it is taken to go on northward
     assert found.value.tolist()[4:9] == [0, 1, 0, 0, 0]  # north has no value where east has
 
 
@@ -97,4 +98,6 @@ def test_an_overflow_is_an_error():
 
 
 def test_replay_fuses():
-    assert_fused_equals_eager(place_cell_learner(0.2, cells=30), Replay(Tape([TRACKS[:2]], ESCAPE, BOX)))
+    assert_fused_equals_eager(
+        place_cell_learner(0.2, cells=30), Recorded(playback_of([TRACKS[:2]], ESCAPE, BOX))
+    )

@@ -17,7 +17,7 @@ from dopatorch.errors import SettingError
 
 BASES = {"Agent", "PolicyAgent", "ActionValueAgent", "Pavlovian", "Env", "FiniteMDP"}
 BASES |= {"Features", "Policy", "Approximator", "Metric", "ChoosesAhead", "Encoder", "Optimiser"}
-FROM_USERS_CODE = {"Gymnasium", "Network", "NetworkFeatures", "Recurrent"}
+FROM_USERS_CODE = {"Gymnasium", "Network", "NetworkFeatures", "Recurrent", "Recorded"}
 PARTS = {
     name: cls
     for package in (agents, nn, envs)

@@ -17,4 +17,5 @@ from dopatorch.envs.light import LightBox
 from dopatorch.envs.maze import FourRooms, Maze
 from dopatorch.envs.mdp import FiniteMDP, Model
 from dopatorch.envs.mountain_car import MountainCar
+from dopatorch.envs.recorded import Playback, Recorded
 from dopatorch.envs.reflex import Pairing, ReflexLoop

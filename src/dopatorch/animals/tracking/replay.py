@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from dopatorch.agents import Agent
 from dopatorch.agents.prediction import TD
@@ -15,8 +14,8 @@ from dopatorch.animals.tracking.measure import SECTOR, Escape
 from dopatorch.animals.tracking.settings import ReplaySettings
 from dopatorch.animals.tracking.track import Track, by_subject
 from dopatorch.checks import validate
-from dopatorch.core import Box, Discrete, Index, Observation, shared, state
-from dopatorch.envs import Env, Outcome
+from dopatorch.core import Box, Discrete
+from dopatorch.envs import Playback, Recorded
 from dopatorch.envs.arena import COMPASS
 from dopatorch.errors import SettingError
 from dopatorch.nn import Linear, PlaceCells
@@ -24,77 +23,42 @@ from dopatorch.training.results import Results
 from dopatorch.training.source import Trained
 from dopatorch.training.train import finished_run
 
-SUBJECTS_AT_ONCE = 64  # each is a grid point, which is built with the tape of them all
+SUBJECTS_AT_ONCE = 64  # each is a grid point, which is built with the playback of them all
 
 
-class Tape:
-    """Some subjects' tracks end to end, each up to its escape. Row k describes the step from sample k."""
-
-    def __init__(self, subjects: Sequence[Sequence[Track]], escape: Escape, box: Box) -> None:
-        pieces = [self._steps(track, escape) for tracks in subjects for track in tracks]
-        self.box = box
-        self.rows = pd.concat(pieces, ignore_index=True)
-        self.beginnings = np.cumsum([0, *map(len, pieces)])[:-1]
-        self.first_tracks = np.cumsum([0, *map(len, subjects)])
-        self.longest = max(map(len, pieces))
-
-    @staticmethod
-    def _steps(track: Track, escape: Escape) -> pd.DataFrame:
-        arrival = escape.arrival(track)
-        count = len(track.time) if arrival is None else max(arrival, 1) + 1
-        position = track.position[:count]
-        number = np.arange(count)
-        dx, dy = np.diff(position, axis=0, append=position[-1:]).T
-        terminal = (number == count - 2) & (arrival is not None)
-        return pd.DataFrame(
-            {
-                "x": position[:, 0],
-                "y": position[:, 1],
-                "action": np.rint(np.arctan2(dy, dx) / SECTOR).astype(np.int64) % len(COMPASS),
-                "reward": terminal.astype(float)
-                if track.reward is None
-                else np.append(track.reward[1:count], 0),
-                "terminal": terminal,
-                "last": number >= count - 2,
-            }
-        )
+def playback_of(subjects: Sequence[Sequence[Track]], escape: Escape, box: Box) -> Playback:
+    """A track is an episode, which ends at its escape. The action is the nearest compass direction."""
+    pieces = [[_steps(track, escape) for track in tracks] for tracks in subjects]
+    steps = pd.concat([piece for own in pieces for piece in own], ignore_index=True)
+    return Playback(
+        box,
+        steps[["x", "y"]],
+        steps.reward,
+        Discrete(len(COMPASS), torch.tensor(COMPASS)),
+        steps.action,
+        terminated=steps.escapes,
+        truncated=steps.ends,
+        lengths=[sum(map(len, own)) for own in pieces],
+        last_observation=steps[["next_x", "next_y"]][steps.ends],
+    )
 
 
-class Replay(Env):
-    """Moves as one subject did, a track per episode. The action is the nearest compass direction.
-
-    Episodes beyond the subject's last track are one idle step each, so that subjects can run side by side.
-    """
-
-    def __init__(self, tape: Tape, subject: Index = 0) -> None:
-        super().__init__()
-        self.observations = tape.box
-        self.actions = Discrete(len(COMPASS), torch.tensor(COMPASS))
-        self.max_steps = tape.longest
-        real = torch.get_default_dtype()
-        self.positions = shared(torch.tensor(tape.rows[["x", "y"]].to_numpy(), dtype=real))
-        self.rewards = shared(torch.tensor(tape.rows.reward.to_numpy(), dtype=real))
-        self.moves = shared(tape.rows["action"].to_numpy(copy=True))
-        self.terminal = shared(tape.rows["terminal"].to_numpy(copy=True))
-        self.last = shared(tape.rows["last"].to_numpy(copy=True))
-        self.beginnings = shared(np.append(tape.beginnings, len(tape.rows) - 2))
-        self.first_track, self.end_track = map(state, tape.first_tracks[subject : subject + 2].tolist())
-        self.row = state(0)
-
-    def on_episode(self, episode: Tensor) -> None:
-        track = self.first_track + episode
-        self.row.copy_(self.beginnings[torch.where(track < self.end_track, track, len(self.beginnings) - 1)])
-
-    def reset(self) -> Observation:
-        return Observation(self.positions[self.row])
-
-    def recorded_action(self) -> Tensor:
-        return self.moves[self.row]
-
-    def step(self, action: Tensor) -> Outcome:
-        row = self.row.clone()
-        self.row += 1
-        return Outcome(self.reset(), self.rewards[row], self.terminal[row], self.last[row])
+def _steps(track: Track, escape: Escape) -> pd.DataFrame:
+    """Row k describes the step from sample k."""
+    arrival = escape.arrival(track)
+    count = len(track.time) if arrival is None else max(arrival, 1) + 1
+    position = track.position[:count]
+    dx, dy = np.diff(position, axis=0).T
+    ends = np.arange(1, count) == count - 1
+    escapes = ends & (arrival is not None)
+    return pd.DataFrame(
+        np.hstack([position[:-1], position[1:]]), columns=["x", "y", "next_x", "next_y"]
+    ).assign(
+        action=np.rint(np.arctan2(dy, dx) / SECTOR).astype(np.int64) % len(COMPASS),
+        reward=escapes.astype(float) if track.reward is None else track.reward[1:count],
+        escapes=escapes,
+        ends=ends,
+    )
 
 
 class _MeanWeight(Linear):
@@ -132,9 +96,9 @@ def replay(
     settings = {"dtype": "float64", **settings, "record": {"seeds": "all"}, "seeds": 1}
     for first in range(0, len(subjects), SUBJECTS_AT_ONCE):
         some = subjects[first : first + SUBJECTS_AT_ONCE]
-        tape = Tape([[tracks[k] for k in own] for own in some], escape, box)
+        playback = playback_of([[tracks[k] for k in own] for own in some], escape, box)
         grid = {"env.subject": range(len(some))}
-        run = finished_run(agent, Replay(tape), episodes=max(map(len, some)), grid=grid, **settings)
+        run = finished_run(agent, Recorded(playback), grid=grid, **settings)
         results = Results(Trained(run))
         if results.overflowed.any():
             learner = results.overflowed.argmax()
