@@ -33,6 +33,7 @@ class Scope(NamedTuple):
     """Whether the task ends after one action."""
     single_action: bool
     """Whether it leaves no choice."""
+    total_steps: int | None = None
 
     def misses(self, name: str, episode: int | None) -> Idle:
         """Yields the setting `name` if it takes hold in an episode, counted from 0, that is never reached."""

@@ -40,6 +40,9 @@ START = {  # where a default is missing, too slow, or out of a short run's reach
     "ImageMaze": {"text": ["S.", "#G"]},
     "ArrayMDP": {"transitions": SQUARE, "rewards": [[1, 0], [0, 2]]},
     "Conditioning": {"design": "A+ ...", "steps": 12, "cue_at": 1, "interval": 4},
+    "Graph": {"edges": [(0, 1), (0, 2), (1, 0), (1, 2), (2, 0)], "rewards": {2: 1.0}},
+    "FourRooms": {"change_at": 1, "new_goal": (1, 0)},
+    "Revaluation": {"change_at": 2},
     "VariableDelay": {"onset": 0.9},
     "BanditSessions": {"pulls": 4},
     "Lattice": {"side": 2},
@@ -139,6 +142,10 @@ OTHER = {  # by `Class.setting` or by `setting`, where the annotation does not s
     "legal": [[True, False], [False, True]],
     "coordinates": [[0.0], [3.0]],
     "Reach.limit": 1.0,
+    **dict.fromkeys(["edges", "new_edges"], [(0, 2), (2, 0), (2, 1), (1, 0)]),
+    **dict.fromkeys(["Graph.rewards", "new_rewards"], {1: 2.0}),
+    **dict.fromkeys(["Graph.start", "new_start"], 1),
+    "Graph.coordinates": [[0.0], [3.0], [4.0]],
 }
 UNCHANGED = {
     "NeuralSarsa.check_timing": "it only turns a refusal off",
@@ -159,7 +166,7 @@ def host(name, part):
         return agents.TD(nn.Raw()), part
     if name == "Reach":
         return agents.GradientActorCritic(policy=nn.Gaussian(2.0)), part
-    if name in ("ArrayMDP", "CartPole", "ImageMaze"):
+    if name in ("ArrayMDP", "Graph", "CartPole", "ImageMaze"):
         return agents.Sarsa(nn.Raw(), nn.Gibbs(), alpha=0.01), part
     if isinstance(part, envs.Env):
         return agents.Sarsa(policy=nn.Gibbs()), part

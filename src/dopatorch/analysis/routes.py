@@ -61,7 +61,7 @@ def shortest_routes(env: Env, episodes: int) -> Routes:
     if isinstance(env, Arena):
         return _in_arena(env, episodes)
     steps = np.full(episodes, np.nan)
-    if isinstance(env, FiniteMDP):
+    if isinstance(env, FiniteMDP) and env.change_steps is None:
         changes = [] if env.change_episodes is None else env.change_episodes[0].tolist()
         for first, model in zip([0, *changes], env.models):
             steps[first:] = _in_model(model)

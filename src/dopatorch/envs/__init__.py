@@ -8,6 +8,7 @@ from dopatorch.envs.cartpole import CartPole
 from dopatorch.envs.chains import Baird, Lattice, MaximisationBias, RandomWalk, RandomWalk19
 from dopatorch.envs.conditioning import Conditioning
 from dopatorch.envs.gradient_tasks import Corridor, Parity, Reach, TwoState
+from dopatorch.envs.graphs import Graph, Revaluation
 from dopatorch.envs.grids import Cliff, Gridworld5x5, Gridworld687, Windy
 from dopatorch.envs.gym import Gymnasium
 from dopatorch.envs.hidden_state import BanditSessions, VariableDelay

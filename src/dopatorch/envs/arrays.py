@@ -45,6 +45,16 @@ def _legal(value: Any, shape: tuple[int, int]) -> np.ndarray:
     return flags == 1
 
 
+def checked_coordinates(value: Any, states: int) -> np.ndarray | None:
+    """Returns the setting `coordinates` as (states, dimensions), if it is given."""
+    if value is None:
+        return None
+    coordinates = _numbers("coordinates", value)
+    if coordinates.ndim != 2 or len(coordinates) != states or not np.isfinite(coordinates).all():
+        raise BadValue("coordinates", f" must be finite, with a row for each of the {states} states")
+    return coordinates
+
+
 def array_model(
     transitions: Any,
     rewards: Any,
@@ -60,10 +70,6 @@ def array_model(
     states, actions, _ = odds.shape
     paid = _numbers("rewards", rewards, (states, actions), odds.shape).reshape(states, actions, -1)
     first = _states("start", start, states) if np.ndim(start) == 0 else _numbers("start", start, (states,))
-    if coordinates is not None:
-        coordinates = _numbers("coordinates", coordinates)
-        if coordinates.ndim != 2 or len(coordinates) != states or not np.isfinite(coordinates).all():
-            raise BadValue("coordinates", f" must be finite, with a row for each of the {states} states")
     outcomes = max(1, (odds != 0).sum(2).max())
     successors = np.argsort(odds == 0, axis=2, kind="stable")[..., :outcomes]  # the possible ones come first
     return Model(
@@ -73,7 +79,7 @@ def array_model(
         terminal=_states("terminal", terminal, states),
         start=first.astype(float),
         legal=None if legal is None else _legal(legal, (states, actions)),
-        coordinates=coordinates,
+        coordinates=checked_coordinates(coordinates, states),
     )
 
 

@@ -37,6 +37,8 @@ class Env(Part):
     """Whether every episode ends after one action."""
     continuing: bool = False
     """A continuing task is reset only once. Its episodes merely cut the record into pieces."""
+    follows_clock: bool = True
+    """Whether steps count toward its changes. Those of greedy evaluation do not."""
 
     def reset(self) -> Observation:
         """Begin an episode for every learner, and return its first observation."""

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from dopatorch.checks import Idle, Scope
-from dopatorch.core import Fraction, Index, Positive, Real
+from dopatorch.core import Count, Fraction, Index, Positive, Real
 from dopatorch.envs.grids import LEGEND, MOVES, Cell, grid_model
 from dopatorch.envs.maps import parse_map, read_map
-from dopatorch.envs.mdp import FiniteMDP, Model, reached
+from dopatorch.envs.mdp import FiniteMDP, Model, reached, time_of_change
 from dopatorch.errors import BadValue, SettingError
 
 Symbol = Annotated[str, Field(min_length=1, max_length=1, coerce_numbers_to_str=True)]
@@ -47,8 +47,10 @@ class Maze(FiniteMDP):
         scent: each step also pays the rise in an odour, scent·exp(−d/`scent_range`), where d is the straight
             distance in cells to the nearest goal.
         change_at: the episode, counted from 0, from which the world is that of `new_goal` (row and column,
-            counted from 0 at the top left), `new_file` or `new_text`.
+            counted from 0 at the top left), `new_file` or `new_text`, and a goal pays `new_goal_reward`.
         continuing: a goal leads back to the first start, and the task never ends.
+        change_at_step: in place of `change_at`, the number of steps, over all episodes, before the change.
+            It waits while the learner stands where the new map has no floor.
     """
 
     def __init__(
@@ -69,39 +71,47 @@ class Maze(FiniteMDP):
         new_file: str | Path | None = None,
         new_text: Text | None = None,
         continuing: bool = False,
+        change_at_step: Count | None = None,
+        new_goal_reward: Real | None = None,
     ) -> None:
         if veer + stall > 1 + 1e-9:
             raise BadValue("veer", f"={veer:g} and stall={stall:g} are probabilities that sum to more than 1")
-        if (change_at is None) != (new_goal is None and new_file is None and new_text is None):
-            raise BadValue("change_at", " and one of new_goal, new_file and new_text must be given together")
-        symbols = {**LEGEND, "G": Cell(goal_reward, terminal=True), **(legend or {})}
+        news = {
+            "new_goal": new_goal,
+            "new_file": new_file,
+            "new_text": new_text,
+            "new_goal_reward": new_goal_reward,
+        }
+        when, unit = time_of_change(change_at, change_at_step, news, continuing)
+        symbols = _legend(goal_reward, legend)
 
         def load(file: str | Path | None, text: Text) -> list[str]:
             return parse_map(text, symbols) if file is None else read_map(file, symbols)
 
-        def model(rows: list[str], source: str) -> Model:
+        def model(rows: list[str], source: str, symbols: Mapping[str, Cell]) -> Model:
             if not any(symbols[each].start for each in set("".join(rows))):
                 raise SettingError(f"{source} has no start; mark one with S")
             world = _pruned(grid_model(rows, symbols, step_reward, veer, stall), rows, symbols, source)
             blocked = _blocked(rows, symbols)
-            return dataclasses.replace(
+            world = dataclasses.replace(
                 _scented(world, rows, scent, scent_range),
                 legal=~blocked | blocked.all(1, keepdims=True) if bumps == "illegal" else None,
                 percepts=blocked @ 2 ** np.arange(4) if senses == "walls" else None,
             )
+            return _looped(world) if continuing else world
 
         rows = later = load(file, text)
-        first = model(rows, str(file or "the map"))
+        first = model(rows, str(file or "the map"), symbols)
         changes = {}
-        if change_at is not None:
+        if when is not None:
             later = load(new_file, rows if new_text is None else new_text)
             if (len(later), len(later[0])) != (len(rows), len(rows[0])):
-                raise SettingError(f"the new map must have the first one's size, {len(rows)}×{len(rows[0])}")
+                name = "new_text" if new_file is None else "new_file"
+                raise BadValue(name, f" must be a map of the first one's size, {len(rows)}×{len(rows[0])}")
             later = later if new_goal is None else _with_goal(later, new_goal)
-            changes[change_at] = model(later, str(new_file or "the new map"))
-        if continuing and changes:
-            raise BadValue("change_at", " needs episodes that start afresh, so not continuing=true")
-        super().__init__(_looped(first) if continuing else first, changes)
+            new_symbols = symbols if new_goal_reward is None else _legend(new_goal_reward, legend)
+            changes[when] = model(later, str(new_file or "the new map"), new_symbols)
+        super().__init__(first, changes, unit)
         self.continuing = continuing
         self.symbols = "".join(sorted(set("".join([*rows, *later]))))
         self.max_steps = max(self.max_steps, 10 * len(self.model.start))
@@ -117,10 +127,14 @@ class Maze(FiniteMDP):
         if given("scent") == 0:
             yield "scent_range", "a scent other than 0"
         if "G" not in self.symbols or "G" in (given("legend") or ()):
-            yield "goal_reward", "a G on the map that the legend does not redefine"
+            yield "goal_reward new_goal_reward", "a G on the map that the legend does not redefine"
         if not any(symbol in self.symbols for symbol in given("legend") or ()):
             yield "legend", "a map that has one of its symbols"
-        yield from scope.misses("change_at", given("change_at"))
+        yield from super().idle_settings(scope)
+
+
+def _legend(goal_reward: float | None, further: Mapping[str, Cell] | None) -> dict[str, Cell]:
+    return {**LEGEND, "G": Cell(goal_reward, terminal=True), **(further or {})}
 
 
 def _marks(rows: Sequence[str], symbols: Sequence[str]) -> np.ndarray:
@@ -187,7 +201,33 @@ class FourRooms(Maze):
 
     Args:
         veer: the probability that a move goes 90° astray, half of it to each side.
+        step_reward: what a step pays.
+        goal_reward: what the step into the goal pays, if not `step_reward`.
+        change_at: as for `Maze`, like `change_at_step`, `new_goal`, `new_file`, `new_text` and
+            `new_goal_reward`.
     """
 
-    def __init__(self, veer: Fraction = 0.0) -> None:
-        super().__init__(text=FOUR_ROOMS, veer=veer)
+    def __init__(
+        self,
+        veer: Fraction = 0.0,
+        step_reward: Real = -1.0,
+        goal_reward: Real | None = None,
+        change_at: Index | None = None,
+        new_goal: tuple[Index, Index] | None = None,
+        new_file: str | Path | None = None,
+        new_text: Text | None = None,
+        change_at_step: Count | None = None,
+        new_goal_reward: Real | None = None,
+    ) -> None:
+        super().__init__(
+            text=FOUR_ROOMS,
+            veer=veer,
+            step_reward=step_reward,
+            goal_reward=goal_reward,
+            change_at=change_at,
+            new_goal=new_goal,
+            new_file=new_file,
+            new_text=new_text,
+            change_at_step=change_at_step,
+            new_goal_reward=new_goal_reward,
+        )

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy
 import torch
 from torch import Tensor
 
+from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Index, Observation, Stream, shared, state
 from dopatorch.envs.base import Env, Outcome
-from dopatorch.errors import SettingError
+from dopatorch.errors import BadValue, SettingError
+
+Unit = Literal["episodes", "steps"]
 
 
 @dataclass(frozen=True)
@@ -99,14 +102,36 @@ def _floats(array: np.ndarray | None) -> Tensor | None:
     return None if array is None else torch.as_tensor(array, dtype=torch.get_default_dtype())
 
 
+def time_of_change(
+    episode: int | None, step: int | None, news: Mapping[str, Any], continuing: bool
+) -> tuple[int | None, Unit]:
+    """Checks a task's `change_at` and `change_at_step` against `news`, its settings for what changes."""
+    if episode is not None and step is not None:
+        raise BadValue("change_at", " and change_at_step both say when the task changes; give only one")
+    when = episode if step is None else step
+    if (when is None) != all(each is None for each in news.values()):
+        raise BadValue(
+            "change_at", f" or change_at_step must be given together with one of {', '.join(news)}"
+        )
+    if continuing and episode is not None:
+        raise BadValue(
+            "change_at", " needs episodes that start afresh; with continuing=true, use change_at_step"
+        )
+    return when, "episodes" if step is None else "steps"
+
+
 class FiniteMDP(Env):
     """Simulates a `Model`.
 
     Args:
         changes: other models over the same states and actions, by the episode from which each holds.
+        unit: with `steps`, they are by the number of steps after which each holds. Such a change waits while
+            the learner is in a state that it would make terminal, as a new wall would.
     """
 
-    def __init__(self, model: Model, changes: Mapping[Index, Model] | None = None) -> None:
+    def __init__(
+        self, model: Model, changes: Mapping[Index, Model] | None = None, unit: Unit = "episodes"
+    ) -> None:
         super().__init__()
         changes = dict(sorted((changes or {}).items()))
         self.model = model
@@ -139,7 +164,9 @@ class FiniteMDP(Env):
             if self.percepts is None
             else Discrete(int(self.percepts.max()) + 1)
         )
-        self.change_episodes = state(list(changes)) if changes else None
+        self.change_episodes = state(list(changes)) if changes and unit == "episodes" else None
+        self.change_steps = state(list(changes)) if changes and unit == "steps" else None
+        self.steps = None if self.change_steps is None else state(0)
         self.stage = state(0) if changes else None  # which of the models holds
         self.state = state(0)
         self.random = Stream()
@@ -149,9 +176,24 @@ class FiniteMDP(Env):
         """The model that held in the first learner's latest episode."""
         return self.models[0 if self.stage is None else int(self.stage[0])]
 
+    def idle_settings(self, scope: Scope) -> Idle:
+        yield from scope.misses("change_at", self.settings.get("change_at"))
+        step = self.settings.get("change_at_step")
+        most = min(scope.episodes * scope.max_steps, scope.total_steps or np.inf)
+        if step is not None and step >= most:
+            yield "change_at_step", f"a run of more than {step} steps, and this one has at most {most}"
+
     def on_episode(self, episode: Tensor) -> None:
         if self.stage is not None and self.change_episodes is not None:
             self.stage.copy_((episode[:, None] >= self.change_episodes).sum(1))
+
+    def _change_by_steps(self, starting: bool = False) -> None:
+        if self.stage is None or self.steps is None or self.change_steps is None or not self.follows_clock:
+            return
+        self.steps += not starting
+        due = (self.steps[:, None] >= self.change_steps).sum(1)
+        waits = self.terminal[self._row()] | self.terminal[self.state + due * len(self.model.start)]
+        self.stage.copy_(due if starting else torch.where(waits, self.stage, due))
 
     def _row(self) -> Tensor:
         """The state's place in the tables."""
@@ -163,6 +205,7 @@ class FiniteMDP(Env):
         return Observation(seen, None if self.legal is None else self.legal[self._row()])
 
     def reset(self) -> Observation:
+        self._change_by_steps(starting=True)
         learners = len(self.state)
         odds = self.start_odds.expand(learners, -1) if self.stage is None else self.start_odds[self.stage]
         self.state.copy_(self.starts[self.random.choice(odds)])
@@ -176,5 +219,10 @@ class FiniteMDP(Env):
         reward = self.rewards[row, action, outcome]
         if self.noise is not None:
             reward = reward + self.noise[row, action] * self.random.normal()
+        self._change_by_steps()
         signals = {"state": here, "next_state": self.state}
         return Outcome(self.observe(), reward, self.terminal[self._row()], signals=signals)
+
+    def end_episode(self) -> dict[str, Tensor]:
+        """Learners meet a change by steps in different episodes, so each row says whether it has come."""
+        return {} if self.stage is None or self.change_steps is None else {"changed": self.stage > 0}

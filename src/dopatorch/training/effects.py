@@ -88,6 +88,7 @@ def settings_at(run: Run, point: Point, episodes: int | None = None) -> list[Set
     record = run.settings.record
     single_action = isinstance(env.actions, Discrete) and env.actions.size == 1
     scope = Scope(episodes or run.settings.episodes, int(learner.max_steps), env.single_step, single_action)
+    scope = scope._replace(total_steps=run.settings.total_steps)
     parts = [*_parts(learner.agent, "agent"), *_parts(env, "env")]
     needs = _record_needs(record, scope.episodes, run.settings.open_ended)
     for path, part in parts:

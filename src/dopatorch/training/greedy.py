@@ -122,6 +122,7 @@ class Examiner:
             twin.agent.act = types.MethodType(self.act, twin.agent)  # type: ignore[method-assign]
         twin.frozen = True
         twin.follows_clock = False
+        twin.env.follows_clock = False
         twin.budget = None
         twin.means = None
         return twin
