@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from dopatorch.core.copying import copy_with
@@ -24,6 +25,7 @@ from dopatorch.engine.gpu import card as placement
 from dopatorch.engine.gpu import driver, kernel, ptx, runner
 from dopatorch.engine.gpu.emit import LIBDEVICE, UNROLL
 from dopatorch.engine.gpu.layout import WARP
+from dopatorch.training.plan import Cohort
 
 CONTEXT = 8192  # bytes, more than a ucontext_t takes
 STACK = 1 << 18
@@ -253,7 +255,29 @@ class OnCard(torch.Tensor):
         return self.cpu() if target == "cpu" else super().to(target, **options)
 
 
+class Placing(TorchFunctionMode):
+    """Puts on the stand-in what is made on a card, or is sent to one."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs = dict(kwargs or {})
+        if function.__name__ == "to" and isinstance(args[1], torch.device) and args[1] == OnCard.device:
+            return args[0].as_subclass(OnCard)
+        if kwargs.get("device") == OnCard.device:
+            return function(*args, **kwargs | {"device": "cpu"}).as_subclass(OnCard)
+        return function(*args, **kwargs)
+
+
+def _placing(function):
+    def placed(*arguments):
+        with Placing():
+            return function(*arguments)
+
+    return placed
+
+
 def _moved(module, device):
+    if isinstance(module.phase, OnCard):
+        return module
     tensors = (*module.parameters(), *module.buffers())
     return copy_with(module, {x: _like(x, x.detach().clone().as_subclass(OnCard)) for x in tensors})
 
@@ -289,6 +313,7 @@ def install(monkeypatch):
         monkeypatch.setattr(driver, name, functools.cache(getattr(driver, name).__wrapped__))
     monkeypatch.setattr(ptx, "load", kernel.source)
     monkeypatch.setattr(placement, "moved", _moved)
+    monkeypatch.setattr(Cohort, "population", _placing(Cohort.population))
     for module in (placement, driver, runner):
         monkeypatch.setattr(module, "torch", Torch(fake))
     return fake

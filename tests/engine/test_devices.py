@@ -7,10 +7,16 @@ import card
 import pandas as pd
 import pytest
 import torch
+from harness import EXPERIMENTS
+from support import assert_same_state
 
 import dopatorch
+from dopatorch.core.population import moved
 from dopatorch.engine.gpu.runner import FusedOnGpu
 from dopatorch.experiments import launch
+from dopatorch.experiments.assemble import assemble
+from dopatorch.experiments.compose import composer
+from dopatorch.experiments.resolve import resolve
 from dopatorch.training.run import Run
 
 RUN = ("experiment=cliff", "seeds=3", "max_steps=40", "+grid.agent.lam=[0,0.5]", "record.seeds=2")
@@ -65,6 +71,9 @@ def test_a_run_goes_from_the_cpu_to_a_gpu_and_back_in_the_middle_of_an_episode(c
 
 
 def test_a_gpus_run_is_opened_and_reported_without_one(command, gpu, monkeypatch):
+    made_on = []
+    populations = Run._populations
+    monkeypatch.setattr(Run, "_populations", lambda *args: made_on.append(args[1]) or populations(*args))
     succeed(
         command,
         "experiment=cliff",
@@ -75,6 +84,7 @@ def test_a_gpus_run_is_opened_and_reported_without_one(command, gpu, monkeypatch
         "hydra.run.dir=run",
     )
     assert gpu
+    assert made_on == ["cuda"]
     take_the_gpu_away(monkeypatch)
     Path("run/report.html").unlink()
     succeed(command, "report", "run")
@@ -83,6 +93,34 @@ def test_a_gpus_run_is_opened_and_reported_without_one(command, gpu, monkeypatch
     here = dopatorch.experiment("cliff", "seeds=3", "episodes=4", "max_steps=40")
     assert stored.learner(2).agent.value.weight.equal(here.learner(2).agent.value.weight)
     pd.testing.assert_frame_equal(stored.steps(2, [1]), here.steps(2, [1]), check_exact=True)
+
+
+MADE_THERE = {
+    "rat": [],
+    "water_maze": ["features.layout=even", "features.spread=0.3", "dtype=float64"],
+    "rat_mlp": [],
+}
+
+
+def assert_made_as_on_the_cpu(name, *overrides):
+    settings = (f"experiment={name}", "seeds=5", *overrides)
+    there, here = (assemble(resolve(composer("config"), [*settings, f"device={x}"])) for x in ("cuda", "cpu"))
+    made = there._populations("cuda")
+    for ours, theirs in zip(made, here.cohorts, strict=True):
+        assert_same_state(moved(ours, "cpu"), theirs, rtol=0, atol=0)
+    return made
+
+
+@pytest.mark.parametrize("name", MADE_THERE)
+def test_learners_are_made_on_the_gpu_with_the_cpus_bits(name, gpu):
+    made = assert_made_as_on_the_cpu(name, *MADE_THERE[name])
+    assert not any(cohort.phase.is_cpu for cohort in made)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_experiment_starts_as_on_the_cpu(name, gpu):
+    assert assert_made_as_on_the_cpu(name)
 
 
 def test_gymnasiums_environments_stay_on_the_cpu(gpu):

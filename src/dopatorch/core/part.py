@@ -146,6 +146,10 @@ class Part(nn.Module):
     def initialise(self) -> None:
         """Draw what is random about a new learner, such as its weights. Runs once, on the population."""
 
+    def initialises_anywhere(self) -> bool:
+        """Whether `initialise` gives the CPU's bits on a GPU, which rounds `log` and sums differently."""
+        return type(self).initialise is Part.initialise
+
     def idle_settings(self, scope: Scope) -> Idle:
         """Yields the names of settings that a run would never use, with what they need to have an effect."""
         yield from ()

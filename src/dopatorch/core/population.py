@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -61,7 +62,7 @@ def learner_views(module: nn.Module) -> list[str]:
 
 
 def populate(module: M, seeds: Sequence[int], variants: Sequence[dict[str, Tensor]] = ()) -> M:
-    """A population of `module`, with one learner per seed.
+    """A population of `module`, on its device, with one learner per seed.
 
     Each of `variants` is another set of values for its tensors, and then gets one learner per seed.
     """
@@ -69,10 +70,11 @@ def populate(module: M, seeds: Sequence[int], variants: Sequence[dict[str, Tenso
     require_one_learner(module)
     if found := learner_views(module):
         raise SettingError(f"{found[0]} is a view of one learner's tensor; take the view where it is used")
-    variants = variants or [learner_tensors(module)]
-    stacked = {name: torch.cat([each[name] for each in variants]) for name in variants[0]}
+    own = learner_tensors(module)
+    variants = variants or [own]
+    stacked = {name: torch.cat([each[name] for each in variants]).to(x.device) for name, x in own.items()}
     population = with_state(module, {name: x.repeat_interleave(len(seeds), 0) for name, x in stacked.items()})
-    initialise(population, torch.as_tensor(seeds).repeat(len(variants)))
+    initialise(population, torch.from_numpy(np.tile(seeds, len(variants))))
     return population
 
 
@@ -86,10 +88,13 @@ def initialise(population: nn.Module, seeds: Tensor) -> None:
 
 
 def in_slices(population: M, size: int) -> Iterator[M]:
-    """Populations of up to `size` learners, whose tensors are views of this one's."""
+    """Populations of up to `size` learners, whose tensors are views of this one's. Each lasts one turn."""
     slices = {name: x.split(size) for name, x in learner_tensors(population).items()}
+    window = with_state(population, {name: each[0] for name, each in slices.items()})
     for tensors in zip(*slices.values()):
-        yield with_state(population, dict(zip(slices, tensors)))
+        for own, some in zip(learner_tensors(window).values(), tensors):
+            own.data = some  # copying the modules for each slice would take longer than the work
+        yield window
 
 
 def reseed(population: nn.Module, seeds: Tensor, purpose: str = "") -> None:

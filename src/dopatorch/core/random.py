@@ -46,7 +46,7 @@ class Stream(Part):
 
     def seed(self, seeds: Tensor, purpose: str) -> None:
         key = int.from_bytes(hashlib.sha256(purpose.encode()).digest()[:8], signed=True)
-        self.counter.copy_(mix(mix(seeds + GOLDEN) ^ key))
+        self.counter.copy_(mix(mix(seeds.to(self.counter.device) + GOLDEN) ^ key))
         self.seeded = True
 
     def bits(self, count: int) -> Tensor:

@@ -34,6 +34,11 @@ def put_row(table: Tensor, index: Tensor, row: Tensor) -> None:
     table.scatter_(1, _row_places(table, index), row[:, None])
 
 
+def at_once(elements: int, like: Tensor) -> int:
+    """How many elements to work on together, given how many suit a CPU's cache. A GPU needs far more."""
+    return elements if like.is_cpu else elements << 9
+
+
 def one_hot(index: Tensor, size: int) -> Tensor:
     """(learners, size), true at each learner's index."""
     return index[:, None] == torch.arange(size, device=index.device)

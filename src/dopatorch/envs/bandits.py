@@ -74,6 +74,9 @@ class Bandit(Env):
         if self.drawn:
             self.means.copy_(self.random.normal(self.means.shape[1]))
 
+    def initialises_anywhere(self) -> bool:
+        return not self.drawn
+
     def on_episode(self, episode: Tensor) -> None:
         self.reversed.copy_(episode // self.block % 2 == 1)
 

@@ -6,13 +6,26 @@ import torch
 from torch import Tensor
 
 from dopatorch.core import Box, Part, shared, state
+from dopatorch.core.tensors import at_once
 
 BLOCK = 8
 BINS = 16  # along each side
 
 
+def _ascending(keys: Tensor) -> Tensor:
+    """Sorted along the last axis. On a CPU that is done in place, by NumPy, which is ten times quicker."""
+    if keys.is_cpu:
+        keys.numpy().sort()
+        return keys
+    return keys.sort().values
+
+
 def _sorted(centres: Tensor, keys: Tensor) -> Tensor:
-    return centres.gather(2, torch.from_numpy(keys.numpy().argsort()).expand_as(centres))  # torch's is slower
+    """By keys that are not negative. Equal ones keep their order, so that every device agrees."""
+    numbers = torch.arange(keys.shape[2], device=keys.device)
+    low = 2 ** len(numbers).bit_length() - 1
+    order = _ascending(keys.double().view(torch.int64) & ~low | numbers) & low
+    return centres.gather(2, order.expand_as(centres))
 
 
 class Neighbourhood(Part):
@@ -44,18 +57,21 @@ class Neighbourhood(Part):
         cells = centres.shape[2]
         count = math.ceil(cells / BLOCK)
         strips = min(count, max(1, round(math.sqrt(count * float(self.bin[1] / self.bin[0])))))
-        strip = torch.arange(cells) // BLOCK * strips // count
-        centres = _sorted(centres, centres[:, 1:])
+        strip = torch.arange(cells, device=centres.device) // BLOCK * strips // count
+        centres = _sorted(centres, centres[:, 1:] - self.low[1])
         along = strip + (centres[:, :1].double() - self.low[0]) / (self.bin[0] * (BINS + 1))
         return _sorted(centres, along)
 
     def index(self, centres: Tensor) -> Tensor:
         """Fill the lists from centres (learners, 2, blocks, BLOCK). Returns the least distance left out."""
-        edges = self.low[:, None, None] + self.bin[:, None, None] * torch.arange(BINS)[:, None]
+        edges = (
+            self.low[:, None, None]
+            + self.bin[:, None, None] * torch.arange(BINS, device=centres.device)[:, None]
+        )
         left_out = []
-        numbers = torch.arange(centres.shape[2], dtype=torch.int32)
+        numbers = torch.arange(centres.shape[2], dtype=torch.int32, device=centres.device)
         low = 2 ** len(numbers).bit_length() - 1
-        pieces = max(1, 2**18 // (BINS * BINS * centres.shape[2]))  # of learners, to bound the memory
+        pieces = max(1, at_once(2**18, centres) // (BINS * BINS * len(numbers)))  # of learners
         for some, nearest in zip(centres.split(pieces), self.nearest.split(pieces)):
             first = some.amin(3)[:, :, None]
             last = some.amax(3)[:, :, None]
@@ -63,8 +79,7 @@ class Neighbourhood(Part):
             # Floats that are not negative sort as their bits do. With the block's number in the low bits, one
             # plain sort finds the nearest, ten times more quickly than topk.
             squared = (gaps[:, 0, :, None] + gaps[:, 1, None]).flatten(1, 2).float()
-            keys = squared.view(torch.int32).bitwise_and_(~low).bitwise_or_(numbers)
-            keys.numpy().sort()
+            keys = _ascending(squared.view(torch.int32).bitwise_and_(~low).bitwise_or_(numbers))
             nearest.copy_(keys[..., : nearest.shape[2]] & low)
             left_out.append((keys[..., nearest.shape[2]] & ~low).view(torch.float).amin(1).sqrt())
         return torch.cat(left_out)

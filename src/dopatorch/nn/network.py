@@ -346,4 +346,7 @@ class MLP(Network):
         counts = [x.weight.numel() + x.bias.numel() for x in layers]
         bound = torch.tensor(bounds, dtype=torch.float32).repeat_interleave(torch.tensor(counts))
         own = self.weight.narrow(1, self.starts[0], len(bound))
-        own.copy_(bound * (2 * self.random.uniform(len(bound)).float() - 1))
+        own.copy_(bound.to(own.device) * (2 * self.random.uniform(len(bound)).float() - 1))
+
+    def initialises_anywhere(self) -> bool:
+        return True

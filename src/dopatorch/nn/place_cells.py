@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Count, Fraction, NonNegative, Positive, Space, Stream, hyper, state
 from dopatorch.core.population import in_slices
+from dopatorch.core.tensors import at_once
 from dopatorch.errors import SettingError
 from dopatorch.nn.features import Encoding, Sparse, Spatial
 from dopatorch.nn.neighbourhood import BLOCK, Neighbourhood
@@ -86,8 +87,11 @@ class PlaceCells(Spatial):
             yield "around_walls", "an arena in which walls hide one place from another"
 
     def initialise(self) -> None:
-        for some in in_slices(self, max(1, AT_ONCE // self.cells)):
+        for some in in_slices(self, max(1, at_once(AT_ONCE, self.fields) // self.cells)):
             some._place()
+
+    def initialises_anywhere(self) -> bool:
+        return self.sights is None
 
     def _place(self) -> None:
         centres = self._in_box(self._lattice() if self.even else self._scatter())
@@ -127,12 +131,14 @@ class PlaceCells(Spatial):
         dimensions = self.box.dimensions
         primes = [p for p in range(2, 60 * dimensions) if p != 5 and all(p % k for k in range(2, p))]
         steps = np.array([1 / count, *((np.sqrt([5, *primes]) + 1) / 2)])[:dimensions]
-        lattice = torch.from_numpy(steps[:, None] * np.arange(count))
+        lattice = torch.from_numpy(steps[:, None] * np.arange(count)).to(self.low.device)
         return (lattice + self.placement.uniform(dimensions, 1)).frac()
 
     def _on_floor(self, candidates: Tensor, geometry: Geometry) -> Tensor:
         """The first candidates that lie on the floor, and random ones after them if they are too few."""
         inside = geometry.contains(candidates.mT)
+        if inside[:, : self.cells].all():
+            return candidates[:, :, : self.cells]
         counter = self.placement.counter.clone()
         while inside.sum(1).min() < self.cells:
             more = self._in_box(self._scatter())

@@ -15,6 +15,7 @@ from torch import Tensor
 from dopatorch.checks import Point
 from dopatorch.core.part import Part, shared
 from dopatorch.core.spaces import Box
+from dopatorch.core.tensors import at_once
 
 Segment = tuple[Point, Point]
 
@@ -136,10 +137,11 @@ class Geometry(Part):
     def contains(self, points: Tensor) -> Tensor:
         """Whether points (…, 2) can be reached from the entrance. Not for a step."""
         flat = points.reshape(-1, 2).T.to(self.middle)
-        found = torch.zeros(flat.shape[1], dtype=torch.bool)
-        at_once = AT_ONCE // (len(self.floor.edges) + len(self.floor.walls) + 1)
-        for lookout in (self.bends if self.walled else self.middle).T:
-            for some in (~found).nonzero()[:, 0].split(at_once):
+        size = at_once(AT_ONCE, flat) // (len(self.floor.edges) + len(self.floor.walls) + 1)
+        first, *others = (self.bends if self.walled else self.middle).T
+        found = torch.cat([self.allows(first[None, :, None], some[None])[0] for some in flat.split(size, 1)])
+        for lookout in others:
+            for some in (~found).nonzero()[:, 0].split(size):
                 found[some] = self.allows(lookout[None, :, None], flat[None, :, some])[0]
         return found.view(points.shape[:-1])
 

@@ -8,10 +8,9 @@ import torch
 
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import learner_tensors, parts
-from dopatorch.core.population import with_state
 from dopatorch.engine.fingerprint import structure
 from dopatorch.training.individual import Individual
-from dopatorch.training.plan import BYTES_PER_EPISODE, WORKING_COPIES
+from dopatorch.training.plan import BYTES_PER_EPISODE, WORKING_COPIES, Cohort
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Settings
 from dopatorch.training.simulation import Simulation
@@ -73,17 +72,16 @@ class Joint(Run):
         for name in dict.fromkeys(name for member in members for name in member.history.tables):
             self.history.tables[name] = np.concatenate([member.history.tables[name] for member in members])
 
-    def _populations(self) -> list[Simulation]:
+    def _plan(self) -> list[Cohort]:
         first = self.members[0]
         # A plan notices what no population shows, such as a constructor that leaves a value in a global.
-        if not all(map(is_all_shipped, first.cohorts)) and len(super()._populations()) != len(first.cohorts):
+        if not all(map(is_all_shipped, first.cohorts)) and len(super()._plan()) != len(first.cohorts):
             raise Apart("the user's code tells these runs apart")
         joined = []
         for k, cohort in enumerate(first.cohorts):
             tensors = [learner_tensors(member.cohorts[k]) for member in self.members]
-            for number, own in enumerate(tensors):
-                own["learner"] = own["learner"] + number * first.size
-            joined.append(with_state(cohort, {x: torch.cat([own[x] for own in tensors]) for x in tensors[0]}))
+            numbers = torch.cat([own["learner"] + n * first.size for n, own in enumerate(tensors)])
+            joined.append(Cohort(cohort, False, numbers.tolist(), tensors))
         return joined
 
     def _individuals(self, cohort: Simulation) -> list[Individual]:

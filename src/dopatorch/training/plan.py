@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +15,7 @@ from dopatorch.core.origin import is_all_shipped, is_shipped
 from dopatorch.core.part import learner_tensors, parts
 from dopatorch.core.population import learner_views, with_state
 from dopatorch.engine.fingerprint import Structure, structure
+from dopatorch.engine.gpu.card import on_card, require_room
 from dopatorch.errors import SettingError
 from dopatorch.machine import available_memory
 from dopatorch.training.grid import Point
@@ -28,22 +30,29 @@ WORKING_COPIES = 3  # of the state, while learners are initialised or a checkpoi
 
 
 @dataclass
-class _Cohort:
+class Cohort:
+    """The makings of a population."""
+
     first: Simulation
     is_template: bool
-    """Whether each member stands for all the seeds of a grid point, or is one finished learner."""
+    """Whether each member stands for all the seeds of a grid point, or holds finished learners."""
     numbers: list[int] = field(default_factory=list)
     tensors: list[dict[str, Tensor]] = field(default_factory=list)
 
-    def population(self, seeds: Sequence[int]) -> Simulation:
+    def population(self, seeds: Sequence[int], device: str = "cpu") -> Simulation:
+        """It is made on `device` if that changes no bit of it, and otherwise on the CPU."""
         if self.is_template:
-            population = populate(self.first, seeds, self.tensors)
-        elif len(self.tensors) == 1:
+            template = self.first
+            if device == "cuda" and all(part.initialises_anywhere() for part in parts(template)):
+                require_room(len(self.numbers) * sum(x.nbytes for x in self.tensors[0].values()))
+                (template,) = on_card([template])
+            population = populate(template, seeds, self.tensors)
+        elif len(self.numbers) == 1:
             population = self.first
         else:
             stacked = {name: torch.cat([each[name] for each in self.tensors]) for name in self.tensors[0]}
             population = with_state(self.first, stacked)
-        population.learner.copy_(torch.tensor(self.numbers))
+        population.learner.copy_(torch.from_numpy(np.array(self.numbers)))
         return population
 
 
@@ -75,13 +84,13 @@ class _UsersCode:
             require_unchanged(self.shared, "making a learner")
 
 
-def plan(build: Recipe, points: list[Point], settings: Settings) -> list[Simulation]:
-    """Populations that hold every learner. Learner k is seed k % seeds of grid point k // seeds."""
+def plan(build: Recipe, points: list[Point], settings: Settings) -> list[Cohort]:
+    """Cohorts that hold every learner. Learner k is seed k % seeds of grid point k // seeds."""
     learners = len(points) * settings.seeds
     if beyond := [number for number in settings.record.learners if number >= learners]:
         raise SettingError(f"record.learners has {beyond[0]}, but there are only {learners} learners")
     seeds = range(settings.seed, settings.seed + settings.seeds)
-    cohorts: dict[tuple[Structure, bool], _Cohort] = {}
+    cohorts: dict[tuple[Structure, bool], Cohort] = {}
     codes: dict[frozenset[type], _UsersCode] = {}
     episodes = 0 if settings.open_ended else settings.episodes
     needed = 0
@@ -113,11 +122,11 @@ def plan(build: Recipe, points: list[Point], settings: Settings) -> list[Simulat
             key = structure(learner, with_settings=bool(code and code.reads_settings))
             if learner_views(learner):
                 key += (("a view", object()),)
-            cohort = cohorts.setdefault((key, is_template), _Cohort(learner, is_template))
+            cohort = cohorts.setdefault((key, is_template), Cohort(learner, is_template))
             cohort.numbers += own_numbers
             cohort.tensors.append(learner_tensors(learner))
     _explain_split({key: cohort.first for (key, _), cohort in cohorts.items()})
-    return [cohort.population(seeds) for cohort in cohorts.values()]
+    return list(cohorts.values())
 
 
 def _can_be_copied(template: Simulation) -> bool:

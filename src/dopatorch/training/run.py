@@ -32,7 +32,7 @@ from dopatorch.training.greedy import Examiner
 from dopatorch.training.grid import Point
 from dopatorch.training.history import History
 from dopatorch.training.individual import Individual, individual, shared_state
-from dopatorch.training.plan import plan
+from dopatorch.training.plan import Cohort, plan
 from dopatorch.training.recipe import Recipe, grid_points
 from dopatorch.training.relay import simulation_engine
 from dopatorch.training.settings import Settings, doublings
@@ -49,7 +49,8 @@ class Run:
     It also ends where learners are evaluated, and where callbacks look at them.
     Neither stages nor the chunks within them make any difference to what is learnt.
 
-    Learners are on a GPU only while they train. So they are made, restored and looked at on any machine.
+    Learners are on a GPU only while they train, so they are restored and looked at on any machine. They are
+    made there, unless they are needed before the training starts.
     """
 
     def __init__(self, build: Recipe, settings: Settings) -> None:
@@ -60,7 +61,9 @@ class Run:
         self.size = len(self.points) * settings.seeds
         start = time.perf_counter()
         with self.environment():
-            self.cohorts = self._populations()
+            self._planned = self._plan()
+        if settings.device == "cpu":
+            self.cohorts = self._populations("cpu")
         self.setup_seconds = time.perf_counter() - start
         self.history = History(self.size, 1 if settings.open_ended else settings.episodes)
         self.recorded = settings.record.numbers(settings.episodes)
@@ -83,8 +86,19 @@ class Run:
         self._turn = 0
         self._examiners: list[Examiner] = []
 
-    def _populations(self) -> list[Simulation]:
+    def _plan(self) -> list[Cohort]:
         return plan(self._learner, self.points, self.settings)
+
+    def _populations(self, device: str) -> list[Simulation]:
+        seeds = range(self.settings.seed, self.settings.seed + self.settings.seeds)
+        planned, self._planned = self._planned, []
+        with self.environment():
+            return [cohort.population(seeds, device) for cohort in planned]
+
+    @cached_property
+    def cohorts(self) -> list[Simulation]:
+        """The populations."""
+        return self._populations("cpu")
 
     @classmethod
     def checked(cls, build: Recipe, episodes: int | None = None, **values: Any) -> Self:
@@ -128,7 +142,7 @@ class Run:
         """One for each cohort. A cohort that needs Python gives way to one for each of its learners."""
         if self.settings.device == "cuda":
             start = time.perf_counter()
-            self.cohorts = on_card(self.cohorts)
+            self.cohorts = on_card(self._populations("cuda") or self.cohorts)
             self.setup_seconds += time.perf_counter() - start
         start = time.perf_counter()
         engines: list[Any] = []

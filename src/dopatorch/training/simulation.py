@@ -65,6 +65,9 @@ class Simulation(Program):
             self._tick()
             self.agent.begin_episode(self.env.reset())
 
+    def initialises_anywhere(self) -> bool:
+        return not self.env.continuing
+
     def run_until(self, episodes: int) -> None:
         """Let each learner go on until it has had this many episodes, or has spent its budget."""
         self.episodes.fill_(episodes)

@@ -21,16 +21,21 @@ def _free_bytes() -> int:
     return free + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
 
 
-def on_card(programs: Sequence[P]) -> list[P]:
-    """Copies of the programs on torch's current GPU. One that returns to Python at every step stays here."""
+def require_room(size: int) -> None:
+    """Refuse learners of this many bytes, unless torch's current GPU can take them."""
     if not torch.cuda.is_available():
         raise SettingError("device=cuda needs a GPU, and torch finds none on this machine; use device=cpu")
-    tensors = [x for program in programs for x in (*program.parameters(), *program.buffers())]
-    needed = WORKING_BYTES + sum(x.nbytes for x in tensors)
+    needed = WORKING_BYTES + size
     free = _free_bytes()
     if needed > free:
         raise SettingError(
             f"these learners need about {needed / 1e9:,.1f} GB of the GPU's memory, and {free / 1e9:.1f} GB "
             "is free; use fewer seeds or grid points, or device=cpu"
         )
+
+
+def on_card(programs: Sequence[P]) -> list[P]:
+    """The programs on torch's current GPU. One that returns to Python at every step stays here."""
+    tensors = [x for program in programs for x in (*program.parameters(), *program.buffers())]
+    require_room(sum(x.nbytes for x in tensors if x.is_cpu))
     return [x if any(part.eager_only for part in parts(x)) else moved(x, "cuda") for x in programs]
