@@ -1,5 +1,6 @@
 """Policies, schedules and random streams."""
 
+import itertools
 import math
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy import stats
 import dopatorch
 from dopatorch.agents import Sarsa
 from dopatorch.core import Stream, Task, populate
-from dopatorch.core.random import GOLDEN, mix
+from dopatorch.core.random import GOLDEN, any_of, mix
 from dopatorch.envs import Arena, Cliff
 from dopatorch.nn import EpsilonGreedy, Gibbs, Schedule, Straightening
 
@@ -73,6 +74,23 @@ def test_samples_follow_the_stated_distribution_and_are_legal(policy, values):
         len(possible) == 1
         or stats.chisquare(counts[expected > 0], MANY * possible / possible.sum()).pvalue > 1e-4
     )
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4])
+def test_one_word_shares_out_every_tie_exactly(size):
+    """The words are evenly spaced, in a number that every size of tie divides."""
+    words = ((torch.arange(9600) + 0.5).double() / 9600 * 2**32 - 2**31).int()[:, None]
+    for tie in filter(any, itertools.product([False, True], repeat=size)):
+        counts = any_of(rows(tie, len(words)), words).bincount(minlength=size)
+        assert counts.tolist() == [len(words) // sum(tie) * each for each in tie]
+
+
+@pytest.mark.parametrize("epsilon", [1e-4, 0.5])
+def test_among_four_actions_exploring_and_breaking_ties_are_independent(epsilon):
+    policy, values = populate(EpsilonGreedy(epsilon), range(MANY)), rows([1.0, 0, 1, 1], MANY)
+    counts = sum(policy.sample(values).bincount(minlength=4) for _ in range(100))
+    expected = np.array([1, 0, 1, 1]) * (1 - epsilon) / 3 + epsilon / 4
+    assert stats.chisquare(counts, expected * 100 * MANY).pvalue > 1e-4
 
 
 def test_epsilon_greedy_shares_ties_and_explores_the_greedy_action_too():

@@ -1,4 +1,4 @@
-"""Runs that release 0.1.0 stored open whole, redraw their reports, and go on as that release would have."""
+"""Runs that release 0.1.0 stored open whole, redraw their reports, and go on from their stored state."""
 
 import zipfile
 from pathlib import Path
@@ -8,8 +8,12 @@ import pytest
 import torch
 
 import dopatorch
+from dopatorch.core.random import to_uniform
 from dopatorch.envs import Cliff
+from dopatorch.errors import Unavailable
 from dopatorch.experiments.assemble import instantiate
+from dopatorch.nn import EpsilonGreedy
+from dopatorch.rules.choice import greedy
 from dopatorch.training.migration import stored_name, upgraded_part
 from dopatorch.training.simulation import Simulation
 
@@ -29,9 +33,21 @@ def value_weights(folder):
     return {int(k): x for each in cohorts for k, x in zip(each["learner"], each["agent.value.weight"])}
 
 
+def first_sample(self, values, legal=None):
+    """ε-greedy as release 0.1.0 drew it, with a word for each action."""
+    bits, places = self.random.bits(values.shape[1] + 1), torch.arange(values.shape[1])
+    explores = to_uniform(bits[:, -1:]) < self.schedule(self.epsilon)[:, None]
+    low = 2 ** (len(places) - 1).bit_length() - 1
+    tickets = (bits[:, :-1] & (2**31 - 1 - low)) | places
+    return torch.where(greedy(values, legal) | explores, tickets, 0).amax(1) & low
+
+
 def assert_goes_on_as_it_would_have(command, name):
+    """Given that release's draws, which shows that every tensor was restored."""
     folder, expected = Path("stored", name), Path("continued", name)
-    assert command(f"resume={folder}", "episodes=8")[0] == 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(EpsilonGreedy, "sample", first_sample)
+        assert command(f"resume={folder}", "episodes=8")[0] == 0
     ours, theirs = (pd.read_parquet(each / "episodes.parquet") for each in (folder, expected))
     pd.testing.assert_frame_equal(ours[theirs.columns], theirs, rtol=1e-5, atol=1e-6)
     torch.testing.assert_close(value_weights(folder), value_weights(expected))
@@ -56,6 +72,23 @@ def test_a_run_opens_with_its_learners_and_resumes(name, command):
 def test_a_run_redraws_its_report_as_it_is(name, command):
     assert command("report", f"stored/{name}")[0] == 0
     assert "<img" in Path("stored", name, "report.html").read_text(encoding="utf-8")
+
+
+def test_learners_whose_seeds_now_draw_otherwise_resume_but_are_not_trained_again(command):
+    before = pd.read_parquet("stored/traces/episodes.parquet")
+    assert command("resume=stored/traces", "episodes=8")[0] == 0
+    results = dopatorch.load("stored/traces")
+    kept = results.episodes.query("episode < 4").reset_index(drop=True)
+    pd.testing.assert_frame_equal(kept[before.columns], before)
+    with pytest.raises(Unavailable, match="cannot stand for it"):
+        results.steps(1, [1])
+
+
+def test_learners_whose_task_was_in_python_come_from_the_checkpoint():
+    path = Path("stored/traces/checkpoints/last.pt")
+    torch.save(torch.load(path) | {"whole": False}, path)
+    weight = dopatorch.load("stored/traces").learner(1).agent.value.weight[0]
+    assert torch.equal(weight, value_weights(Path("stored/traces"))[1])
 
 
 def test_the_stored_traces_are_a_ring_and_a_dense_one():

@@ -16,6 +16,8 @@ def _signed(word: int) -> int:
 
 GOLDEN = _signed(0x9E3779B97F4A7C15)
 BITS = 23  # a uniform and its half-step offset fit a float32 exactly
+FEW = 4  # candidates, which one word can rank
+ORDERS = int("2130" + "1320" + "3210", 4)  # three ways to rank them, with a digit for each
 
 
 def mix(word: Tensor) -> Tensor:
@@ -97,12 +99,28 @@ def to_uniform(bits: Tensor) -> Tensor:
     return (bits & (2**BITS - 1)) * 2.0**-BITS + 2.0 ** -(BITS + 1)
 
 
+def words_to_choose(candidates: int) -> int:
+    """How many random words `any_of` takes."""
+    return 1 if candidates <= FEW else candidates
+
+
+def _ranks(word: Tensor, places: Tensor) -> Tensor:
+    """Ranks four places in one of 12 ways, in which each member of any subset is its highest as often.
+
+    They are the three `ORDERS`, with the ranks' two bits flipped or not.
+    """
+    order = ((word & (2**29 - 1)) * 3).bitwise_right_shift(29)
+    digits = torch.full_like(word, ORDERS).bitwise_right_shift(8 * order + 2 * places)
+    return (digits ^ word.bitwise_right_shift(30)) & 3
+
+
 def any_of(candidates: Tensor, bits: Tensor) -> Tensor:
     """The index of one of the true entries of (learners, n), all equally likely, or 0 if there is none.
 
-    Each entry draws a ticket whose low bits hold its index, and the highest wins.
+    Each entry draws a ticket whose low bits hold its index, and the highest wins. The tickets do not wait for
+    the candidates, which makes this quicker than counting those off.
     """
     places = torch.arange(candidates.shape[1], dtype=torch.int32, device=bits.device)
     low = 2 ** (len(places) - 1).bit_length() - 1
-    tickets = (bits & (2**31 - 1 - low)) | places
-    return (torch.where(candidates, tickets, 0).amax(1) & low).long()
+    draws = _ranks(bits, places) * FEW if len(places) <= FEW else bits & (2**31 - 1 - low)
+    return (torch.where(candidates, draws | places, 0).amax(1) & low).long()

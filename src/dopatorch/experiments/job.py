@@ -69,7 +69,7 @@ class Job:
         """Restore the learners of a run that has finished."""
         if not self.saved or not checkpoint.is_finished(self.run, self.saved):
             raise SettingError(f"the run in {self.directory} has not finished; continue it with resume=")
-        if self.saved["needs_python"]:
+        if self._was_in_python(self.saved):
             self._train_again(self.saved)
         elif checkpoint.same_tables(self.run, self.saved):
             self._restore(self.saved)
@@ -82,6 +82,10 @@ class Job:
     def evaluate(self) -> Evaluation:
         """The finished run with its measures."""
         return self.analysis.evaluate(Results(Trained(self.run)))
+
+    def _was_in_python(self, saved: dict[str, Any]) -> bool:
+        """Format version 1 does not tell such learners from those whose task alone was in Python."""
+        return saved["needs_python"] and (saved["format_version"] > 1 or self.run.needs_python)
 
     def _train_again(self, saved: dict[str, Any]) -> None:
         """What these learners have learnt may be in Python objects, which a checkpoint does not hold."""
@@ -149,7 +153,7 @@ class Job:
             self.saved = None
         if any(each.lstrip("+").startswith(("objective", "measures")) for each in self.blueprint.overrides):
             self._rehearse()
-        if self.saved and self.saved["needs_python"]:
+        if self.saved and self._was_in_python(self.saved):
             self._train_again(self.saved)
         elif self.saved:
             self._restore(self.saved)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Fraction, NonNegative, Part, Real, Stream, Task, hyper, shared, state
-from dopatorch.core.random import any_of, to_uniform
+from dopatorch.core.random import any_of, to_uniform, words_to_choose
 from dopatorch.core.tensors import pick, share
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.nn.schedules import Schedule
@@ -59,7 +59,7 @@ class Policy(Part):
         return self._any_best(self.probabilities(values, legal), legal)
 
     def _any_best(self, values: Tensor, legal: Tensor | None) -> Tensor:
-        return any_of(greedy(values, legal), self.random.bits(values.shape[1]))
+        return any_of(greedy(values, legal), self.random.bits(words_to_choose(values.shape[1])))
 
     def begin_episode(self) -> None:
         """Forget the last episode, if the policy has a memory of its own."""
@@ -104,7 +104,7 @@ class EpsilonGreedy(Policy):
         return epsilon * exploring + (1 - epsilon) * exploiting
 
     def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        bits = self.random.bits(values.shape[1] + 1)
+        bits = self.random.bits(words_to_choose(values.shape[1]) + 1)
         explores = to_uniform(bits[:, -1:]) < self.schedule(self.epsilon)[:, None]
         candidates = greedy(values, legal) | (explores if legal is None else explores & legal)
         return any_of(candidates, bits[:, :-1])
