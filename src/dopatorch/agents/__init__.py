@@ -7,6 +7,7 @@ from dopatorch.agents.basal_ganglia import BasalGanglia
 from dopatorch.agents.base import Agent, ChoosesAhead, PolicyAgent, Signals, Situation
 from dopatorch.agents.coagents import Coagents
 from dopatorch.agents.correlation import ICO, ISO, ISO3, Hebb
+from dopatorch.agents.hybrid import Hybrid
 from dopatorch.agents.least_squares import EpisodicNac, NacLSTD
 from dopatorch.agents.monte_carlo import MonteCarlo
 from dopatorch.agents.natural import NacTD

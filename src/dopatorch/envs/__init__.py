@@ -20,3 +20,4 @@ from dopatorch.envs.mdp import FiniteMDP, Model
 from dopatorch.envs.mountain_car import MountainCar
 from dopatorch.envs.recorded import Playback, Recorded
 from dopatorch.envs.reflex import Pairing, ReflexLoop
+from dopatorch.envs.two_step import TwoStep

@@ -2,4 +2,5 @@
 
 from dopatorch.core.spaces import Box, Discrete, Space
 from dopatorch.spaces.floor import Floor
+from dopatorch.spaces.stages import TwoStages
 from dopatorch.spaces.stimuli import Stimuli
