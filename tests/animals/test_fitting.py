@@ -13,7 +13,7 @@ from support import assert_fused_equals_eager
 
 import dopatorch
 from dopatorch.agents import QLearning
-from dopatorch.animals.fitting import sessions
+from dopatorch.animals.fitting import learners, sessions
 from dopatorch.animals.fitting.choices import MISSED, Choices, read_choices
 from dopatorch.animals.fitting.fit import fit, likely_payoffs, simulate
 from dopatorch.animals.fitting.models import Model, Parameter
@@ -22,12 +22,11 @@ from dopatorch.animals.fitting.variants import FallibleQLearning, HabitualGibbs
 from dopatorch.cli.fit import SAMPLE
 from dopatorch.envs.bandits import Bandit
 from dopatorch.errors import SettingError
-from dopatorch.experiments import CONF
 from dopatorch.experiments.animals.models import models
 from dopatorch.nn import Gibbs
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
-NAMES = sorted(path.stem for path in CONF.glob("model/*.yaml"))
+NAMES = ["actor_critic", "forgetting", "full", "gain_loss", "perseveration", "q_learning", "side_bias"]
 QUICK = [
     name if name in ("q_learning", "full", "actor_critic") else pytest.param(name, marks=pytest.mark.slow)
     for name in NAMES
@@ -98,10 +97,10 @@ def test_regressors_are_those_of_a_scalar_loop(name, kind):
 
 
 def test_learners_that_take_turns_or_run_eagerly_give_the_same_likelihood(monkeypatch):
-    monkeypatch.setattr(sessions, "POPULATION_BYTES", 1000)
+    monkeypatch.setattr(learners, "POPULATION_BYTES", 1000)
     q, subjects = fitted("q_learning"), np.array([0, 1, 1])
     cramped = sessions.Sessions(q.model, sample(), copies=10, engine="eager")
-    assert len(cramped.population.phase) < 6
+    assert len(cramped.learners.population.phase) < 6
     np.testing.assert_allclose(
         cramped.nll(subjects, q.estimates[subjects]), q.table.nll[subjects], rtol=1e-12
     )

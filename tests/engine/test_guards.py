@@ -12,9 +12,10 @@ import dopatorch
 from dopatorch.agents import Sarsa
 from dopatorch.core import Part, Stream, populate, repeat, shared, state
 from dopatorch.engine.choose import choose_engine
-from dopatorch.engine.eager import Eager, OneByOne
+from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Program
+from dopatorch.engine.verdicts import NeedsPython
 from dopatorch.envs import Cliff
 from dopatorch.errors import SettingError
 
@@ -106,24 +107,15 @@ UNTRACEABLE = {
 
 
 @pytest.mark.parametrize(("body", "reason"), UNTRACEABLE.values(), ids=UNTRACEABLE)
-def test_what_would_trace_wrongly_is_never_fused(body, reason, caplog):
+def test_what_would_trace_wrongly_is_never_fused(body, reason):
     program = populate(Probe(body), range(3))
     before = program.x.clone()
     with pytest.raises(SettingError, match=reason):
         choose_engine(program, "fused")
-    assert isinstance(choose_engine(program, "auto"), OneByOne)
-    assert len(caplog.records) == 1
+    with pytest.raises(NeedsPython, match=reason):
+        choose_engine(program, "auto")
     assert program.x.equal(before)
     assert program.table.equal(torch.ones(4))
-
-
-def test_each_learner_has_its_own_python_state():
-    program = populate(Probe(attribute_counter), range(3))
-    engine = choose_engine(program)
-    engine.advance(99)
-    assert program.x.all()
-    engine.advance(1)
-    assert not program.x.any()
 
 
 def test_a_missing_operator_runs_eagerly_and_the_line_is_named(caplog):

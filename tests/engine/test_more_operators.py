@@ -10,10 +10,10 @@ from torch import distributions
 
 from dopatorch.core import populate
 from dopatorch.engine.choose import choose_engine
-from dopatorch.engine.eager import OneByOne
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.fused.trace import trace
 from dopatorch.engine.lockstep import Masked
+from dopatorch.engine.verdicts import NeedsPython
 
 slow = pytest.mark.slow
 
@@ -219,7 +219,8 @@ def summed(x):
 def test_what_depends_on_the_shape_of_a_selection_runs_in_python(function):
     x = torch.tensor([[1.0, -2.0, -3.0, 4.0]])
     program = populate(Apply({"f": function}, [x]), range(1))
-    assert isinstance(choose_engine(program), OneByOne)
+    with pytest.raises(NeedsPython):
+        choose_engine(program)
 
 
 def unit(x):

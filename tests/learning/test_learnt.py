@@ -12,8 +12,8 @@ from support import assert_fused_equals_eager
 
 import dopatorch
 from dopatorch import agents, envs, nn
+from dopatorch.animals.fitting.learners import _holders, _learner
 from dopatorch.animals.fitting.models import Model, Parameter
-from dopatorch.animals.fitting.sessions import _holders, _scored
 from dopatorch.core import (
     Discrete,
     Gradient,
@@ -30,6 +30,7 @@ from dopatorch.core.population import precision
 from dopatorch.errors import SettingError
 from dopatorch.learning import Adam, Learnt, LimitedStep, Rollout, Trace, VisitCounts, WeightDecay
 from dopatorch.learning.traces import Dense, Ring
+from dopatorch.training.simulation import Simulation
 
 SMALL = envs.Maze(text=["S.", ".G"])
 WIDE = envs.Maze(text=["S.G" + "." * 17] + ["." * 20] * 9)
@@ -214,7 +215,7 @@ def test_a_fit_can_free_lambda_and_gamma(highest, kind):
     free = {"lam": Parameter("lam", (0.0, highest)), "gamma": Parameter("gamma", (0.0, 1.0))}
     model = Model("traces", agents.Sarsa(), free)
     with precision(torch.float64):
-        template = _scored(model, {}, WIDE)
+        template = _learner(Simulation, model, {}, WIDE)
         assert [_holders(model, name, template) for name in free] == [["agent.lam"], ["agent.gamma"]]
     assert type(template.agent.trace.past) is kind
     assert template.agent.trace.highest >= highest

@@ -20,6 +20,7 @@ FRAME = "DataFrame"  # in place of a file's name
 MAX_BYTES = 500_000_000
 HEADER_WITHIN = 500  # rows
 SEPARATORS = (",", ";", "\t", "|", " ")
+TABLES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".xlsx", ".xlsm")
 BINARY = (".h5", ".hdf5", ".slp", ".nwb", ".mat", ".xls", ".ods", ".pickle", ".parquet")
 MISSING = ("", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null")
 NUMBER = re.compile(r"(?i)([-+−]?[.,]?|0 days )\d[\d.,:]*(e[-+]?\d+)?|\d{4}-\d\d-\d\d[ t]\d.*|true|false")
@@ -42,6 +43,22 @@ class Sheet:
     rows: Rows
     above: Sequence[list[str]] = ()
     separator: str = ""
+
+
+def files_in(path: Path, suffixes: tuple[str, ...] = TABLES) -> tuple[dict[str, Path], list[str]]:
+    """The files to read by name, in natural order, and the names of those of other kinds.
+
+    Hidden files and Excel's locks are passed over.
+    """
+    if not path.exists():
+        raise SettingError(f"there is no file or directory {path}")
+    if not path.is_dir():
+        return {path.name: path}, []
+    names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
+    names = [name for name in names if not re.search(r"(^|/)(\.|~\$)", name)]
+    names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    readable = {name: path / name for name in names if name.lower().endswith(suffixes)}
+    return readable, [name for name in names if name not in readable]
 
 
 def read_sheet(

@@ -1,7 +1,7 @@
 """The wanted columns of a table, and their cells as numbers and times."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -31,12 +31,23 @@ class Table:
     details: dict[str, str]
     """The lines above the header that read `name, value`, by `plain(name)`."""
     separator: str
+    origins: pd.DataFrame | None = None
+    """Each row's `file` and `line`, if the index of `cells` is not the line."""
+
+    def place(self, row: Hashable) -> str:
+        """The file and the line of a row."""
+        file, line = (self.name, row) if self.origins is None else self.origins.loc[row]
+        return f"{file}, line {line}"
+
+    def rows(self, chosen: pd.Series) -> "Table":
+        """The table of the rows at which `chosen` is true."""
+        return replace(self, cells=self.cells[chosen])
 
     def error(self, column: str, where: pd.Series, complaint: str) -> SettingError:
         """An error about the first cell of `column` at which `where` is true."""
-        line = where.idxmax()
-        cell = self.cells.at[line, column]
-        return SettingError(f"{self.name}, line {line}: {self.headings[column]} is {cell[:40]!r}{complaint}")
+        row = where.idxmax()
+        cell = self.cells.at[row, column]
+        return SettingError(f"{self.place(row)}: {self.headings[column]} is {cell[:40]!r}{complaint}")
 
     def parts(self, key: str) -> list[str]:
         """The columns whose name is `key`, or begins with that word, as `reward` and `reward 1` do."""

@@ -9,7 +9,7 @@ import torch
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import parts
 from dopatorch.core.population import moved, select
-from dopatorch.engine.eager import Eager, OneByOne
+from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.recording import Call, Recording
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.gpu.runner import FusedOnGpu
@@ -39,15 +39,6 @@ def _matrix_work(recording: Recording) -> int:
 
 
 def choose_engine(program: Program, wanted: EngineName = "auto", threads: int = 1) -> Engine:
-    """The fused engine if it is wanted and can be trusted with the program, otherwise an eager one."""
-    try:
-        return population_engine(program, wanted, threads)
-    except NeedsPython as reason:
-        log.warning(ONE_AT_A_TIME, reason)
-        return OneByOne(program)
-
-
-def population_engine(program: Program, wanted: EngineName = "auto", threads: int = 1) -> Engine:
     """An engine that steps the learners together. Raises `NeedsPython` if each must run by itself."""
     try:
         return _examined(program, wanted, threads)

@@ -1,4 +1,4 @@
-"""The eager engines, which simply call the program's functions."""
+"""The eager engine, which simply calls the program's functions."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,9 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from dopatorch.core.generators import Generators
 from dopatorch.core.part import learner_tensors
-from dopatorch.core.population import select
 from dopatorch.engine.program import Engine, Phase, Program, Row, Rows, Sink
 
 
@@ -68,30 +66,3 @@ class Eager(Engine):
 
     def _end_episode(self) -> Row:
         return self.program.end_episode()
-
-
-class OneByOne(Engine):
-    """Gives each learner its own copy of the modules, so that they may branch and keep Python state."""
-
-    def __init__(self, program: Program) -> None:
-        super().__init__(program)
-        self.copies: dict[int, tuple[Program, Generators]] = {}
-
-    def restart(self) -> None:
-        self.copies.clear()
-
-    @torch.no_grad()
-    def advance(self, steps: int, sink: Sink | None = None) -> int:
-        whole = learner_tensors(self.program)
-        taken = 0
-        for k in (self.program.phase != Phase.STOPPED).nonzero()[:, 0].tolist():
-            if k not in self.copies:
-                self.copies[k] = select(self.program, [k]), Generators(0)
-            learner, generators = self.copies[k]
-            for name, tensor in learner_tensors(learner).items():
-                tensor.copy_(whole[name][k : k + 1])
-            with generators.in_use():
-                taken += Eager(learner).advance(steps, sink)
-            for name, tensor in learner_tensors(learner).items():
-                whole[name][k : k + 1] = tensor
-        return taken

@@ -68,8 +68,5 @@ class Engine:
         """Take up to `steps` steps with each learner, and return how many all took together."""
         raise NotImplementedError
 
-    def restart(self) -> None:
-        """Forget what learners keep in Python, now that the program's tensors stand for new ones."""
-
     def tune(self, steps: int, seconds_left: float, sink: Sink | None = None) -> None:
         """Look for a quicker way to the same results before a chunk of `steps`, and advance if need be."""

@@ -28,6 +28,7 @@ class Playback:
         truncated: true where an episode ends in a state that keeps its value. A subject's last step ends one.
         lengths: the number of steps of each subject. By default there is one subject.
         last_observation: a row for each episode, with what was seen after it. By default nothing changes.
+        last_legal: a row for each episode, with the actions on offer after it. By default those before.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Playback:
         truncated: ArrayLike = False,
         lengths: Sequence[int] | np.ndarray | None = None,
         last_observation: ArrayLike | None = None,
+        last_legal: ArrayLike | None = None,
     ) -> None:
         self.reward = np.asarray(reward, float)
         steps = self.reward.size
@@ -66,6 +68,9 @@ class Playback:
             self.last_observation = _points(
                 "last_observation", last_observation, observations, len(self.ends)
             )
+        self.last_legal = None if last_legal is None else np.asarray(last_legal, bool)
+        if last_legal is not None and np.shape(last_legal) != (len(self.ends), *np.shape(legal)[1:]):
+            raise BadValue("last_legal", " goes with legal, and should have a row for each episode")
 
     def _offers(self, legal: np.ndarray) -> np.ndarray:
         if not isinstance(self.actions, Discrete) or legal.shape != (len(self.action), self.actions.size):
@@ -90,6 +95,7 @@ def _points(name: str, values: ArrayLike, space: Space, count: int) -> np.ndarra
 class Recorded(Env):
     """Leads the agent through one subject's steps: it sees, does and gets what the subject did.
 
+    Where an episode is cut short, a rule that needs the next action is given the last one again.
     The trace's column `row` is the step's place in the playback. So that subjects can run side by side, each
     episode beyond the subject's last is one unrewarded step, whose `row` is −1.
 
@@ -123,13 +129,15 @@ class Recorded(Env):
         legal = None if playback.legal is None else playback.legal[rows]
         if playback.last_observation is not None:
             seen[closing[:-1]] = playback.last_observation
-            if legal is not None:
-                legal[closing[:-1]] = True
+        done = playback.action[rows]
+        if legal is not None and playback.last_legal is not None:
+            legal[closing[:-1]] = playback.last_legal | ~playback.last_legal.any(1, keepdims=True)
+            done = np.where(legal[np.arange(len(rows)), done], done, legal.argmax(1))
         self.beginnings = shared(closing - lengths)
         self.rows = shared(rows)
         self.seen = _table(seen)
         self.legal = None if legal is None else shared(legal)
-        self.done = _table(playback.action[rows])
+        self.done = _table(done)
         self.rewards = _table(np.where(rows < 0, 0.0, playback.reward[rows]))
         self.terminal = shared(playback.terminated[rows])
         self.last = shared(np.isin(np.arange(len(rows)), closing - 1))

@@ -8,7 +8,7 @@ from dopatorch.agents.base import Agent, Signals
 from dopatorch.core import Discrete, Episode, Observation, Space, Transition, populate, repeat, state
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import with_state
-from dopatorch.engine.choose import EngineName, population_engine
+from dopatorch.engine.choose import EngineName, choose_engine
 from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Engine, Phase, Program, Row, Sink
@@ -120,11 +120,11 @@ def turn_of(program: Program) -> Turn | None:
 
 
 def simulation_engine(simulation: Simulation, wanted: EngineName = "auto", threads: int = 1) -> Engine:
-    """`population_engine`, which sees only the agent's side if the environments are Python objects."""
+    """`choose_engine`, which sees only the agent's side if the environments are Python objects."""
     turn = turn_of(simulation)
     if turn is None:
-        return population_engine(simulation, wanted, threads)
-    engine = population_engine(turn, wanted)
+        return choose_engine(simulation, wanted, threads)
+    engine = choose_engine(turn, wanted)
     return Relay(simulation, turn, engine) if isinstance(engine, Fused) else Eager(simulation)
 
 

@@ -1,7 +1,6 @@
-"""Reads a table of trials, and says how it was understood. Where a code is in doubt, it refuses."""
+"""Reads a table of choices, and says how it was understood."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,30 +9,41 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from dopatorch.animals.fitting.design import Given, design, required, table_of
+from dopatorch.animals.fitting import steps
+from dopatorch.animals.fitting.codes import (
+    MISSED,
+    as_codes,
+    counted,
+    in_order,
+    is_missed,
+    listed,
+    read_arms,
+    read_rewards,
+)
+from dopatorch.animals.fitting.design import Given, design
+from dopatorch.animals.fitting.layouts import gather
 from dopatorch.animals.fitting.settings import Code
 from dopatorch.animals.headings import plain
-from dopatorch.animals.sheets import MISSING, read_sheet
-from dopatorch.animals.tables import Table, as_numbers
+from dopatorch.animals.tables import Table
 from dopatorch.errors import BadValue, SettingError
 
-MISSED = -1
-MAX_ARMS = 100
-NO_RESPONSE = re.compile(
-    r"#.*|-?9+|-\d+|x|nr|no[ _-]?(r|ch|go).*|.*(miss|omi[st]|time.?out|abort|ignor|late|skip).*"
-)
-RARE = 0.05  # the share of trials below which a third value among two rewards looks like a slip
+Rewards = Sequence[float] | Literal["any"] | None
 
 
 @dataclass(frozen=True)
 class Choices:
-    """Subjects' trials, ready to be fitted."""
+    """Subjects' choices, ready to be fitted."""
 
     trials: pd.DataFrame
-    """`subject`, `session`, `line`, `choice` (an index of `arms`, or `MISSED`) and `reward`.
+    """A row for each choice: `subject`, `session`, `line`, `choice` (an index of `arms`, or `MISSED`) and
+    `reward`. Each run's rows are together, and in order. Where the table has them, there are also:
 
-    Where the table has them, also `group`, and `stimulus` with the `trial`'s number in its session.
-    Each run's trials are together, and in order.
+    - `group` and `file`;
+    - `stimulus`, with the `trial`'s number in its session;
+    - `offered_ARM`, true if that arm was on offer;
+    - `state`, a category, with `trial`, `step` and whether the trial `ends` there;
+    - in a walk, `next_state`;
+    - in a two-step task, `common`, and `crossed` where the first arm usually leads to the later state.
     """
     arms: list[str]
     notes: Sequence[str] = ()
@@ -41,12 +51,12 @@ class Choices:
 
     @property
     def answered(self) -> pd.DataFrame:
-        """The trials that have a choice."""
+        """The rows that have a choice."""
         return self.trials[self.trials.choice != MISSED]
 
     @property
     def runs(self) -> pd.Series:
-        """For each trial, the number of the learner that lives through it: one per session and stimulus."""
+        """For each row, the number of the learner that lives through it: one per session and stimulus."""
         keys = [key for key in ("subject", "session", "stimulus") if key in self.trials]
         return self.trials.groupby(keys, sort=False).ngroup()
 
@@ -56,9 +66,52 @@ class Choices:
         return pd.Index(self.trials.subject.unique(), name="subject")
 
     @property
+    def is_two_step(self) -> bool:
+        """Whether the task is the two-step task."""
+        return "crossed" in self.trials
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether a trial can have several steps."""
+        return "ends" in self.trials and ("next_state" in self.trials or not self.answered.ends.all())
+
+    @property
+    def states(self) -> np.ndarray:
+        """The number of each answered row's state."""
+        answered = self.answered
+        return answered.state.cat.codes.to_numpy(int) if "state" in answered else np.zeros(len(answered), int)
+
+    @property
+    def offered(self) -> np.ndarray | None:
+        """Which arms were on offer, (answered rows, arms), if not all always were."""
+        columns = _offer_columns(self.arms)
+        return self.answered[columns].to_numpy(bool) if columns[0] in self.trials else None
+
+    @property
+    def situations(self) -> np.ndarray:
+        """For each answered row, a number that it shares with those of the same state and options."""
+        offered = self.offered
+        seen = self.states[:, None] if offered is None else np.column_stack([self.states, offered])
+        return pd.DataFrame(seen).groupby(list(range(seen.shape[1]))).ngroup().to_numpy()
+
+    @property
+    def chance(self) -> np.ndarray:
+        """Each subject's −ln likelihood, if it chose at random among the arms on offer."""
+        subject = self.subjects.get_indexer(self.answered.subject)
+        options = np.full(len(subject), len(self.arms)) if self.offered is None else self.offered.sum(1)
+        return np.bincount(subject, np.log(options))
+
+    @property
+    def payers(self) -> list[str]:
+        """What a schedule describes: the arms, or in a two-step task those of each second state."""
+        if self.is_two_step:
+            return [f"{state}_{arm}" for state in self.trials.state.cat.categories[1:] for arm in self.arms]
+        return self.arms
+
+    @property
     def schedule(self) -> np.ndarray | None:
-        """Each arm's chance of the higher reward, (answered trials, arms), if the table gave it."""
-        columns = _schedule_columns(self.arms)
+        """The chance of the higher reward, (answered rows, `payers`), if the table gave it."""
+        columns = _schedule_columns(self.payers)
         return self.answered[columns].to_numpy() if columns[0] in self.trials else None
 
 
@@ -67,122 +120,111 @@ def read_choices(
     columns: Given | None = None,
     arms: Sequence[Code] | None = None,
     missed: Code | Sequence[Code] | None = None,
-    rewards: Sequence[float] | Literal["any"] | None = None,
+    rewards: Rewards = None,
+    positions: Sequence[Code] | None = None,
 ) -> Choices:
-    """The trials in a delimited text file, a workbook or a DataFrame. `FitSettings` describes the rest."""
-    columns = columns or {}
-    source = data if isinstance(data, pd.DataFrame) else Path(data)
-    table = table_of(read_sheet(source, required(columns), numeric=["reward"]), columns)
-    codes = _codes(table.cells.choice)
-    skipped = set(_codes([missed] if isinstance(missed, Code) else missed or []))
-    names, choice = _arms(table, codes, arms, skipped)
-    trials, warnings = design(table, columns)
-    trials["choice"] = choice
-    answered = dataclasses.replace(table, cells=table.cells[choice != MISSED])
-    trials["reward"] = _rewards(answered, trials.subject.reindex(answered.cells.index), rewards)
-    trials = trials.join(_schedule(answered, columns.get("schedule", "auto"), names, trials.reward))
-    if unused := sorted(skipped - set(codes)):  # no error, as one of a batch of tables may have no misses
-        warnings.append(f"No trial has the missed code {_listed(unused)}.")
+    """The choices in a text file, a workbook, a directory of them, or a DataFrame. See `FitSettings`."""
+    found = gather(data, columns or {})
+    table = found.table
+    arms = found.layout.arms if arms is None else arms
+    positions = found.layout.positions if positions is None else positions
+    named = set(as_codes([missed] if isinstance(missed, Code) else missed or []))
+    skipped = named | set(as_codes(found.layout.missed)) - set(as_codes(arms or []))
+    unused = named.difference(*(as_codes(table.cells[column]) for column in table.parts("choice")))
+    if positions is not None and "options" not in table.cells:
+        raise BadValue("positions", " needs columns.options, with a column for each")
+    if "choice 1" in table.cells:
+        table = steps.unfolded(table, arms, skipped)
+    trials, warnings = design(table, found.columns)
+    if "state" in table.cells:
+        trials["ends"] = trials.step.shift(-1, fill_value=0) == 0
+    if "choice" in table.cells:
+        choices = _chosen(table, trials, arms, positions, skipped, rewards)
+    elif arms or named:
+        raise BadValue("arms" if arms else "missed", " needs a column of choices")
+    else:
+        choices = _walked(table, trials, rewards)
+    trials = choices.trials.join(_schedule(table, found.columns.get("schedule", "auto"), choices))
+    if unused:  # no error, as one of a batch of tables may have no misses
+        warnings.append(f"No trial has the missed code {listed(sorted(unused))}.")
     silent = trials.groupby("subject").choice.transform("max") == MISSED
     if silent.any():
-        warnings.append(f"Left out, as they never responded: {_listed(trials.subject[silent].unique())}.")
-    choices = Choices(trials[~silent].reset_index(drop=True), names)
-    return dataclasses.replace(choices, notes=[*_statement(table, choices), *warnings])
+        warnings.append(f"Left out, as they never responded: {listed(trials.subject[silent].unique())}.")
+    choices = Choices(trials[~silent].reset_index(drop=True), choices.arms)
+    return dataclasses.replace(choices, notes=[*found.notes, *_statement(table, choices), *warnings])
 
 
-def _codes(cells: pd.Series | Sequence[Code]) -> pd.Series:
-    """One spelling for each code: `1.0` is `1`, and `Left` is `left`."""
-    text = pd.Series(cells, dtype=object).astype(str)
-    distinct = text.unique()
-    normal = pd.Series(distinct, dtype=str).str.normalize("NFKC")
-    numbers = as_numbers(normal)
-    spelt = [word.casefold() if np.isnan(x) else f"{x + 0:.15g}" for word, x in zip(normal, numbers)]
-    return text.map(dict(zip(distinct, spelt)))
+def _chosen(
+    table: Table,
+    trials: pd.DataFrame,
+    arms: Sequence[Code] | None,
+    positions: Sequence[Code] | None,
+    skipped: set[str],
+    rewards: Rewards,
+) -> Choices:
+    codes = as_codes(table.cells.choice)
+    offered = None
+    if "options" in table.cells:
+        absent = is_missed(codes, skipped, list(as_codes(positions or arms or [])))
+        codes, offered = steps.offers(table, codes.mask(absent), positions)
+        arms = arms or in_order(offered)
+        codes, skipped = codes.fillna(""), set()
+    names, choice = read_arms(table, codes, arms, skipped)
+    if "ends" in trials:
+        whole = choice.groupby([trials.subject, trials.session, trials.trial]).transform("min") != MISSED
+        if not whole.any():
+            advice = "leave out the rows that only name a trial's last state"
+            raise SettingError(f"{table.name} has no trial with a choice at every step; {advice}")
+        choice = choice.where(whole, MISSED)
+    answered = table.rows(choice != MISSED)
+    rows = trials.loc[answered.cells.index]
+    if "state" in table.cells:
+        trials["state"] = steps.states(answered)
+    trials["choice"] = choice
+    trials["reward"] = read_rewards(answered, rows.subject, rows.get("ends", rows.line > 0), rewards)
+    if offered is not None:
+        for arm, column in zip(names, _offer_columns(names)):
+            trials[column] = trials.index.isin(offered.index[offered == arm])
+    two_step = steps.as_two_step(trials, names) if "state" in trials and offered is None else None
+    return Choices(trials if two_step is None else two_step, names)
 
 
-def _arms(
-    table: Table, codes: pd.Series, arms: Sequence[Code] | None, skipped: set[str]
-) -> tuple[list[str], pd.Series]:
-    """The arms' codes, and each trial's index into them, or `MISSED`."""
-    given = None if arms is None else list(_codes(arms))
-    blank = codes.isin(MISSING)  # a formula's error is no blank: it may hide a choice
-    absent = (blank & ~codes.isin(given or [])) | codes.isin(skipped)
-    if absent.all():
-        raise SettingError(f"{table.name} has no trial with a choice")
-    if (count := codes[~absent].nunique()) > MAX_ARMS:
-        raise SettingError(
-            f"{table.name} has {count} choice codes, and the limit is {MAX_ARMS}; check columns.choice"
-        )
-    if given is None:
-        # A missed code that never occurs may be mistyped, and the real one would then pass for an arm.
-        given = _evident_arms(table, codes[~absent], misses_named=bool(skipped) and skipped <= set(codes))
-    elif len(set(given) - skipped) < max(2, len(given)):
-        raise BadValue(
-            "arms", f"={arms} is not valid: it needs two or more distinct codes, none of them missed"
-        )
-    if (stray := ~absent & ~codes.isin(given)).any():
-        advice = "add it to arms=[…] or, if it means no response, to missed=[…]"
-        raise table.error("choice", stray, f", which is not among the arms {_listed(given)}: {advice}")
-    return given, codes.map({code: k for k, code in enumerate(given)}).where(~absent, MISSED).astype(int)
+def _walked(table: Table, visits: pd.DataFrame, rewards: Rewards) -> Choices:
+    given = pd.Series(False, table.cells.index) if "reward" not in table.cells else ~table.missing("reward")
+    reward = read_rewards(table, visits.subject.sort_index(), given & (rewards is not None), rewards)
+    trials, offered = steps.moves(table, visits.assign(state=steps.states(table), reward=reward))
+    arms = [str(k + 1) for k in range(offered.shape[1])]
+    return Choices(trials.join(pd.DataFrame(offered, trials.index, _offer_columns(arms))), arms)
 
 
-def _evident_arms(table: Table, codes: pd.Series, misses_named: bool) -> list[str]:
-    found = pd.Series(codes.unique())
-    arms = [code for _, code in sorted(zip(as_numbers(found).fillna(np.inf), found))]
-    doubtful = arms != ["-1", "1"] and any(map(NO_RESPONSE.fullmatch, arms))
-    if len(arms) == 1:
-        raise SettingError(f"{table.name} has only the choice {arms[0]}; name all the options with arms=[…]")
-    if doubtful or (len(arms) > 2 and not misses_named):
-        raise SettingError(
-            f"{table.name}: {table.headings['choice']} has the codes {_counted(codes, arms)}. "
-            f"If one means no response, add missed=CODE; if all are options, add arms=[{','.join(arms)}]"
-        )
-    return arms
-
-
-def _rewards(table: Table, subject: pd.Series, allowed: Sequence[float] | str | None) -> pd.Series:
-    parts = table.parts("reward")
-    for column in parts:
-        if (blank := table.missing(column)).any():
-            advice = "if its choice means no response, add missed=CODE"
-            raise table.error(column, blank, f", but the trial has a choice; {advice}")
-    reward = pd.Series(sum(table.numbers(column) for column in parts), table.cells.index)
-    if allowed == "any":
-        return reward
-    expected = _usual_rewards(reward, subject) if allowed is None else allowed
-    if (stray := ~reward.isin(expected)).any():
-        raise SettingError(
-            f"{table.name}, line {stray.idxmax()}: a reward of {reward[stray.idxmax()]:g}, where "
-            f"{_listed([f'{x:g}' for x in sorted(expected)])} were expected. If it is meant, add rewards=any"
-        )
-    return reward
-
-
-def _usual_rewards(reward: pd.Series, subject: pd.Series) -> list[float]:
-    """All the values, unless they look like two with a few slips, or like two codings of win and loss."""
-    shares = reward.value_counts(normalize=True)
-    slips = shares.iloc[2:].sum() < RARE
-    two_codings = len(shares) == 3 and reward.groupby(subject).nunique().max() == 2
-    return list(shares.index[:2] if slips or two_codings else shares.index)
+def _offer_columns(arms: Sequence[str]) -> list[str]:
+    return [f"offered_{arm}" for arm in arms]
 
 
 def _schedule_columns(arms: Sequence[str]) -> list[str]:
     return [f"reward_probability_{arm}" for arm in arms]
 
 
-def _schedule(table: Table, given: object, arms: list[str], reward: pd.Series) -> pd.DataFrame:
-    names = _schedule_columns(arms)
+def _schedule(table: Table, given: object, choices: Choices) -> pd.DataFrame:
+    names = _schedule_columns(choices.payers)
     columns = table.parts("schedule")
+    rows = choices.answered
     if given == "auto":
         found = {plain(table.headings[column]): column for column in columns}
         columns = [found[name] for name in dict.fromkeys(map(plain, names)) if name in found]
-    usable = len(columns) == len(arms) and reward.nunique() == 2
+    paid = rows.reward[rows.ends] if choices.is_two_step else rows.reward
+    usable = len(columns) == len(names) and paid.nunique() == 2
+    usable &= choices.is_two_step or not choices.has_steps
     if given is None or (given == "auto" and not usable):
-        return pd.DataFrame(index=reward.index)
+        return pd.DataFrame(index=rows.index)
     if not usable:
-        needs = f"a column for each of the arms {_listed(arms)}, and rewards of exactly two values"
-        raise BadValue("columns.schedule", f"={given} is not valid: it needs {needs}")
+        needs = f"a column for each of the arms {listed(choices.payers)}, and rewards of exactly two values"
+        needs += ", in trials of one step or a two-step task" if choices.has_steps else ""
+        raise BadValue("columns.schedule", f"={given} is not valid: it needs {needs}; null goes without")
+    table = table.rows(choices.trials.choice.sort_index() != MISSED)
     odds = pd.DataFrame({column: table.numbers(column) for column in columns}, table.cells.index)
+    if choices.offered is not None:  # an arm that is not on offer needs none
+        odds = odds.where(pd.DataFrame(choices.offered, rows.index, columns), odds.fillna(0))
     for column in columns:
         if (wrong := ~odds[column].between(0, 1)).any():
             raise table.error(column, wrong, ", which is no probability; columns.schedule=null goes without")
@@ -193,29 +235,40 @@ def _statement(table: Table, choices: Choices) -> list[str]:
     trials = choices.trials
     answered = choices.answered
     sessions = len(trials.groupby(["subject", "session"]))
+    unit = "steps" if choices.has_steps else "trials"
     values = np.unique(answered.reward)
     rewards = f"{len(values):,} values from {values[0]:g} to {values[-1]:g}"
     if len(values) <= 6:
-        rewards = _counted(answered.reward.map("{:g}".format), [f"{x:g}" for x in values])
+        rewards = counted(answered.reward.map("{:g}".format), [f"{x:g}" for x in values], unit)
     used = [
         (key.split()[0], name)
         for key, name in table.headings.items()
         if not key.startswith(("like", "schedule"))
     ]
+    whole = int(answered.ends.sum()) if "ends" in trials else len(answered)
+    missed = (int(trials.ends.sum()) if "ends" in trials else len(trials)) - whole
     return [
-        "Columns: " + ", ".join(f"{key} = {name}" for key, name in used) + ".",
+        "Columns: " + ", ".join(f"{key} = {name}" for key, name in dict.fromkeys(used)) + ".",
         f"Subjects: {len(choices.subjects):,}. Sessions: {sessions:,}. "
-        f"Trials: {len(answered):,} with a choice, and {len(trials) - len(answered):,} missed.",
-        f"Arms: {_counted(answered.choice.map(dict(enumerate(choices.arms))), choices.arms)}.",
+        f"Trials: {whole:,} with a choice, and {missed:,} missed.",
+        *(_about_states(choices) if "state" in trials else ()),
+        f"Arms: {counted(answered.choice.map(dict(enumerate(choices.arms))), choices.arms, unit)}.",
         f"Rewards: {rewards}.",
     ]
 
 
-def _counted(cells: pd.Series, values: Sequence[str]) -> str:
-    counts = cells.value_counts()
-    return _listed([f"{value} ({counts.get(value, 0):,} trials)" for value in values])
-
-
-def _listed(items: Sequence[object], most: int = 12) -> str:
-    listed = ", ".join(map(str, items[:most]))
-    return f"{listed}, …" if len(items) > most else listed
+def _about_states(choices: Choices) -> list[str]:
+    rows = choices.answered
+    states = list(rows.state.cat.categories)
+    lengths = sorted({rows.step[rows.ends].min() + 1, rows.step.max() + 1})
+    notes = [
+        f"States ({len(states):,}): {listed(states)}. Steps to a trial: {' to '.join(map(str, lengths))}."
+    ]
+    if "next_state" in rows:
+        notes.append("A choice is a move. Arm k is the kth of the states that anyone went to from there.")
+    if choices.is_two_step:
+        note = f"Two-step task: {choices.arms[0]} usually leads to state {states[1]}"
+        if crossed := len(rows[rows.crossed].groupby(["subject", "session"])):
+            note += f", but the other way round in {crossed:,} sessions"
+        notes.append(f"{note}. {rows.common.mean():.0%} of the transitions are common.")
+    return notes

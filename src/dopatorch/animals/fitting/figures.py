@@ -19,7 +19,7 @@ def comparison(fits: Sequence[Fit]) -> Plate:
     """Each subject's gain in BIC over random choice, model by model."""
     figure, (axes,) = panels(size=(5.5, 1.4 + 0.4 * len(fits)))
     for k, fit in enumerate(fits):
-        chance = 2 * fit.table.trials.to_numpy() * np.log(len(fit.choices.arms))
+        chance = 2 * fit.choices.chance
         gain = chance - fit.table.bic.to_numpy()
         spread = np.linspace(-0.25, 0.25, len(gain) + 2)[1:-1]
         axes.plot(gain, k + spread, "o", color=COLOURS[k % len(COLOURS)], alpha=0.5, markersize=4)
@@ -29,7 +29,7 @@ def comparison(fits: Sequence[Fit]) -> Plate:
     axes.set(xlabel="BIC of random choice − BIC of the model", ylim=(len(fits) - 0.5, -0.5))
     return Plate(
         figure,
-        "How much better each model explains the choices than a coin does, after paying for its parameters. "
+        "How much better each model explains the choices than chance does, after paying for its parameters. "
         "A dot is a subject, in the same order in every row, and a bar their mean. Further right is better.",
     )
 
@@ -37,7 +37,7 @@ def comparison(fits: Sequence[Fit]) -> Plate:
 def staying(choices: Choices, threshold: float) -> np.ndarray:
     """How often each subject repeats a choice after a reward above `threshold`, and after one that is not."""
     trials = choices.answered
-    following = trials.groupby(choices.runs[trials.index]).choice.shift(-1)
+    following = trials.groupby([choices.runs[trials.index], choices.situations]).choice.shift(-1)
     stays = (following == trials.choice).astype(float).where(following.notna())
     rates = stays.groupby([trials.subject, trials.reward > threshold]).mean().unstack()
     return rates.reindex(index=choices.subjects, columns=[True, False]).to_numpy(float)

@@ -14,12 +14,12 @@ from dopatorch.animals.fitting.design import in_time
 from dopatorch.animals.fitting.models import Model
 from dopatorch.animals.fitting.optimise import minimise, screen, stencil
 from dopatorch.animals.fitting.sessions import Sessions
+from dopatorch.animals.fitting.simulated import likely_payoffs, simulate
 from dopatorch.engine.choose import EngineName
 from dopatorch.errors import SettingError
 
 ON_BOUND = 1e-6  # of the distance between the bounds
 RESTARTS = 5  # for each free parameter
-NEARBY = 10  # outcomes on either side of a trial
 RESERVED = (
     *("subject", "group", "model", "nll", "aic", "bic"),
     *("trials", "missed", "at_bound", "converged", "log_prior", "held_out_nll", "held_out_trials"),
@@ -54,7 +54,7 @@ class Fit:
         if "trial" not in table:
             table.insert(3, "trial", trials.groupby(["subject", "session"]).cumcount())
         for name, x in signals.items():
-            if x.ndim == 1 and name not in ("action", *table):
+            if x.ndim == 1 and name not in ("action", "row", *table):
                 table[name] = np.where(missed, np.nan, x)
         kind = "value" if self.model.agent.has_action_values else "preference"
         by_arm = {kind: signals.get("preferences"), "probability": signals["probabilities"]}
@@ -132,50 +132,6 @@ def _candidates(model: Model, restarts: int, seed: int) -> np.ndarray:
     even = np.where(anchored[:, None], anchors[:, None], drawn)
     positive = [each.bounds[0] >= 0 for each in model.free.values()]
     return np.where(positive, special.expit(12 * even - 7), 0.5 + (even - 0.5) ** 3 * 2)
-
-
-def simulate(
-    model: Model,
-    choices: Choices,
-    values: np.ndarray,
-    payoffs: np.ndarray,
-    seed: int = 0,
-    engine: EngineName = "auto",
-    threads: int = 1,
-) -> Choices:
-    """The same trials, with the choices of agents whose free parameters are `values`, (subjects, free).
-
-    `payoffs`, (answered trials, arms), is what each arm would give.
-    """
-    signals = Sessions(model, choices, payoffs, 1, engine, threads).record(values, seed)
-    missed = choices.trials.choice == MISSED
-    trials = choices.trials.assign(
-        choice=np.where(missed, MISSED, signals["action"]), reward=np.where(missed, np.nan, signals["reward"])
-    )
-    return Choices(trials, choices.arms)
-
-
-def likely_payoffs(choices: Choices, seed: int = 0) -> np.ndarray:
-    """A guess at what each arm would have paid on each answered trial, (trials, arms).
-
-    It follows the task's schedule, if that is known. Otherwise it is drawn from what the subject got from
-    that arm at about that time. An arm that was not tried in a session draws from all its outcomes in the
-    table, and one that was never tried pays the least.
-    """
-    random = np.random.default_rng(seed)
-    trials = choices.answered
-    if (odds := choices.schedule) is not None:
-        return np.where(random.random(odds.shape) < odds, trials.reward.max(), trials.reward.min())
-    session = choices.runs[trials.index].to_numpy()
-    payoffs = np.full((len(trials), len(choices.arms)), trials.reward.min(), float)
-    for arm in np.unique(trials.choice):
-        tried = np.flatnonzero(trials.choice == arm)
-        now = np.searchsorted(tried, np.arange(len(trials)))
-        low = np.maximum(now - NEARBY, np.searchsorted(session[tried], session, "left"))
-        high = np.minimum(now + NEARBY, np.searchsorted(session[tried], session, "right"))
-        drawn = random.integers(np.where(low < high, low, 0), np.where(low < high, high, len(tried)))
-        payoffs[:, arm] = trials.reward.to_numpy()[tried[drawn]]
-    return payoffs
 
 
 @dataclass(frozen=True)

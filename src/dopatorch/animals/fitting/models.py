@@ -71,7 +71,7 @@ class Model:
 
     Attributes:
         name: what the results call the model.
-        agent: it meets a bandit with one state, in which each trial is an episode.
+        agent: it meets the recorded task, in which each trial is an episode.
         parameters: by the names that the results give them.
     """
 

@@ -19,10 +19,12 @@ class FitSettings:
 
     Attributes:
         columns: the heading, or the number from 1, of `subject`, `choice`, `reward`, `session`, `trial`,
-            `group` and `stimulus`. `auto` looks for the usual headings, and None goes without. Several
-            columns of rewards are added up, and several of subjects or sessions are joined. `schedule` lists
-            a column for each arm, with its chance of the higher reward.
+            `group`, `stimulus`, `state`, `step` and `options`. `auto` looks for the usual headings, and None
+            goes without. Several columns of rewards are added up, and several of subjects, sessions or states
+            are joined. Two of choices are those of a two-step task. `schedule` lists a column for each arm,
+            with its chance of the higher reward.
         arms: the codes of the options. They are needed where there are more than two.
+        positions: the choice code for each of `columns.options`, if a choice names a side and not an option.
         missed: the codes for no response. A blank choice always is one.
         rewards: the values that a reward may take, or `any`.
         bounds: by parameter, for every model that has it: `{"beta": (0, 50)}`.
@@ -38,6 +40,7 @@ class FitSettings:
         default_factory=lambda: dict.fromkeys(COLUMNS, "auto")
     )
     arms: Sequence[Code] | None = None
+    positions: Sequence[Code] | None = None
     missed: Code | Sequence[Code] | None = None
     rewards: Sequence[Real] | Literal["any"] | None = None
     bounds: Mapping[str, Any] = field(default_factory=dict)

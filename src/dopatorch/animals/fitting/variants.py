@@ -27,7 +27,7 @@ class FallibleQLearning(QLearning):
         alpha_loss: NonNegative | None = None,
         forgetting: Fraction = 0.0,
         initial: Real = 0.0,
-        gamma: Fraction = 0.0,
+        gamma: Fraction = 0.95,
     ) -> None:
         super().__init__(features, policy or Gibbs(), Linear(initial), alpha, gamma)
         self.alpha_loss = None if alpha_loss is None else hyper(alpha_loss)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dopatorch.animals.sheets import FRAME, MISSING, NUMBER, NoTable, read_sheet
+from dopatorch.animals.sheets import FRAME, MISSING, NUMBER, TABLES, NoTable, files_in, read_sheet
 from dopatorch.animals.tracking.labels import labelled
 from dopatorch.animals.tracking.layouts import Wanted
 from dopatorch.animals.tracking.recordings import from_arrays, from_sheet
@@ -20,7 +19,7 @@ from dopatorch.animals.tracking.track import Disc, Track
 from dopatorch.animals.tracking.units import Recording, converted
 from dopatorch.errors import BadValue, SettingError
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".xlsx", ".xlsm", ".npz")
+SUFFIXES = (*TABLES, ".npz")
 CONFIDENCE = 0.6
 
 
@@ -62,7 +61,7 @@ def _gather(
 ) -> tuple[list[Recording], list[str]]:
     """The recordings that have a path, and why each other file or track was left out."""
     sources, other_kinds = (
-        ({FRAME: data}, []) if isinstance(data, pd.DataFrame) else _files(Path(data).expanduser())
+        ({FRAME: data}, []) if isinstance(data, pd.DataFrame) else files_in(Path(data).expanduser(), SUFFIXES)
     )
     recordings = []
     left_out = []
@@ -86,22 +85,6 @@ def _gather(
     if other_kinds:
         left_out.append(f"files that end in none of {', '.join(SUFFIXES)}: {', '.join(other_kinds)}")
     return recordings, left_out
-
-
-def _files(path: Path) -> tuple[dict[str, Path], list[str]]:
-    """The files to read by name, in natural order, and the names of those of other kinds.
-
-    Hidden files and Excel's locks are passed over.
-    """
-    if not path.exists():
-        raise SettingError(f"there is no file or directory {path}")
-    if not path.is_dir():
-        return {path.name: path}, []
-    names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
-    names = [name for name in names if not re.search(r"(^|/)(\.|~\$)", name)]
-    names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    readable = {name: path / name for name in names if name.lower().endswith(SUFFIXES)}
-    return readable, [name for name in names if name not in readable]
 
 
 def _read(source: Path | pd.DataFrame, name: str, wanted: Wanted, confidence: float) -> list[Recording]:

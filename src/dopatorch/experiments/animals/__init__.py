@@ -31,7 +31,7 @@ def fit(data: Data, model: "Models" = "q_learning", *, verbose: bool = True, **s
     """Fit learning models to each subject's choices. No file is written.
 
     Args:
-        data: a table with one row per trial, as a path or a DataFrame.
+        data: a table with a row for each trial or step: a file, a directory of files, or a DataFrame.
         model: the name of a shipped model, a `Model` of your own, or a list of these to compare.
         verbose: whether to print how the table was understood, and any warnings.
         **settings: any of `FitSettings`.
@@ -41,7 +41,9 @@ def fit(data: Data, model: "Models" = "q_learning", *, verbose: bool = True, **s
     """
     checked = _checked(FitSettings, settings)
     source = _located(data, datasets.CHOICES, "the trials")
-    choices = read_choices(source, checked.columns, checked.arms, checked.missed, checked.rewards)
+    choices = read_choices(
+        source, checked.columns, checked.arms, checked.missed, checked.rewards, checked.positions
+    )
     if verbose:
         print(*choices.notes, sep="\n", flush=True)
 

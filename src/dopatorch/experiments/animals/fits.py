@@ -13,6 +13,8 @@ from dopatorch.animals.fitting.choices import Choices
 from dopatorch.animals.fitting.fit import Check, Fit, check, fit
 from dopatorch.animals.fitting.held_out import earlier, held_out
 from dopatorch.animals.fitting.settings import FitSettings
+from dopatorch.animals.fitting.simulated import described
+from dopatorch.animals.fitting.stays import two_step_stays
 from dopatorch.errors import BadValue
 from dopatorch.experiments.animals.findings import Findings
 from dopatorch.experiments.animals.models import Models, models
@@ -21,12 +23,6 @@ from dopatorch.machine import available_cores
 
 LISTED = 200  # rows of estimates in the page
 TOTALS = {"nll": "NLL", "aic": "AIC", "bic": "BIC", "held_out_nll": "held-out NLL"}
-SCHEDULED = "Simulated agents are rewarded with the probabilities that the table gives for each trial."
-RESAMPLED = (
-    "The table does not say what the other arms would have paid, so a simulated agent draws its reward from "
-    "what the subject got from the same arm at about the same time. That blurs a schedule that changes, and "
-    "then even the true model follows the subject loosely. If you have the schedule, set columns.schedule."
-)
 
 
 class Fits(Findings):
@@ -99,12 +95,13 @@ class Fits(Findings):
 
     def _sections(self, directory: Path | None = None) -> list[Section]:
         best = min(self._fits, key=lambda each: each.table.bic.sum())
+        staying = two_step_stays if self._choices.is_two_step else figures.win_stay
         behaviour: list[tuple[str, Drawing]] = [
             ("choices", partial(figures.time_course, best, self._checks.get(best.model.name))),
-            ("staying", partial(figures.win_stay, self._choices, self._checks)),
+            ("staying", partial(staying, self._choices, self._checks)),
         ]
         caption = "Totals over subjects; lower is better. The last two columns count subjects."
-        task = RESAMPLED if self._choices.schedule is None else SCHEDULED
+        task = described(self._choices)
         sections = [
             Section(
                 f"Fits to {self._source}",
