@@ -22,6 +22,7 @@ TRACKS = [
 FIT = [
     *("columns.subject=null", "columns.choice=other", "columns.reward=other", "columns.session=null"),
     *("columns.stimulus=other", "columns.group=null", "columns.trial=null", "columns.schedule=null"),
+    *("columns.state=other", "columns.step=other", "columns.options=other", "positions=[0,1]"),
     *("arms=[1,0]", "missed=null", "rewards=[0,2]", "bounds.beta=[1,2]", "priors.alpha=[beta,9,9]"),
     *("restarts=1", "simulations=4", "seed=1", "model=forgetting", "held_out=0.3"),
 ]

@@ -136,31 +136,39 @@ class Recorded(Env):
         self.beginnings = shared(closing - lengths)
         self.rows = shared(rows)
         self.seen = _table(seen)
-        self.legal = None if legal is None else shared(legal)
+        self.legal = None if legal is None else _table(legal)
         self.done = _table(done)
         self.rewards = _table(np.where(rows < 0, 0.0, playback.reward[rows]))
-        self.terminal = shared(playback.terminated[rows])
-        self.last = shared(np.isin(np.arange(len(rows)), closing - 1))
+        self.terminal = _table(playback.terminated[rows])
+        self.last = _table(np.isin(rows + 1, [0, *playback.ends]))
 
     def on_episode(self, episode: Tensor) -> None:
         number = self.first_episode + episode
         idle = len(self.beginnings) - 1
         self.place.copy_(self.beginnings[torch.where(number < self.stop_episode, number, idle)])
 
+    def here(self, table: Tensor) -> Tensor:
+        """Each learner's entry of a table, at its present place."""
+        return (
+            table[self.place] if len(table) > 1 else table.expand(len(self.place), *table.shape[1:]).clone()
+        )
+
     def reset(self) -> Observation:
-        return Observation(self.seen[self.place], None if self.legal is None else self.legal[self.place])
+        return Observation(self.here(self.seen), None if self.legal is None else self.here(self.legal))
 
     def recorded_action(self) -> Tensor | None:
-        return self.done[self.place]
+        return self.here(self.done)
 
     def step(self, action: Tensor) -> Outcome:
-        place = self.place.clone()
+        reward = self.here(self.rewards)
+        terminated = self.here(self.terminal)
+        last = self.here(self.last)
+        signals = {"row": self.here(self.rows)}
         self.place += 1
-        signals = {"row": self.rows[place]}
-        return Outcome(self.reset(), self.rewards[place], self.terminal[place], self.last[place], signals)
+        return Outcome(self.reset(), reward, terminated, last, signals)
 
 
 def _table(values: np.ndarray) -> Tensor:
-    """Real numbers take the run's precision."""
-    table = torch.from_numpy(values)
+    """In the run's precision. What never changes has one entry, which a step need not look up."""
+    table = torch.from_numpy(values[:1] if (values == values[0]).all() else values)
     return shared(table.to(torch.get_default_dtype()) if table.is_floating_point() else table)

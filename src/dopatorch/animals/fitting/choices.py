@@ -136,6 +136,7 @@ def read_choices(
     if "choice 1" in table.cells:
         table = steps.unfolded(table, arms, skipped)
     trials, warnings = design(table, found.columns)
+    everyone = trials.subject
     if "state" in table.cells:
         trials["ends"] = trials.step.shift(-1, fill_value=0) == 0
     if "choice" in table.cells:
@@ -147,10 +148,10 @@ def read_choices(
     trials = choices.trials.join(_schedule(table, found.columns.get("schedule", "auto"), choices))
     if unused:  # no error, as one of a batch of tables may have no misses
         warnings.append(f"No trial has the missed code {listed(sorted(unused))}.")
-    silent = trials.groupby("subject").choice.transform("max") == MISSED
-    if silent.any():
-        warnings.append(f"Left out, as they never responded: {listed(trials.subject[silent].unique())}.")
-    choices = Choices(trials[~silent].reset_index(drop=True), choices.arms)
+    responded = choices.answered.subject.unique()
+    if len(silent := everyone[~everyone.isin(responded)].unique()):
+        warnings.append(f"Left out, as they never responded: {listed(silent)}.")
+    choices = Choices(trials[trials.subject.isin(responded)].reset_index(drop=True), choices.arms)
     return dataclasses.replace(choices, notes=[*found.notes, *_statement(table, choices), *warnings])
 
 

@@ -130,8 +130,8 @@ class Resampled(Recorded):
         return None
 
     def step(self, action: Tensor) -> Outcome:
-        row = self.rows[self.place]
-        pair = self.seen[self.place] * self.arms + action
+        row = self.here(self.rows)
+        pair = self.here(self.seen) * self.arms + action
         offset = (self.random.uniform() * self.counts[self.subject, pair]).to(torch.int64)
         self.place.copy_(self.places[self.starts[self.subject, pair] + offset])
         outcome = super().step(action)
