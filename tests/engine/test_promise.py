@@ -16,6 +16,7 @@ from dopatorch.agents import ActorCritic, QLearning, Sarsa
 from dopatorch.core.population import reseed, select
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.fused import native, runner
+from dopatorch.engine.fused.layout import lane_count
 from dopatorch.envs import Arena, Cliff
 from dopatorch.nn import EpsilonGreedy, Gibbs, Linear, OneHot, PlaceCells, Schedule, Straightening
 from dopatorch.training.history import History
@@ -96,29 +97,36 @@ def test_a_grid_point_equals_the_same_settings_alone():
     assert len(swept.run.cohorts) == 2  # with traces and without
 
 
-QUICK = ("cliff", "rat", "neural_sarsa", "learnt_representation")
+QUICK = {"cliff": 32, "rat": 8, "neural_sarsa": 16, "learnt_representation": 8}
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in EXPERIMENTS]
+    ("name", "lanes"),
+    [
+        pytest.param(name, lanes, marks=() if QUICK.get(name) == lanes else pytest.mark.slow)
+        for name in EXPERIMENTS
+        for lanes in (8, 16, 32)
+    ],
 )
-def test_a_learner_is_the_same_alone_in_a_lane_and_watched(name):
+def test_a_learner_is_the_same_alone_in_a_lane_and_watched(name, lanes):
     run = small_run(name, "float32")
+    count = 2 * lanes + 3
     for cohort in run.cohorts:
-        learners = torch.arange(19) % len(cohort.phase)
+        learners = torch.arange(count) % len(cohort.phase)
         plain, wide, watched = populations = [select(cohort, learners) for _ in range(3)]
-        histories = [History(19, 1000) for _ in populations]
+        histories = [History(count, 1000) for _ in populations]
         with run.environment():
             recording = choose_engine(plain, "fused").recording
             for population, history in zip(populations, histories):
-                reseed(population, torch.arange(19))
-                population.learner.copy_(torch.arange(19))
+                reseed(population, torch.arange(count))
+                population.learner.copy_(torch.arange(count))
                 population.max_steps.clamp_(max=60)
                 population.run_until(1000)
                 population.episodes[::5] = 2  # some stop early
                 population.watched.fill_(population is watched)
                 engine = runner.Fused(population, recording)
                 if population is wide:
+                    engine.lanes = lanes
                     engine.widen()
                     assert engine.in_lanes
                 engine.advance(400, history)
@@ -126,6 +134,14 @@ def test_a_learner_is_the_same_alone_in_a_lane_and_watched(name):
         for other, history in zip((wide, watched), histories[1:]):
             assert_same_state(plain, other, rtol=0, atol=0)
             torch.testing.assert_close(histories[0].tables, history.tables, rtol=0, atol=0, equal_nan=True)
+
+
+def test_small_learners_get_more_lanes_and_small_populations_fewer():
+    cliff, rat = (
+        choose_engine(small_run(x, "float32").cohorts[0], "fused").recording for x in ("cliff", "rat")
+    )
+    assert lane_count(cliff, 16) == lane_count(rat, 16) == 8
+    assert lane_count(cliff, 1024) == 2 * lane_count(rat, 1024) >= 16
 
 
 def test_lanes_are_used_once_compiled_even_when_their_tape_fills(monkeypatch):

@@ -2,15 +2,12 @@
 
 import math
 
-import llvmlite.binding as llvm
-
+from dopatorch.engine.fused.instructions import REGISTER_BYTES
 from dopatorch.engine.fused.ir import SIZES, Node, Store, axis
 from dopatorch.engine.fused.reshape import recut
 from dopatorch.engine.fused.vectorise import sharing
 
-WIDE = llvm.get_host_cpu_features().get("avx512f", False)
-REGISTER_BYTES = 64 if WIDE else 32
-TOTALS = 20 if WIDE else 12  # registers. The others hold the factors.
+TOTALS = 20 if REGISTER_BYTES == 64 else 12  # registers. The others hold the factors.
 MOST_ROWS = 9  # more gain nothing, and take longer to compile
 Blocked = tuple[Store, list[Node]]
 """A store with the axes to unroll."""

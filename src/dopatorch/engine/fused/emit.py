@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from dopatorch.engine.fused.blocking import REGISTER_BYTES, block_width, blocks
+from dopatorch.engine.fused.blocking import block_width, blocks
 from dopatorch.engine.fused.expressions import Evaluator
 from dopatorch.engine.fused.instructions import Value, literal
-from dopatorch.engine.fused.ir import VECTOR_BYTES, Block, Node, Statement, Store, identity
+from dopatorch.engine.fused.ir import Block, Node, Statement, Store, identity
 from dopatorch.engine.fused.vectorise import WIDTH, is_product, tiled, weaves
 
 
@@ -73,13 +73,11 @@ class Emitter(Evaluator):
                 self.access(store.target, self.value(store.value))
             return
         if store.vector and is_product(store):
-            self.vector_bytes = REGISTER_BYTES
             for part, tiles in blocks(store):
                 self.unrolled(part, tiles, block_width(store))
-            self.vector_bytes = VECTOR_BYTES
             return
         store, tile = tiled(store)
-        self.unrolled(store, [tile] if tile else [], WIDTH)
+        self.unrolled(store, [tile] if tile else [], store.width or WIDTH)
 
     def unrolled(self, store: Store, tiles: list[Node], width: int) -> None:
         """The loops of a store, whose body serves every point of `tiles`."""

@@ -151,11 +151,13 @@ class Evaluator(Writer):
         along, width, values = self.along, self.width, []
         assert along is not None
         first = self.position[along]
+        dtype = torch.uint8 if place.dtype == torch.bool else place.dtype  # single bits are slow to pack
+        new = new and self.cast(new, dtype)
         with self.one_at_a_time():  # an index is quicker to read again than to take out of a vector
             for k in range(width):
                 self.move_to({along: self.total([(first, 1)], k)})
                 base, address = self.pointers[place.data], self.value(place.args[0])
-                values.append(self.memory(base, address, place.dtype, count, new and self.lane(new, k)))
+                values.append(self.memory(base, address, dtype, count, new and self.lane(new, k)))
         return values
 
     def read_row(self, place: Node) -> Value | None:
@@ -167,13 +169,13 @@ class Evaluator(Writer):
         columns = [Node("column", place.dtype, [start], (k, row.size)) for k in range(row.size)]
         if columns[0] not in self.known:
             columns_read = self.transposed(self.each_lane(start, row.size))
-            self.known.update(zip(columns, columns_read))
+            self.known.update(zip(columns, (self.cast(x, place.dtype) for x in columns_read)))
         return self.known[columns[int(self.position[row].name)]]
 
     def access(self, place: Node, new: Value | None = None) -> Value:
         """Read the element or vector at `place`, or write `new` to it."""
         if (step := self.step(place)) is None or not 0 <= step <= (NEAR if new is None else 1):
-            return self.pack(self.each_lane(place, 1, new))
+            return self.cast(self.pack(self.each_lane(place, 1, new)), place.dtype)
         base, span = self.pointers[place.data], (self.width - 1) * step + 1
         whole = self.memory(base, self.first_address(place), place.dtype, span, new and self.splat(new, span))
         return self.shuffle(whole, whole, [*range(0, span, step)]) if step > 1 else whole

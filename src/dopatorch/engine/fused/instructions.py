@@ -6,11 +6,13 @@ No instruction carries a fast-math flag, so LLVM may not reorder floating-point 
 import struct
 from typing import NamedTuple
 
+import llvmlite.binding as llvm
 import torch
 
-from dopatorch.engine.fused.ir import SIZES, VECTOR_BYTES
+from dopatorch.engine.fused.ir import SIZES
 
 REGISTERS = 256  # bytes
+REGISTER_BYTES = 64 if llvm.get_host_cpu_features().get("avx512f", False) else 32
 _TYPES = {torch.bool: "i1", torch.float: "float", torch.double: "double"}
 _FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _FLOAT_TESTS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
@@ -59,7 +61,6 @@ class Writer:
         self.declarations: dict[str, None] = {}
         self.pointer_types: dict[str, str] = {}  # where they are not plain
         self.count = 0
-        self.vector_bytes = VECTOR_BYTES  # the most that one instruction reads or writes
 
     def name(self) -> str:
         self.count += 1
@@ -189,7 +190,7 @@ class Writer:
 
     def memory(self, base: str, offset: Value, dtype: torch.dtype, width: int, new: Value | None) -> Value:
         """Reads adjacent elements, or writes `new` to them. A bool takes a byte there."""
-        if width > (most := self.vector_bytes // SIZES[dtype]):  # so that reads and writes of one place match
+        if width > (most := REGISTER_BYTES // SIZES[dtype]):  # so that reads and writes of one place match
             pieces = [
                 self.memory(
                     base,
@@ -249,6 +250,8 @@ class Writer:
 
     def cast(self, value: Value, dtype: torch.dtype) -> Value:
         source, width = value.dtype, value.width
+        if dtype == source:
+            return value
         if dtype == torch.bool:
             return self.operate("ne", dtype, [value, value._replace(name="zeroinitializer")])
         if source.is_floating_point and not dtype.is_floating_point:

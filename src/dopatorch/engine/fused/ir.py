@@ -215,6 +215,8 @@ class Store:
     """An axis along which each element reads the one stored before it."""
     vector: Node | None = None
     """The axis that is spread over vectors. It has no bearing on the result."""
+    width: int | None = None
+    """The elements of `vector` that one pass takes, if not the usual number."""
     across: Node | None = None
     ways: int = 1
     """Element k of the reduced axis `across` goes to partial sum k % ways. These are added in a tree."""

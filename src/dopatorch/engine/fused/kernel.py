@@ -31,9 +31,9 @@ def _on_stack(code: Emitter, buffer: Buffer) -> str:
     return code.buffer(buffer.size, footprint(min(buffer.size, SMALL)))
 
 
-def source(recording: Recording, kind: Kind) -> str:
+def source(recording: Recording, kind: Kind, lanes: int = 1) -> str:
     """The kernel's LLVM text. It holds numbers and generated names, and nothing that a user wrote."""
-    body = many_learners(recording) if kind == "lanes" else one_learner(recording, kind == "watching")
+    body = many_learners(recording, lanes) if kind == "lanes" else one_learner(recording, kind == "watching")
     changed = written(body)
     used = changed | {load.data for statement in walk(body) for load in statement.loads}
     external = {buffer.name: buffer for buffer in used if buffer.kind != "temporary"}

@@ -30,7 +30,7 @@ from dopatorch.engine.fused.ir import (
     where,
     written,
 )
-from dopatorch.engine.fused.layout import FEW, LANES, Layout
+from dopatorch.engine.fused.layout import FEW, Layout
 from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.vectorise import ROW, cost
 from dopatorch.engine.verdicts import Unfusable
@@ -69,13 +69,16 @@ class Lanes(Layout):
     def _at_once(self, store: Store) -> Store:
         if store.buffer not in self.types:
             return store
-        return replace(self._store(store, self.all), axes=(*store.axes, self.all), vector=self.all)
+        width = self.count if store.work <= FEW else None  # a longer store overlaps its own passes
+        return replace(
+            self._store(store, self.all), axes=(*store.axes, self.all), vector=self.all, width=width
+        )
 
     def _goes_in_turn(self, statement: Statement) -> bool:
         if isinstance(statement, Block) or statement.buffer not in self.types:
             return False
         alone = cost(self._store(statement, self.one), statement.vector)
-        return statement.left > 1 or LANES * (alone + SWITCH) < cost(self._at_once(statement), self.all)
+        return statement.left > 1 or self.count * (alone + SWITCH) < cost(self._at_once(statement), self.all)
 
     def _with_last_additions_apart(self, store: Store) -> list[Store]:
         """The end of a sum is a chain of shuffles for one lane, and a few instructions for all of them."""
@@ -100,7 +103,7 @@ class Lanes(Layout):
             if number % 2:
                 own = {x for x, count in _uses(run).items() if x.kind == "temporary" and count == uses[x]}
                 turn = [*self.alone(run, own), Store(self.one, self.one + 1)]
-                result += [Store(self.one, self.one.like(0)), Block(self.one < LANES, turn, True)]
+                result += [Store(self.one, self.one.like(0)), Block(self.one < self.count, turn, True)]
                 continue
             result += [
                 Block(self._moved(each.condition, self.all), self.together(each.body, uses), each.repeats)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import torch
 
+from dopatorch.engine.fused.instructions import REGISTER_BYTES
 from dopatorch.engine.fused.ir import (
     SIZES,
     Node,
@@ -19,15 +20,30 @@ from dopatorch.engine.fused.ir import (
     walk,
     where,
 )
-from dopatorch.engine.fused.recording import Buffer
+from dopatorch.engine.fused.recording import Buffer, Recording
 from dopatorch.engine.fused.schedule import SMALL, footprint, scalar, variable
 from dopatorch.engine.verdicts import Unfusable
 
-LANES = 8
+FEWEST_LANES = 8
+CACHE = 1 << 15  # bytes that any processor keeps closest to it
 FEW = 8  # choosing among this many vectors beats picking each lane's element
 LONG = 32  # elements
 OWNER = Buffer("learner", "#owner", 8)
 """The place in the population of the learner that a lane holds, or −1."""
+
+
+def lane_count(recording: Recording, learners: int) -> int:
+    """How many of a thread's learners step together. It has no bearing on the results.
+
+    They fill one register or, if their state stays in the cache, two, which wait for their reads in turn.
+    The learners that are left over run alone, so a small population gets fewer lanes.
+    """
+    count = REGISTER_BYTES // SIZES[torch.float]
+    if 2 * count * sum(x.size for x in recording.buffers if x.kind == "learner") <= CACHE:
+        count *= 2
+    while count > max(FEWEST_LANES, learners // 4):
+        count //= 2
+    return count
 
 
 def element_types(body: list[Statement], kind: str) -> dict[Buffer, torch.dtype]:
@@ -67,9 +83,12 @@ def _long(step: list[Statement], own: set[Buffer]) -> set[Buffer]:
 
 
 class Layout:
-    def __init__(self, step: list[Statement], others: list[Statement]) -> None:
-        """`others` are the statements that lanes run alone."""
-        self.all, self.one, own = axis(LANES), variable("lane"), differing(step)
+    def __init__(self, step: list[Statement], others: list[Statement], count: int) -> None:
+        """`others` are the statements that lanes run alone, and `count` is the number of lanes."""
+        self.count = count
+        self.all = axis(count)
+        self.one = variable("lane")
+        own = differing(step)
         long = _long(step, own)
         self.types = element_types(step + others, "learner") | {OWNER: torch.int64}
         self.types |= {x: dtype for x, dtype in element_types(step, "temporary").items() if x in own}
@@ -84,12 +103,13 @@ class Layout:
             return place
         if buffer.kind == "learner" and buffer.size > SMALL:
             return at_home(place, self.owner(lane))
-        wide = Buffer("temporary", f"#lanes.{buffer.name}", footprint(buffer.size) * LANES)
+        room = footprint(buffer.size)
+        wide = Buffer("temporary", f"#lanes.{buffer.name}", room * self.count)
         if buffer not in self.interleaved:
-            start = lane, footprint(buffer.size) // SIZES[place.dtype]
+            start = lane, room // SIZES[place.dtype]
             return Node("load", place.dtype, [affine([start, (address, 1)])], wide)
         if SIZES[place.dtype] == SIZES[stored := self.types[buffer]]:
-            return Node("load", place.dtype, [affine([(address, LANES), (lane, 1)])], wide)
+            return Node("load", place.dtype, [affine([(address, self.count), (lane, 1)])], wide)
         if (stored, place.dtype) != (torch.int64, torch.int32):
             raise Unfusable("a tensor is viewed as another type")
         # Random words are read in halves.

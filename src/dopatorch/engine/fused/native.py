@@ -116,14 +116,14 @@ def cache_path(recording: Recording, kind: object) -> Path:
     return cache_directory() / f"{key.hexdigest()[:40]}.kernel"
 
 
-def is_compiled(recording: Recording, kind: Kind) -> bool:
-    return os.path.exists(cache_path(recording, kind))
+def is_compiled(recording: Recording, kind: Kind, lanes: int) -> bool:
+    return os.path.exists(cache_path(recording, (kind, lanes)))
 
 
-def load(recording: Recording, kind: Kind) -> Kernel:
+def load(recording: Recording, kind: Kind, lanes: int = 1) -> Kernel:
     """The kernel of a recording, from memory, from disk or newly compiled."""
-    path = cache_path(recording, kind)
+    path = cache_path(recording, (kind, lanes))
     if path not in _loaded:
-        linker = linked(cached(path, lambda: machine_code(source(recording, kind))))
+        linker = linked(cached(path, lambda: machine_code(source(recording, kind, lanes))))
         _loaded[path] = _SIGNATURE(linker.get_function_address("run")), linker
     return _loaded[path][0]

@@ -11,7 +11,7 @@ import torch
 
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused import kernel, native, queueing, schedule
-from dopatorch.engine.fused.layout import LANES
+from dopatorch.engine.fused.layout import lane_count
 from dopatorch.engine.fused.recording import Recording
 from dopatorch.engine.fused.workers import Tape, run_all, tape_for
 from dopatorch.engine.pace import CHUNK_SECONDS
@@ -60,7 +60,8 @@ class Fused(Engine):
         self.kernels: dict[kernel.Kind, native.Kernel] = {"plain": native.load(recording, "plain")}
         self._arguments = functools.cache(functools.partial(kernel.arguments, recording))
         self._load_watching()
-        self.may_widen = len(program.phase) >= 2 * LANES * threads
+        self.lanes = lane_count(recording, len(program.phase) // threads)
+        self.may_widen = len(program.phase) >= 2 * self.lanes * threads
         self.in_lanes = False
         self.seconds = 0.0
         """Spent on running."""
@@ -82,10 +83,10 @@ class Fused(Engine):
     def widen(self, seconds_left: float = math.inf) -> None:
         """Step several learners at once from now on, if the run will repay compiling."""
         repays = seconds_left > WORTH_COMPILING * len(self.recording.lines)
-        if self.may_widen and (repays or native.is_compiled(self.recording, "lanes")):
+        if self.may_widen and (repays or native.is_compiled(self.recording, "lanes", self.lanes)):
             self.may_widen = False
             with contextlib.suppress(Unfusable):
-                self.kernels["lanes"] = native.load(self.recording, "lanes")
+                self.kernels["lanes"] = native.load(self.recording, "lanes", self.lanes)
                 self.in_lanes = True
 
     def race(self, steps: int, sink: Sink | None = None) -> bool:
@@ -120,7 +121,7 @@ class Fused(Engine):
         self.budget.fill(steps)
         running = self.phase != Phase.STOPPED
         # Each block ends with a few learners that fill no lanes, so blocks for lanes are not made too small.
-        each = running.sum() // (32 * LANES * self.threads) if self.in_lanes else BLOCKS_PER_THREAD
+        each = running.sum() // (32 * self.lanes * self.threads) if self.in_lanes else BLOCKS_PER_THREAD
         pieces = self.threads * np.clip(each, 1, BLOCKS_PER_THREAD) if self.threads > 1 else 1
         blocks = [
             (block, watching)
@@ -162,7 +163,7 @@ class Fused(Engine):
     def _run_block(self, learners: np.ndarray, watching: bool, sink: Sink | None) -> None:
         tapes, addresses = self._tapes(watching)
         while len(learners):
-            wide = self.in_lanes and len(learners) >= LANES
+            wide = self.in_lanes and len(learners) >= self.lanes
             kind: kernel.Kind = "watching" if watching else "lanes" if wide else "plain"
             queue = np.append(len(learners), learners)
             addresses[queueing.QUEUE.name] = queue.ctypes.data
