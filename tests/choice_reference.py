@@ -1,5 +1,6 @@
 """The choice models as plain scalar loops over two arms, which share no code with the package."""
 
+import collections
 import math
 
 import numpy as np
@@ -57,3 +58,42 @@ def bandit_subject(alpha, beta, trials, random):
         reward = int(v < (0.8, 0.2)[choice])
         q[choice] += alpha * (reward - q[choice])
         yield choice, reward
+
+
+def surprise(log_odds, choice):
+    """−ln of the softmax of a dict of log odds."""
+    return math.log(sum(math.exp(x - log_odds[choice]) for x in log_odds.values()))
+
+
+def hybrid_nll(trials, alpha1, beta1, alpha2, beta2, lam, w, perseveration, recomputes=False):
+    """For (first choice, second state, second choice, reward), each counted from 0."""
+    q1, q2, previous, total = [0.0, 0.0], [[0.0, 0.0], [0.0, 0.0]], None, 0.0
+    for c, s, b, reward in trials:
+        planned = [0.7 * max(q2[k]) + 0.3 * max(q2[1 - k]) for k in (0, 1)]
+        first = {
+            k: beta1 * (w * planned[k] + (1 - w) * q1[k]) + perseveration * (k == previous) for k in (0, 1)
+        }
+        total += surprise(first, c) + surprise({k: beta2 * q2[s][k] for k in (0, 1)}, b)
+        q1[c] += alpha1 * (q2[s][b] - q1[c])
+        delta = reward - q2[s][b]
+        q2[s][b] += alpha2 * delta
+        q1[c] += lam * alpha1 * (reward - q2[s][b] if recomputes else delta)
+        previous = c
+    return total
+
+
+def sarsa_nll(trials, alpha, beta, gamma=0.0, lam=0.0, bonus=0.0, decay=0.0):
+    """Each trial is a list of (state, options, choice, reward, next state). Its last step is terminal."""
+    q, visits, total = collections.defaultdict(float), collections.Counter(), 0.0
+    for trial in trials:
+        trace = collections.defaultdict(float)
+        for t, (state, options, choice, reward, there) in enumerate(trial):
+            total += surprise({k: beta * q[state, k] for k in options}, choice)
+            later = q[there, trial[t + 1][2]] if t + 1 < len(trial) else 0
+            delta = reward + bonus * decay ** visits[there] + gamma * later - q[state, choice]
+            visits[there] += 1
+            trace[state, choice] += 1
+            for pair in trace:
+                q[pair] += alpha * delta * trace[pair]
+                trace[pair] *= gamma * lam
+    return total

@@ -162,6 +162,8 @@ def host(name, part):
         return agents.ISO3(), part
     if name in ("GRU", "LSTM"):
         return agents.RecurrentTD(part), MAZE
+    if name == "Hybrid":
+        return part, envs.TwoStep()
     if name == "VariableDelay":
         return agents.TD(nn.Raw()), part
     if name == "Reach":

@@ -147,11 +147,11 @@ class Recorded(Env):
         idle = len(self.beginnings) - 1
         self.place.copy_(self.beginnings[torch.where(number < self.stop_episode, number, idle)])
 
-    def here(self, table: Tensor) -> Tensor:
+    def here(self, table: Tensor | float) -> Tensor:
         """Each learner's entry of a table, at its present place."""
-        return (
-            table[self.place] if len(table) > 1 else table.expand(len(self.place), *table.shape[1:]).clone()
-        )
+        if isinstance(table, Tensor):
+            return table[self.place]
+        return torch.full(self.place.shape, table, device=self.place.device)
 
     def reset(self) -> Observation:
         return Observation(self.here(self.seen), None if self.legal is None else self.here(self.legal))
@@ -168,7 +168,9 @@ class Recorded(Env):
         return Outcome(self.reset(), reward, terminated, last, signals)
 
 
-def _table(values: np.ndarray) -> Tensor:
-    """In the run's precision. What never changes has one entry, which a step need not look up."""
-    table = torch.from_numpy(values[:1] if (values == values[0]).all() else values)
+def _table(values: np.ndarray) -> Tensor | float:
+    """In the run's precision. A number that never changes stays one, which the compiler can fold away."""
+    if values.ndim == 1 and (values == values[0]).all():
+        return values[0].item()
+    table = torch.from_numpy(values)
     return shared(table.to(torch.get_default_dtype()) if table.is_floating_point() else table)
