@@ -237,6 +237,8 @@ def outcome(name, settings):
         agent, env = host(name, PARTS[name](**START.get(name, {}) | settings))
         limit = None if env.max_steps <= 30 else 10
         run = {"seeds": 8, "episodes": 4, "max_steps": limit, "record": {"seeds": "all"}, "engine": "eager"}
+        if isinstance(env, envs.TwoStep):  # a few trials are too few for a small change to flip a choice
+            run["episodes"] = 40
         results = dopatorch.train(agent, env, **run)
     except SettingError as error:
         return error
