@@ -178,7 +178,9 @@ def test_a_trial_with_a_missed_step_is_skipped_whole_and_has_no_regressors():
     ("change", "settings", "message"),
     [
         ({"choice": "attic"}, {}, "line 2: choice is 'attic', which is not among the options on offer"),
-        ({"room": ""}, {}, "line 2: room is '', but every trial needs its state"),
+        ({"room": ""}, {}, "line 2: room is '', but every row needs its state"),
+        ({"reward": "#REF!"}, {}, "line 2: reward is '#REF!'"),
+        ({"trial": lambda x: x.trial.astype(str).replace("0", "o")}, {}, "line 2: trial is 'o', where most"),
         ({"trial": lambda x: x.trial % 2}, {}, "for the second time.*columns.session="),
         ({"step": 1}, {}, "for the second time"),
         ({}, {"positions": [1, 2]}, "a code for each of columns.options"),

@@ -191,8 +191,7 @@ def _chosen(
 
 
 def _walked(table: Table, visits: pd.DataFrame, rewards: Rewards) -> Choices:
-    given = pd.Series(False, table.cells.index) if "reward" not in table.cells else ~table.missing("reward")
-    reward = read_rewards(table, visits.subject.sort_index(), given & (rewards is not None), rewards)
+    reward = read_rewards(table, visits.subject.sort_index(), pd.Series(False, table.cells.index), rewards)
     trials, offered = steps.moves(table, visits.assign(state=steps.states(table), reward=reward))
     arms = [str(k + 1) for k in range(offered.shape[1])]
     return Choices(trials.join(pd.DataFrame(offered, trials.index, _offer_columns(arms))), arms)

@@ -81,10 +81,10 @@ def _evident_arms(table: Table, codes: pd.Series, misses_named: bool) -> list[st
 def read_rewards(
     table: Table, subject: pd.Series, due: pd.Series, allowed: Sequence[float] | str | None
 ) -> pd.Series:
-    """Each row's reward. A blank is 0, except where one is `due`."""
+    """Each row's reward. A blank is 0, unless a reward is `due` or the cell holds an error."""
     parts = table.parts("reward")
     for column in parts:
-        if (blank := table.missing(column) & due).any():
+        if (blank := table.missing(column) & (due | table.cells[column].str.startswith("#"))).any():
             advice = "if its choice means no response, add missed=CODE"
             raise table.error(column, blank, f", but the trial has a choice; {advice}")
     reward = pd.Series(
@@ -93,7 +93,8 @@ def read_rewards(
     if allowed == "any":
         return reward
     expected = _usual_rewards(reward[due], subject[due]) if allowed is None else allowed
-    if (stray := ~reward.isin(expected) & due).any():
+    checked = due if allowed is None else due | (reward != 0)
+    if (stray := ~reward.isin(expected) & checked).any():
         raise SettingError(
             f"{table.place(stray.idxmax())}: a reward of {reward[stray.idxmax()]:g}, where "
             f"{listed([f'{x:g}' for x in sorted(expected)])} were expected. If it is meant, add rewards=any"

@@ -134,7 +134,7 @@ def labels(table: Table, key: str) -> pd.Series:
 
 def _label(table: Table, column: str) -> pd.Series:
     key = column.split()[0]
-    text = table.cells[column]
+    text = table.cells[column].str.normalize("NFC") if key == "state" else table.cells[column]
     whole = text.str.fullmatch(r"(0|[1-9][0-9]{0,14})([.,]0)?")
     if whole.all():
         return as_numbers(text).astype(int)
@@ -144,7 +144,9 @@ def _label(table: Table, column: str) -> pd.Series:
     if key == "group" or not (whole | blank).all():  # among names, NA and None may be names too
         blank &= (text == "") | text.str.startswith("#")
     if blank.any():
-        raise table.error(column, blank, f", but every trial needs its {key}")
+        raise table.error(
+            column, blank, f", but every {'row' if 'state' in table.cells else 'trial'} needs its {key}"
+        )
     if key != "stimulus" and (clash := respelt(text.unique())):
         complaint = f", which differs from {clash[0]!r} only in letter case, spacing or zeros; spell them "
         raise table.error(
@@ -234,6 +236,8 @@ def _steps(table: Table, session: pd.Series) -> tuple[pd.Series, pd.Series]:
     if "trial" in table.cells:
         names = _label(table, "trial")
         trial = as_numbers(names.astype(str))
+        if 0 < trial.isna().mean() < 0.5:
+            raise table.error("trial", trial.isna(), ", where most trials have a number")
         if trial.isna().any():
             trial = rows.groupby([session, names]).transform("first")
         resumed = trial != trial.groupby(session).shift()
