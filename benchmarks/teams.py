@@ -7,7 +7,6 @@ from compare import WORKLOADS
 
 from dopatorch.core.population import reseed, select
 from dopatorch.engine.choose import choose_engine
-from dopatorch.engine.gpu import ptx
 from dopatorch.engine.gpu.card import on_card
 from dopatorch.engine.gpu.runner import FusedOnGpu
 from dopatorch.engine.gpu.schedule import TEAMS
@@ -41,8 +40,8 @@ def main() -> None:
         cells = []
         with run.environment():
             recording = choose_engine(run.cohorts[0], "fused").recording
-            chosen = ptx.load(recording, watching=False).team
             (made,) = on_card(run.cohorts[:1])
+            chosen = FusedOnGpu(made, recording).kernels[False][0].team
             numbers = made.learner.new_tensor(range(options.learners))
             for team in TEAMS:
                 population = select(made, numbers % MADE)

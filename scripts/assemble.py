@@ -10,6 +10,7 @@ import yaml
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.gpu import ptx
 from dopatorch.engine.gpu.assembler import resources
+from dopatorch.engine.gpu.common import common_among, constant_tables
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF
 from dopatorch.experiments.assemble import assemble
@@ -44,7 +45,7 @@ def print_row(*cells: object) -> None:
 
 def print_kernels(name: str, overrides: list[str], options: argparse.Namespace) -> None:
     """A row for each of the run's populations."""
-    run = assemble(resolve(composer("config"), [*overrides, "seeds=1"]))
+    run = assemble(resolve(composer("config"), [*overrides, "seeds=2"]))
     for number, cohort in enumerate(run.cohorts, 1):
         label = f"{name} {number}" if len(run.cohorts) > 1 else name
         with run.environment():
@@ -53,7 +54,8 @@ def print_kernels(name: str, overrides: list[str], options: argparse.Namespace) 
             except SettingError as reason:
                 print(f"{label} has no kernel: {reason}", file=sys.stderr)
                 continue
-            kernel = ptx.load(recording, options.watching, options.team)
+            common = common_among(cohort, constant_tables(recording))
+            kernel = ptx.load(recording, options.watching, options.team, common)
         used = resources(kernel.code, options.card)
         print_row(label, kernel.team, used.registers, used.local, f"{used.spill_stores}, {used.spill_loads}")
 

@@ -19,10 +19,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from dopatorch.core.copying import copy_with
-from dopatorch.core.population import _like
+from dopatorch.core.population import _like, moved
 from dopatorch.engine.fused import native
 from dopatorch.engine.gpu import card as placement
-from dopatorch.engine.gpu import driver, kernel, ptx, runner
+from dopatorch.engine.gpu import driver, kernel, ptx, runner, tapes
 from dopatorch.engine.gpu.emit import LIBDEVICE, UNROLL
 from dopatorch.engine.gpu.layout import WARP
 from dopatorch.training.plan import Cohort
@@ -276,6 +276,8 @@ def _placing(function):
 
 
 def _moved(module, device):
+    if device == "cpu":
+        return moved(module, device)
     if isinstance(module.phase, OnCard):
         return module
     tensors = (*module.parameters(), *module.buffers())
@@ -298,6 +300,9 @@ class Torch:
     def __getattr__(self, name):
         return getattr(torch, name)
 
+    def empty(self, *size, pin_memory, **options):
+        return torch.empty(*size, **options)
+
     def arange(self, count, device):
         assert device == OnCard.device
         return torch.arange(count).as_subclass(OnCard)
@@ -314,6 +319,6 @@ def install(monkeypatch):
     monkeypatch.setattr(ptx, "load", kernel.source)
     monkeypatch.setattr(placement, "moved", _moved)
     monkeypatch.setattr(Cohort, "population", _placing(Cohort.population))
-    for module in (placement, driver, runner):
+    for module in (placement, driver, runner, tapes):
         monkeypatch.setattr(module, "torch", Torch(fake))
     return fake

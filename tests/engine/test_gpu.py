@@ -14,7 +14,8 @@ from support import assert_same_state
 
 from dopatorch.core.population import moved, populate, reseed, select
 from dopatorch.engine.choose import choose_engine
-from dopatorch.engine.gpu import kernel, layout, runner
+from dopatorch.engine.gpu import card as placement
+from dopatorch.engine.gpu import kernel, layout, runner, tapes
 from dopatorch.engine.gpu.card import on_card
 from dopatorch.engine.gpu.emit import LIBDEVICE
 from dopatorch.engine.gpu.runner import FusedOnGpu
@@ -100,11 +101,31 @@ def test_the_size_of_the_team_changes_no_bit(name, team, dtype):
 
 
 def test_full_tapes_and_few_rows_for_each_host_thread_lose_nothing(monkeypatch):
-    monkeypatch.setattr(runner, "TAPE_BYTES", 2000)
-    monkeypatch.setattr(runner, "ROWS_PER_THREAD", 3)
+    monkeypatch.setattr(tapes, "TAPE_BYTES", 2000)
+    monkeypatch.setattr(tapes, "ROWS_PER_THREAD", 3)
     run = small_run("cliff", "float32")
     with run.environment():
         assert_same_as_cpu(crowd(run.cohorts[0], 70), chunks=[150])
+
+
+def test_learners_share_a_table_only_while_it_is_equal_in_all():
+    program = applying({"total": lambda x: x.sum(1)}, torch.ones(5, 20))
+    recording = choose_engine(program, "fused").recording
+    (twin,) = on_card([program])
+    engine = FusedOnGpu(twin, recording)
+    engine.advance(1)
+    assert engine.common == ("in0",)
+    assert getattr(twin, "out total").tolist() == [20] * 5
+    twin.in0[2, 7] = 4
+    engine.advance(1)
+    assert getattr(twin, "out total").tolist() == [20, 20, 23, 20, 20]
+
+
+def test_a_tensor_comes_back_whole_in_several_pieces(monkeypatch):
+    for module in (placement, tapes):
+        monkeypatch.setattr(module, "TAPE_BYTES", 1000)
+    program = applying({"copy": lambda x: x}, torch.arange(5 * 333.0).view(5, 333))
+    assert_same_state(placement.off_card(*on_card([program])), program, rtol=0, atol=0)
 
 
 def _scattered(x, index):

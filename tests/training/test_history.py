@@ -2,6 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dopatorch.training.history import History
 
@@ -17,3 +19,16 @@ def test_a_column_that_a_cohort_lacks_is_missing_there_and_none_is_rounded(order
     expected = {"steps": [7, 7, 7], "count": [3, np.nan, 0], "flag": [1, np.nan, np.nan], "size": [2, 0.5, 1]}
     np.testing.assert_equal({name: table[:, 0] for name, table in history.tables.items()}, expected)
     assert history.tables["steps"].dtype == np.int64
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1, 2, 2, 4])), max_size=6))
+def test_rows_reach_their_places_however_the_learners_take_turns(turns):
+    learners = np.array([learner for learner, count in turns for _ in range(count)], int)
+    episodes = np.array([3 + (learners[:k] == learner).sum() for k, learner in enumerate(learners)], int)
+    steps = 1 + np.arange(len(learners))
+    expected = np.zeros((4, 27), int)
+    for learner, episode, value in zip(learners, episodes, steps):
+        expected[learner, episode] = value
+    history = History(4, 27)
+    history.add_episodes({"learner": learners, "episode": episodes, "steps": steps})
+    np.testing.assert_equal(history.tables["steps"], expected)

@@ -28,6 +28,7 @@ class Paced:
                 self.engine.tune(steps, steps_left / self.speed, sink)
         start = time.perf_counter()
         taken = self.engine.advance(steps, sink)
-        if taken:
+        are_stragglers = self.engine.side_by_side and 2 * running < self.running  # who leave the card idle
+        if taken and not are_stragglers:
             self.speed = taken / (time.perf_counter() - start)
             self.running = running

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.core.part import learner_tensors, shared_tensors
+from dopatorch.engine.gpu.card import on_host
 from dopatorch.errors import SettingError
 from dopatorch.files import replacing
 from dopatorch.training.formats import FORMAT_VERSION, check_format
@@ -37,9 +38,7 @@ def save(folder: Path, run: Run, extra: dict[str, Any]) -> None:
     """Write a run's learners and history, and the caller's `extra`."""
     content = {
         "format_version": FORMAT_VERSION,
-        "cohorts": [
-            {name: x.detach().cpu() for name, x in learner_tensors(each).items()} for each in run.cohorts
-        ],
+        "cohorts": [{name: on_host(x) for name, x in learner_tensors(each).items()} for each in run.cohorts],
         "tables": _tables(run),
         "history": run.history.state_dict(),
         "reached": run.reached,

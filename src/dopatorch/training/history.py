@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 from dopatorch.engine.program import Rows
 from dopatorch.errors import SettingError
@@ -26,6 +27,19 @@ def scalar_columns(rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
         else:
             flat = column.reshape(len(column), np.prod(column.shape[1:]))
             yield from ((f"{name}_{k}", each) for k, each in enumerate(flat.T))
+
+
+def _stretch(learners: np.ndarray) -> int:
+    """The length of the stretches of one learner's rows, if all have the same, and otherwise 1.
+
+    A learner's episodes come in order and lie side by side in a table, so a stretch is copied whole.
+    """
+    if not len(learners):
+        return 1
+    length = int((learners != learners[0]).argmax()) or len(learners)
+    if length == 1 or len(learners) % length:
+        return 1
+    return length if (learners.reshape(-1, length) == learners[::length, None]).all() else 1
 
 
 class History:
@@ -87,17 +101,17 @@ class History:
 
     def add_episodes(self, rows: Rows) -> None:
         """Enter a row for each episode that has ended."""
-        learners = rows["learner"]
-        episodes = rows["episode"]
-        if len(learners) and (learners == learners[0]).all():  # one learner's episodes lie side by side
-            first = learners[0] * self.shape[1] + episodes[0]
-            places: Any = slice(first, first + len(episodes))
-        else:
-            places = learners * self.shape[1] + episodes
+        length = _stretch(rows["learner"])
+        starts = rows["learner"][::length] * self.shape[1] + rows["episode"][::length]
         columns = {name: x for name, x in scalar_columns(rows) if name not in ("learner", "episode")}
         self._fit(columns)
         for name, table in list(self.tables.items()):
-            table.reshape(-1)[places] = columns.get(name, np.nan)
+            flat = table.reshape(-1)
+            if length == 1:
+                flat[starts] = columns.get(name, np.nan)
+            else:
+                stretches = sliding_window_view(flat, length, writeable=True)
+                stretches[starts] = columns[name].reshape(-1, length) if name in columns else np.nan
 
     def add_steps(self, rows: Rows) -> None:
         """Keep a row for each recorded step."""

@@ -17,9 +17,9 @@ from tqdm import tqdm
 
 from dopatorch.core.generators import Generators
 from dopatorch.core.part import is_finite, parts
-from dopatorch.core.population import moved, precision
+from dopatorch.core.population import precision
 from dopatorch.engine.choose import ONE_AT_A_TIME
-from dopatorch.engine.gpu.card import on_card
+from dopatorch.engine.gpu.card import off_card, on_card
 from dopatorch.engine.pace import Paced
 from dopatorch.engine.program import Engine, Phase
 from dopatorch.engine.verdicts import NeedsPython
@@ -270,7 +270,7 @@ class Run:
         for cohort in self.cohorts:
             cohort.overflowed |= ~is_finite(cohort, all_weights=True)
         self._examiners = []
-        self.cohorts = [moved(cohort, "cpu") for cohort in self.cohorts]
+        self.cohorts = list(map(off_card, self.cohorts))
         for engine, cohort in zip(self.engines, self.cohorts):
             engine.program = cohort  # which frees the card's memory
         if not self.history.tables:  # no episode has ended

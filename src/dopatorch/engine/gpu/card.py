@@ -1,13 +1,15 @@
-"""Moves programs to the GPU, if it can take them."""
+"""Moves programs to the GPU, if it can take them, and back."""
 
 from collections.abc import Sequence
 from typing import TypeVar
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from dopatorch.core.part import parts
-from dopatorch.core.population import moved
-from dopatorch.engine.gpu.runner import TAPE_BYTES
+from dopatorch.core.part import learner_tensors, parts
+from dopatorch.core.population import moved, with_state
+from dopatorch.engine.gpu.tapes import TAPE_BYTES, pinned
 from dopatorch.engine.program import Program
 from dopatorch.errors import SettingError
 
@@ -39,3 +41,24 @@ def on_card(programs: Sequence[P]) -> list[P]:
     tensors = [x for program in programs for x in (*program.parameters(), *program.buffers())]
     require_room(sum(x.nbytes for x in tensors if x.is_cpu))
     return [x if any(part.eager_only for part in parts(x)) else moved(x, "cuda") for x in programs]
+
+
+def on_host(tensor: Tensor) -> Tensor:
+    """As `tensor.cpu()`, in which one thread would spend most of the time on waiting for new pages."""
+    if tensor.is_cpu or tensor.nbytes < TAPE_BYTES:
+        return tensor.detach().cpu()
+    result = torch.from_numpy(np.empty(tensor.nbytes, np.uint8))  # NumPy asks for large pages
+    room = pinned()
+    pieces = tensor.detach().flatten().view(torch.uint8).split(len(room))
+    for source, target in zip(pieces, result.split(len(room))):
+        room[: len(source)].copy_(source)
+        target.copy_(room[: len(source)])
+    return result.view(tensor.dtype).view(tensor.shape)
+
+
+def off_card(program: P) -> P:
+    """The program on the CPU."""
+    if program.phase.is_cpu:
+        return program
+    fetched = with_state(program, {name: on_host(x) for name, x in learner_tensors(program).items()})
+    return moved(fetched, "cpu")

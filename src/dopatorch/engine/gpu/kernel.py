@@ -36,9 +36,11 @@ def _argument_name(buffer: Buffer) -> str:
     return f"#scratch.{buffer.name}" if buffer.kind == "scratch" else buffer.name
 
 
-def source(recording: Recording, watching: bool, team: int | None = None) -> Kernel:
+def source(
+    recording: Recording, watching: bool, team: int | None = None, common: tuple[str, ...] = ()
+) -> Kernel:
     """The kernel as LLVM text. It holds numbers and generated names, and nothing that a user wrote."""
-    body, layout = plan(recording, watching, team)
+    body, layout = plan(recording, watching, team, common)
     integers = {
         name: f"%number{k}" for k, name in enumerate([TEAMS_LAUNCHED, *map(capacity, taped(watching))])
     }

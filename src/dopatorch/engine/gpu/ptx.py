@@ -49,11 +49,14 @@ def compiled(text: str) -> str:
     return machine.emit_assembly(module)
 
 
-def load(recording: Recording, watching: bool, team: int | None = None) -> Kernel:
+def load(
+    recording: Recording, watching: bool, team: int | None = None, common: tuple[str, ...] = ()
+) -> Kernel:
     """The kernel of a recording with PTX as its code, from disk or newly compiled."""
 
     def make() -> bytes:
-        kernel = source(recording, watching, team)
+        kernel = source(recording, watching, team, common)
         return json.dumps(kernel._replace(code=compiled(kernel.code))).encode()
 
-    return Kernel(*json.loads(native.cached(native.cache_path(recording, ("ptx", watching, team)), make)))
+    path = native.cache_path(recording, ("ptx", watching, team, common))
+    return Kernel(*json.loads(native.cached(path, make)))

@@ -6,6 +6,7 @@ has ended wait until ending episodes costs less than their waiting does.
 
 import math
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 import torch
@@ -16,6 +17,7 @@ from dopatorch.engine.fused.lower import element
 from dopatorch.engine.fused.recording import Buffer, Recording
 from dopatorch.engine.fused.schedule import BUDGET, bodies, scalar, tape, taped, variable
 from dopatorch.engine.fused.vectorise import computed, cost
+from dopatorch.engine.gpu.common import with_common
 from dopatorch.engine.gpu.layout import LEARNER, SLOT, WARP, places
 from dopatorch.engine.gpu.teams import Share, Team, with_words_in_halves
 from dopatorch.engine.program import Phase
@@ -26,6 +28,7 @@ EPISODE = 50  # a guess, in steps
 ROOM = 448  # bytes that a thread has on the chip, in registers and its share of the cache
 MISS = 10  # instructions that could have run while a byte came from main memory and went back
 VISIT = 128  # instructions of single threads, while the cache looks up one team's line
+KEPT = 16  # bytes of the cache that each such visit ties up, which a team has in common
 
 QUEUE = Buffer("tape", "#queue", 8)
 """Each team's place in the population."""
@@ -91,7 +94,8 @@ def _time(team: Team, step: list[Statement], ends: list[Statement]) -> float:
     own_step = team.statements(step)
     instructions = _instructions(own_step) + _instructions(team.statements(ends)) / EPISODE
     size, visits = _traffic(own_step)
-    return team.team * (instructions + MISS * max(0, size - ROOM)) + VISIT * visits
+    excess = max(0, size + KEPT * visits / team.team - ROOM)
+    return team.team * (instructions + MISS * excess) + VISIT * visits
 
 
 def _every_element(team: Team, buffer: Buffer) -> tuple[Node, tuple[Node, ...]]:
@@ -126,21 +130,22 @@ def _afresh(team: Team, body: list[Statement]) -> list[Statement]:
     return clearing + team.statements(body)
 
 
-def _functions(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
+def _functions(recording: Recording, watching: bool, common: Collection[str]) -> dict[str, list[Statement]]:
     """Each tape's count becomes the team's own, and starts at the team's stretch of the tape."""
     counts = {scalar(tape(name)): variable(name) for name in taped(watching)}
     return {
-        name: expanded(body, lambda store: [store.rewritten(counts)])
+        name: expanded(with_common(body, common), lambda store: [store.rewritten(counts)])
         for name, body in bodies(recording, watching).items()
     }
 
 
-def plan(recording: Recording, watching: bool, size: int | None = None) -> Plan:
+def plan(recording: Recording, watching: bool, size: int | None = None, common: Collection[str] = ()) -> Plan:
     """Runs each learner until it has stopped or spent its budget, or its stretch of a tape is full.
 
-    `size` is the number of threads for each learner. It changes no result.
+    `size` is the number of threads for each learner. It changes no result. `common` names the tables that are
+    equal in all learners.
     """
-    alone = _functions(recording, watching)
+    alone = _functions(recording, watching, common)
     shared = {name: with_words_in_halves(body) for name, body in alone.items()}
     phase = element(recording.phase)
     idle = variable("idle")
