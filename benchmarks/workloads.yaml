@@ -34,6 +34,12 @@ rat5000:
   gpu_episodes: 5
   toolkit_episodes: 50
   peers: [jax, numba, ratinabox]
+foraging:
+  overrides: [foraging, conditions=null, features.cells=100, env.duration=600]
+  episodes: {1: 400, 64: 10, 1024: 1}
+  gpu_episodes: 1
+  toolkit_episodes: 1
+  peers: [ratinabox]
 mountain_car:
   overrides: [mountain_car, max_steps=1000]
   episodes: {1: 80000, 64: 3500, 1024: 150}

@@ -2,3 +2,5 @@
 env=gymnasium: gymnasium # the rat's place cells would fit none of its environments
 env=cartpole: gymnasium
 env=image_maze: gymnasium
+env=foraging: foraging # which leaves the rat no choice
+agent=rate_mapper: foraging

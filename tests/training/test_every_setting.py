@@ -28,6 +28,7 @@ PARTS |= {cls.__name__: cls for cls in (learning.VisitCounts, learning.WeightDec
 
 MAZE = envs.Maze(text=["S.", ".G"], goal_reward=2.0)
 ROOM = envs.Arena(size=(30, 30), start=(8, 8), goals=[envs.Goal(centre=(20, 20), radius=9)])
+AT_HAND = envs.Goal(centre=(14, 14), radius=7)
 WALLED = ROOM.replace(walls=[[(0, 14), (14, 14)]])
 TRIALS = envs.Conditioning("A+ / AB+ ...", steps=6, cue_at=1, interval=2, probability=0.6, size=4.0)
 PULSES = envs.ReflexLoop(warning=2, delay=2, onset=2, duration=2, length=12)
@@ -54,6 +55,8 @@ START = {  # where a default is missing, too slow, or out of a short run's reach
     "FixedMetric": {"rows": np.eye(16)},
     "Laser": {"at": "reward", "stimulation": 1.0},
     "PlaceCells": {"cells": 20},
+    "MixedCells": {"place": nn.PlaceCells(8)},
+    "Foraging": {"size": (30, 30), "start": (8, 8), "goals": [AT_HAND], "time_step": 0.2, "duration": 3.0},
     "Microstimuli": {"count": 4},
     "DQN": {"batch": 4, "refresh": 10, "alpha": 0.1},
     "A2C": {"steps": 4, "alpha": 0.1},
@@ -117,10 +120,17 @@ OTHER = {  # by `Class.setting` or by `setting`, where the annotation does not s
     "mixing": 0.9,
     "veer": 0.7,
     "stall": 0.7,
-    "Arena.size": (29.0, 16.0),
+    **dict.fromkeys(["Arena.size", "Foraging.size"], (29.0, 16.0)),
     "outline": envs.Circle(centre=(15, 15), radius=16),
     "walls": [[(0, 14), (14, 14)]],
-    "Arena.start": (8.0, 20.0),
+    **dict.fromkeys(["Arena.start", "Foraging.start"], (8.0, 20.0)),
+    **dict.fromkeys(["spacings", "orientations", "distances"], [5.0, 20.0, 40.0]),
+    **dict.fromkeys(["rays", "headings"], 90),
+    "GridCells.cells": 6,
+    "MixedCells.place": nn.PlaceCells(16),
+    "MixedCells.grid": nn.GridCells(),
+    "MixedCells.boundary": nn.BoundaryCells(),
+    "MixedCells.head": nn.HeadDirectionCells(),
     "goals": [envs.Goal(centre=(9, 20), radius=8)],
     "step_length": (2.0, 3.0),
     "WaterMaze.centre": (1.0, 0.0),
@@ -166,6 +176,10 @@ def host(name, part):
         return part, envs.TwoStep()
     if name == "VariableDelay":
         return agents.TD(nn.Raw()), part
+    if name == "Foraging":
+        return agents.TD(), part
+    if name == "RateMapper":
+        return part, ROOM
     if name == "Reach":
         return agents.GradientActorCritic(policy=nn.Gaussian(2.0)), part
     if name in ("ArrayMDP", "Graph", "CartPole", "ImageMaze"):

@@ -16,6 +16,8 @@ WORKLOADS = {
     "cliff": Workload("cliff", cliff.HYPERPARAMETERS, cliff.MAX_STEPS, {}),
     "rat": Workload("rat", rat.HYPERPARAMETERS, rat.MAX_STEPS, {"cells": 500}),
     "rat5000": Workload("rat", rat.HYPERPARAMETERS, rat.MAX_STEPS, {"cells": 5000}),
+    # the commonest speed and its time, the rate of turning and its time, the time step, a map's squares
+    "foraging": Workload("foraging", (8.0, 0.7, 120.0, 0.08, 0.05, 2.0), 12000, {"cells": 100}),
     # alpha, gamma, lambda, epsilon. A visit leaves the ring once its trace is below 10⁻⁶.
     "maze": Workload("maze", (0.1, 0.99, 0.9, 0.1), 1000, {"ring": 128}),
     # alpha, gamma, epsilon

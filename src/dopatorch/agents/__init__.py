@@ -16,6 +16,7 @@ from dopatorch.agents.novelty import Novelty
 from dopatorch.agents.pavlovian import NeuronalTD, Pavlovian
 from dopatorch.agents.policy_gradient import GradientActorCritic
 from dopatorch.agents.prediction import TD
+from dopatorch.agents.rate_mapper import RateMapper
 from dopatorch.agents.recurrent_td import RecurrentTD
 from dopatorch.agents.reinforce import NaturalPolicyGradient, Reinforce
 from dopatorch.agents.replay import DQN

@@ -56,3 +56,14 @@ class HasTiming(Protocol):
 
     def timing(self, learner: int = 0) -> Timing:
         """Returns that of one learner."""
+
+
+@runtime_checkable
+class MapsRates(Protocol):
+    """It records how each of its features fires by place and by heading."""
+
+    def rate_maps(self) -> Tensor:
+        """Returns (learners, cells, y, x), which is NaN in the squares that were never visited."""
+
+    def heading_curves(self) -> Tensor:
+        """Returns (learners, cells, headings), at equal angles from east on. It is NaN likewise."""

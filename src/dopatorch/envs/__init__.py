@@ -7,6 +7,7 @@ from dopatorch.envs.base import Env, Outcome
 from dopatorch.envs.cartpole import CartPole
 from dopatorch.envs.chains import Baird, Lattice, MaximisationBias, RandomWalk, RandomWalk19
 from dopatorch.envs.conditioning import Conditioning
+from dopatorch.envs.foraging import Foraging
 from dopatorch.envs.gradient_tasks import Corridor, Parity, Reach, TwoState
 from dopatorch.envs.graphs import Graph, Revaluation
 from dopatorch.envs.grids import Cliff, Gridworld5x5, Gridworld687, Windy

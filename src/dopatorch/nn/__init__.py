@@ -19,4 +19,5 @@ from dopatorch.nn.recurrent import GRU, LSTM, Recurrent
 from dopatorch.nn.representations import Microstimuli, Presence, SerialCompound
 from dopatorch.nn.restrained import Restrained
 from dopatorch.nn.schedules import Schedule
+from dopatorch.nn.spatial_cells import BoundaryCells, GridCells, HeadDirectionCells, MixedCells
 from dopatorch.nn.values import Approximator, Linear
