@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.patches import Circle
 
 from dopatorch.agents.capabilities import MapsRates
 from dopatorch.analysis.figures import Plate, panels, plate, spread
@@ -60,10 +61,11 @@ def _draw_map(axes: Axes, rat: Example, rates: np.ndarray) -> None:
 
 def _draw_curves(axes: Axes, curves: np.ndarray) -> None:
     """Polar curves, all to one scale."""
-    angles = np.linspace(0, 2 * np.pi, curves.shape[1] + 1)
-    closed = np.concatenate([curves, curves[:, :1]], 1) / np.fmax.reduce(curves, None)
-    axes.plot(np.cos(angles), np.sin(angles), color="black", linewidth=0.5)
-    axes.plot((closed * np.cos(angles)).T, (closed * np.sin(angles)).T)
+    taken = np.flatnonzero(np.isfinite(curves[0]))
+    closed = np.concatenate([taken, taken[:1]])
+    points = curves[:, closed] / np.fmax.reduce(curves, None) * np.exp(2j * np.pi * closed / curves.shape[1])
+    axes.add_patch(Circle((0, 0), 1, fill=False, linewidth=0.5))
+    axes.plot(points.real.T, points.imag.T)
     axes.set(aspect="equal", title="By heading")
 
 
@@ -73,7 +75,7 @@ def rate_maps(results: Results) -> Plate | None:
     if not (rats := [rat for rat in rats if results.completed[rat.number]]):
         return None
     columns = SHOWN_CELLS + 3
-    figure, axes = panels(columns, len(rats), size=(1.6, 1.7))
+    figure, axes = panels(columns, len(rats), size=(1.35, 1.45))
     for row, rat in enumerate(rats):
         path, *fields, correlogram, polar = axes[row * columns : (row + 1) * columns]
         maps = rat.learner.agent.rate_maps()[0].numpy()
