@@ -48,7 +48,7 @@ nav:
   - Your own: [extending.md, writing_agents.md, worlds.md, arenas.md]
   - Control: [control.md]
   - Maps: [cells.md]
-  - Dopamine: [dopamine.md, conditioning.md, basal_ganglia.md, agency.md]
+  - Dopamine: [dopamine.md, conditioning.md, beyond_td.md, basal_ganglia.md, agency.md]
   - Hebbian learning: [hebbian.md, neural_sarsa.md]
   - Gradients: [policy_gradients.md, natural_gradients.md, coagents.md]
   - Real animals: [tracks.md, fitting.md]

@@ -20,9 +20,9 @@ def experiment(name, *overrides):
     return dopatorch.experiment(name, "engine=fused", "threads=1", *overrides)
 
 
-def test_six_phenomena_in_four_models():
+def test_eight_phenomena_in_seven_models():
     table = experiment("conditioning").learners
-    prediction, peak = (table[name].to_numpy().reshape(4, 6).T for name in ("prediction", "peak_value"))
+    prediction, peak = (table[name].to_numpy().reshape(7, 9).T for name in ("prediction", "peak_value"))
     expected = {
         "acquisition": [1, 1, 0.68, 0.82],
         "extinction": [0, 0, 0, 0],
@@ -30,8 +30,13 @@ def test_six_phenomena_in_four_models():
         "overshadowing": [0.5, 0.5, 0.34, 0.45],
         "inhibition": [-1, -0.98, -0.62, -0.67],
     }
-    np.testing.assert_allclose(prediction[:5], list(expected.values()), atol=0.01)
-    np.testing.assert_allclose(peak[5], [-0.49, 0.12, 0.09, 0.09], atol=0.01)
+    np.testing.assert_allclose(prediction[:5, :4], list(expected.values()), atol=0.01)
+    np.testing.assert_allclose(peak[5, :4], [-0.49, 0.12, 0.09, 0.09], atol=0.01)
+    np.testing.assert_allclose(
+        prediction[6:, 4], [200 / 40601, 3 / 14, 3 / 4], rtol=1e-3
+    )  # Kalman's closed forms
+    assert np.flatnonzero(prediction[6] < prediction[3] - 0.1).tolist() == [4]  # backward blocking
+    assert np.flatnonzero(prediction[7] < prediction[8] - 0.1).tolist() == [4, 5]  # latent inhibition
 
 
 @pytest.mark.parametrize("features", [SerialCompound(150), Presence(), Microstimuli(6)])

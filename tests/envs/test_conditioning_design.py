@@ -61,7 +61,7 @@ def test_yaml_says_the_same_as_a_string():
         ("", "character 1"),
         ("A+; 0 B+", "'A+; ▸0 B+': count: it should be greater than or equal to 1"),
         ("A+(p=1.5)", "'A+(▸p=1.5)': p: it should be less than or equal to 1"),
-        ("A+(at=3, prob=1)", "at=3, ▸prob=1)': 'prob' is not one of at, p, size, jitter"),
+        ("A+(at=3, prob=1)", "at=3, ▸prob=1)': 'prob' is not one of at, odds, p, size, jitter"),
         ("A(at=2.5)+", "▸at=2.5)+': at: it should be a valid integer"),
         ("A+(p=0.5", "0.5▸': expected ',' or ')'"),
         ("A-(p=0.5)", "'p' is already set, by the '-'"),

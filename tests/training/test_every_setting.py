@@ -67,12 +67,17 @@ START = {  # where a default is missing, too slow, or out of a short run's reach
     "NeuralSarsa": {"duration": 12, "theta": 2.0, "length": 4, "offset": -2, "check_timing": False},
     "NeuronalTD": {"alpha": 0.6},
     "RescorlaWagner": {"alpha": 0.5},
+    "AverageRewardNeuronalTD": {"alpha": 0.6},
+    "SensoryFeedback": {"alpha": 0.6, "after": 0.8},
     **dict.fromkeys(["Sarsa", "ExpectedSarsa", "QLearning", "DoubleQ"], {"features": nn.Tiles(2, 1)}),
     "Novelty": {"learner": agents.QLearning()},
 }
 OTHER = {  # by `Class.setting` or by `setting`, where the annotation does not suggest a value
     "features": nn.OneHot(side=5.0),
-    "NeuronalTD.features": nn.Presence(),
+    **dict.fromkeys(["NeuronalTD.features", "AverageRewardNeuronalTD.features"], nn.Presence()),
+    "chances": [0.2, 0.3],
+    "Conditioning.context": "box",
+    "BeliefState.length": 1,
     "policy": nn.Gibbs(5.0),
     "schedule": nn.Schedule("linear", 0.9, 2),
     "recorder": nn.Recorder(0.0),
@@ -186,13 +191,15 @@ def host(name, part):
         return agents.Sarsa(nn.Raw(), nn.Gibbs(), alpha=0.01), part
     if isinstance(part, envs.Env):
         return agents.Sarsa(policy=nn.Gibbs()), part
+    if name.startswith("AverageReward"):
+        return part, TRIALS.replace(iti=2.0) if "Neuronal" in name else MAZE.replace(continuing=True)
     if isinstance(part, agents.Pavlovian):
         return part, TRIALS
     if isinstance(part, agents.correlation.Correlator):
         return part, PULSES
     if isinstance(part, agents.Agent):
         return part, envs.LightBox() if name == "Agency" else MAZE
-    if name in ("SerialCompound", "Presence", "Microstimuli"):
+    if name in ("SerialCompound", "Presence", "Microstimuli", "BeliefState", "BlurredCompound"):
         return agents.NeuronalTD(part), TRIALS
     if isinstance(part, nn.Features):
         return agents.Sarsa(part, alpha=0.01), MAZE if name == "Lookup" else WALLED

@@ -3,6 +3,8 @@
 from dopatorch.agents.action_value import ActionValueAgent, DoubleQ, ExpectedSarsa, QLearning, Sarsa
 from dopatorch.agents.actor_critic import ActorCritic
 from dopatorch.agents.agency import Agency
+from dopatorch.agents.associability import Kalman, Mackintosh, PearceHall
+from dopatorch.agents.average_reward import AverageRewardNeuronalTD, AverageRewardSarsa, AverageRewardTD
 from dopatorch.agents.basal_ganglia import BasalGanglia
 from dopatorch.agents.base import Agent, ChoosesAhead, PolicyAgent, Signals, Situation
 from dopatorch.agents.coagents import Coagents
@@ -13,6 +15,7 @@ from dopatorch.agents.monte_carlo import MonteCarlo
 from dopatorch.agents.natural import NacTD
 from dopatorch.agents.neural_sarsa import NeuralSarsa
 from dopatorch.agents.novelty import Novelty
+from dopatorch.agents.opal import OpAL
 from dopatorch.agents.pavlovian import NeuronalTD, Pavlovian
 from dopatorch.agents.policy_gradient import GradientActorCritic
 from dopatorch.agents.prediction import TD
@@ -22,3 +25,4 @@ from dopatorch.agents.reinforce import NaturalPolicyGradient, Reinforce
 from dopatorch.agents.replay import DQN
 from dopatorch.agents.rescorla_wagner import AdaptiveGain, DistributionalTD, RescorlaWagner
 from dopatorch.agents.rollouts import A2C, PPO, Batch
+from dopatorch.agents.sensory_feedback import SensoryFeedback

@@ -28,9 +28,10 @@ from dopatorch.spaces.stimuli import Moment, stimuli_of
 
 
 class RescorlaWagner(Pavlovian):
-    """w += α·(r − w·x)·x at the end of a trial, where x is 1 for each cue that came.
+    """w += α·(r − w·x)·x at the end of a trial, where x is 1 for each cue that came, and the context.
 
     The model has no time. In the trace, v sums the cues so far, and δ shows when the reward is due.
+    Background rewards teach it nothing.
 
     Args:
         alpha: the learning rate α.
@@ -69,12 +70,17 @@ class RescorlaWagner(Pavlovian):
 
     def begin_episode(self, observation: Observation) -> None:
         super().begin_episode(observation)
+        self._forget_trial()
+
+    def _forget_trial(self) -> None:
+        self.seen.zero_()
         self.reward.zero_()
 
     def predict(self, transition: Transition) -> tuple[Tensor, Tensor]:
         moment = Moment.of(transition.observation.state)
-        self.seen.copy_(moment.cue_ages >= 0)
-        self.reward += transition.reward
+        self.seen.masked_fill_(moment.held_ages[:, :-1] == 0, 1)
+        in_background = (moment.ages[:, -1] == 0) & (moment.countdown != 0)
+        self.reward += torch.where(in_background, 0, transition.reward)
         value = self.expectations().mean(1)
         return value, self.output(transition.reward - value * (moment.countdown == 0))
 
@@ -87,6 +93,7 @@ class RescorlaWagner(Pavlovian):
         drive = expected.mean(1) - self.recorder.threshold
         plateau = torch.where(drive > 0, drive / (1 - self.recorder.decay), 0)
         signals["response"] = self.recorder.peak_response.maximum(plateau)
+        self._forget_trial()
         return super().end_episode(episode) | signals
 
 

@@ -37,6 +37,8 @@ class Task:
     max_steps: int
     masks_actions: bool = False
     """Whether observations say which actions are legal."""
+    continuing: bool = False
+    """Whether it goes on from one episode to the next, with no reset."""
 
 
 class Observation(NamedTuple):

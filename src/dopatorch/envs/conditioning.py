@@ -22,54 +22,20 @@ from dopatorch.core import (
     hyper,
     state,
 )
-from dopatorch.core.tensors import one_hot, pick, pick_row
+from dopatorch.core.tensors import pick, pick_row
 from dopatorch.envs.base import Env, Outcome
-from dopatorch.envs.design import Cue, Phase, Trial
+from dopatorch.envs.design import Cue, Interval, Phase, Reward, Trial, delay_chances
 from dopatorch.envs.notation import read_design, refuse
+from dopatorch.envs.timetable import LONGEST_WAIT, NEVER, Delays, Intervals, RunningOrder, column
+from dopatorch.errors import BadValue
 from dopatorch.spaces.stimuli import Lasting, Moment, Stimuli, lasting
 
-NEVER = 2**40
 MOST_STEPS = 100_000
 BELL = 8  # standard deviations to each side, beyond which a spread reward pays nothing
 REST = Phase(trials=(Trial(),), repeat=True)
 """What follows a design that has ended: empty trials of one step."""
 Event = tuple[int, int, int]
 """An onset, its jitter and a duration."""
-
-
-def _column(values: Any) -> Tensor:
-    """Returns a state with a row per trial type, padded so that similar designs share a program."""
-    table = torch.as_tensor(values)
-    return state(torch.cat([table, table.new_zeros(-len(table) % 4, *table.shape[1:])]))
-
-
-class RunningOrder(Part):
-    """Says which type of trial comes next."""
-
-    def __init__(self, phases: tuple[Phase, ...]) -> None:
-        super().__init__()
-        rows = []
-        block = 0  # the trials of one block are mixed
-        for phase in phases:
-            for k, trial in enumerate(phase.trials):
-                if k == 0 or phase.order == "blocked":
-                    block += 1
-                rows.append((trial.count, block, phase.order == "shuffled", phase.repeat))
-        self.counts, self.blocks, self.shuffled, self.repeats = (_column(list(x)) for x in zip(*rows))
-        self.done = state(torch.zeros_like(self.counts[0]))
-        self.random = Stream()
-
-    def forward(self) -> Tensor:
-        """Returns each learner's next type of trial, (learners,), and counts it as done."""
-        all_done = (self.done == self.counts).all(1, keepdim=True)
-        self.done.masked_fill_(all_done & self.repeats, 0)
-        waiting = torch.where(self.done < self.counts, self.blocks, NEVER)
-        now = waiting == waiting.amin(1, keepdim=True)
-        drawn = self.random.choice(((self.counts - self.done) * now).double())
-        furthest_behind = torch.where(now, (self.done + 1).double() / self.counts, torch.inf).argmin(1)
-        kind = torch.where(pick(self.shuffled, drawn), drawn, furthest_behind)
-        self.done += one_hot(kind, self.done.shape[1])
-        return kind
 
 
 class Conditioning(Env, Lasting):
@@ -84,6 +50,10 @@ class Conditioning(Env, Lasting):
         size: of the reward.
         jitter: the reward comes up to this many steps early or late, each equally likely.
         spread: the standard deviation, in steps, of a Gaussian over which the reward is paid out.
+        iti: the mean steps from a trial's last event to the next trial, which is equally likely at each.
+            Time then runs on without a break, and an episode is a trial with the interval after it.
+        background: the probability of a reward in each step of that interval.
+        context: the name of a stimulus that is always on.
     """
 
     actions = Discrete(1)
@@ -98,12 +68,17 @@ class Conditioning(Env, Lasting):
         size: Real = 1.0,
         jitter: Index = 0,
         spread: Annotated[NonNegative, Field(le=MOST_STEPS / BELL)] = 0.0,
+        iti: Interval | None = None,
+        background: Fraction = 0.0,
+        context: str | None = None,
     ) -> None:
         super().__init__()
-        plan = read_design(design)
+        plan = read_design(design).within(context)
         if not plan.cues:
             refuse("its start", "it has no cue")
-        self.observations = Stimuli.named(plan.cues, steps)
+        if both := plan.contexts & {name for trial in plan.trials for name in trial.cues}:
+            refuse("its start", f"{min(both)} is both a cue and a context")
+        self.observations = Stimuli.named(plan.cues, steps, bool(plan.contexts))
         self.max_steps = steps
         self.trials = state(sum(trial.count for trial in plan.trials))
         self.has_probes = any(trial.probe for trial in plan.trials)
@@ -112,24 +87,33 @@ class Conditioning(Env, Lasting):
         self.random = Stream()
 
         times, odds, sizes = [], [], []
+        earliness = []
         labels: list[tuple[int, ...]] = []  # phase, trial type, probe, length
         for number, phase in enumerate(phases):
             for trial in phase.trials:
                 reward = trial.reward
                 events = {f"cue {name}": self._cue(trial.cues.get(name)) for name in plan.cues}
-                due = cue_at + interval if reward.at is None else reward.at
-                events["the reward"] = (due, jitter if reward.jitter is None else reward.jitter, 0)
+                late = jitter if reward.jitter is None else reward.jitter
+                dues = reward.at or (cue_at + interval,)
                 if phase is not REST:
-                    _require_within(events, steps, f"phase {number + 1}, trial {trial}")
-                times.append(list(events.values()))
+                    place = f"phase {number + 1}, trial {trial}"
+                    for at in dues:
+                        _require_within(events | {"the reward": (at, late, 0)}, steps, place)
+                due, early = _timing(reward, dues, late)
+                times.append([*events.values(), due])
+                earliness.append(early)
                 odds.append(float(probability if reward.p is None else reward.p))
                 sizes.append([float(x) for x in reward.size or [size]])
                 labels.append((-1, -1, 0, 1) if phase is REST else (number, len(labels), trial.probe, steps))
         choices = [len(each) for each in sizes]
-        self.times, self.odds, self.choices, self.labels = map(_column, (times, odds, choices, labels))
-        self.sizes = _column([each + [0.0] * (max(choices) - len(each)) for each in sizes])
+        self.times, self.odds, self.choices, self.labels = map(column, (times, odds, choices, labels))
+        self.sizes = column([each + [0.0] * (max(choices) - len(each)) for each in sizes])
         self.spread = hyper(spread) if spread else None
         self.wait, self.most_extra_steps = _overrun(times[: len(plan.trials)], spread, steps)
+        self.delays = Delays(earliness) if any(trial.reward.is_uneven for trial in plan.trials) else None
+        self.intervals = self._intervals(phases)
+        around = [[x.context == name for name in plan.cues] for phase in phases for x in phase.trials]
+        self.contexts = column(around) if plan.contexts else None
 
         # The present trial
         self.t = state(0)
@@ -141,6 +125,28 @@ class Conditioning(Env, Lasting):
         self.length = state(0)
         self.onsets = state([0] * (len(plan.cues) + 1))  # of the cues and, last, the reward
         self.offsets = state([0] * len(plan.cues))
+        if plan.contexts:
+            self.context = state([False] * len(plan.cues))
+
+    def _intervals(self, phases: tuple[Phase, ...]) -> Intervals | None:
+        """Returns what runs between the trials, and makes the task a continuing one, if there is an `iti`."""
+        rewards = [trial.reward for phase in phases for trial in phase.trials]
+        iti = self.settings["iti"]
+        if iti is None:
+            if any(x.iti or x.background for x in rewards):
+                raise BadValue("iti", " must be set if a trial of the design has an iti or a background")
+            return None
+        if self.spread is not None:
+            raise BadValue("spread", " needs trials that each start afresh, so iti=null")
+        means = [float(x.iti or iti) for x in rewards]
+        backgrounds = [self._background(x) for x in rewards]
+        self.continuing = True
+        longest = self.max_steps + int(self.times[..., 2].max()) + LONGEST_WAIT * max(means)
+        self.max_steps = 2 ** math.ceil(math.log2(longest))  # so that similar designs share a program
+        return Intervals(means, backgrounds, self.times.shape[2])
+
+    def _background(self, reward: Reward) -> float:
+        return float(self.settings["background"] if reward.background is None else reward.background)
 
     def idle_settings(self, scope: Scope) -> Idle:
         trials = read_design(self.settings["design"]).trials
@@ -154,10 +160,16 @@ class Conditioning(Env, Lasting):
             yield "probability", "a + trial whose p the design leaves open"
         if all(reward.jitter is not None for reward in rewards):
             yield "jitter", "a reward whose jitter the design leaves open"
-        if all(reward.size is not None for reward in paid):
+        if all(reward.size is not None for reward in [*paid, *filter(self._background, rewards)]):
             yield "size", "a reward whose size the design leaves open"
         if not paid:
             yield "spread", "a trial with a reward"
+        if not self.intervals:
+            yield "background", "intervals between the trials; set iti"
+        if all(reward.background is not None for reward in rewards):
+            yield "background", "a trial whose background the design leaves open"
+        if all(trial.context for trial in trials):
+            yield "context", "a trial whose context the design leaves open"
 
     @property
     def episodes(self) -> int:  # type: ignore[override]
@@ -172,6 +184,8 @@ class Conditioning(Env, Lasting):
 
     def extra_steps(self, agent: Part, limit: int) -> int:
         """The most steps by which this agent's trials can outlast their record."""
+        if self.intervals:
+            return 0
         at, jitter, _ = self.times[0].unbind(2)
         latest = int((at + jitter)[at != NEVER].max())
         spare = min(limit, self.max_steps) - 1 - latest
@@ -192,16 +206,25 @@ class Conditioning(Env, Lasting):
 
     def lasts(self, moment: Moment, value: Tensor) -> Tensor:
         waiting = (moment.cue_ages >= 0) & (moment.cue_ages < self.wait)
-        cued = (waiting | (moment.present > 0)).any(1)
+        cued = (waiting | moment.cues_on).any(1)
         if self.spread is None:
             return cued
         return cued | ((self.reward != 0) & (1 - moment.countdown < BELL * self.spread))
 
     def reset(self) -> Observation:
+        if self.intervals:  # the whole session begins
+            self.order.done.zero_()
+            self.intervals.ages.fill_(-1)
+        self._begin_trial()
+        return self.observe()
+
+    def _begin_trial(self) -> None:
         kind = self.order()
         at, jitter, duration = pick_row(self.times, kind).unbind(2)
         delays = (self.random.uniform(at.shape[1]).double() * (2 * jitter + 1)).long()
         onsets = at - jitter + delays
+        if self.delays:
+            onsets[:, -1] -= self.delays(kind)
         chance, choice = self.random.uniform(2).unbind(1)
         size = pick(pick_row(self.sizes, kind), (choice.double() * pick(self.choices, kind)).long())
         self.reward.copy_(torch.where(chance < pick(self.odds, kind), size, 0))
@@ -212,11 +235,17 @@ class Conditioning(Env, Lasting):
         labels = pick_row(self.labels, kind).unbind(1)
         for held, label in zip((self.phase, self.trial_type, self.probe, self.length), labels):
             held.copy_(label)
+        if self.contexts is not None:
+            self.context.copy_(pick_row(self.contexts, kind))
+        if self.intervals:
+            outcome = torch.where(self.reward != 0, self.due, (at + jitter)[:, -1])
+            cues = torch.where(onsets == NEVER, 0, onsets + duration).amax(1)
+            length = self.intervals.begin(kind, outcome.maximum(cues), size)
+            self.length.copy_(torch.where(self.phase < 0, 1, length))
         if self.spread is not None:  # so that the whole of it is paid, although none comes before the trial
             lags = torch.arange(-self.most_extra_steps, self.most_extra_steps, device=kind.device)[None]
             self.reward /= (self._bell(lags) * (lags >= -self.due[:, None])).sum(1)
         self.t.fill_(-1)
-        return self.observe()
 
     def _bell(self, lag: Tensor) -> Tensor:
         z = lag / self.spread[:, None]  # type: ignore[index]
@@ -227,12 +256,18 @@ class Conditioning(Env, Lasting):
         t = self.t[:, None]
         ages = (t - self.onsets).clamp(min=-1)
         present = (ages[:, :-1] >= 0) & (t < self.offsets)
+        if self.contexts is not None:
+            present = present | self.context
+        if self.intervals:
+            ages = self.intervals.ages
         return Observation(Moment(ages, present.long(), self.due - self.t).state())
 
     def step(self, action: Tensor) -> Outcome:
         self.t += 1
         lag = self.t - self.due
         reward = self.reward * (lag == 0 if self.spread is None else self._bell(lag[:, None])[:, 0])
+        if self.intervals:
+            reward = reward + self.intervals(self.t, self.onsets)
         over = self.t + 1 >= self.length
         return Outcome(self.observe(), reward, torch.zeros_like(over), truncated=over, signals=self._labels())
 
@@ -244,7 +279,20 @@ class Conditioning(Env, Lasting):
 
     def end_episode(self) -> dict[str, Tensor]:
         first = self.onsets[:, :-1].amin(1)
-        return self._labels() | {"cue_at": torch.where(first == NEVER, -1, first), "reward_at": self.due}
+        row = self._labels() | {"cue_at": torch.where(first == NEVER, -1, first), "reward_at": self.due}
+        if self.intervals:
+            row = {name: x.clone() for name, x in row.items()} | {"rewarded": self.reward != 0}
+            self._begin_trial()
+        return row
+
+
+def _timing(reward: Reward, dues: tuple[int, ...], jitter: int) -> tuple[Event, dict[int, float]]:
+    """Returns a reward's event, and the probability of each number of steps by which it comes earlier."""
+    if not reward.is_uneven:
+        return (dues[0], jitter, 0), {0: 1.0}
+    chances = delay_chances(dues, reward.odds, jitter, reward.sd)
+    latest = max(chances)
+    return (latest, 0, 0), {latest - step: chance for step, chance in chances.items()}
 
 
 def _overrun(trials: list[list[Event]], spread: float, steps: int) -> tuple[int, int]:

@@ -1,12 +1,28 @@
 """A conditioning design: phases of trials, each with its cues and its reward. Times are steps of a trial."""
 
-from typing import Annotated, Any, Literal
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from dopatorch.checks import Count, Fraction, Index, Real
+from dopatorch.checks import Count, Fraction, Index, Positive, Real
 
 MOST_TRIALS = 10**9  # of one type
+Interval = Annotated[Real, Field(ge=1, le=10**6)]
+
+
+def delay_chances(
+    at: Sequence[int], odds: Sequence[float] | None = None, jitter: int = 0, sd: float | None = None
+) -> dict[int, float]:
+    """Returns the probability of each step at which a reward can come. The arguments are a `Reward`'s."""
+    shares: dict[int, float] = defaultdict(float)
+    for centre, weight in zip(at, odds or [1.0] * len(at)):
+        for lag in range(-jitter, jitter + 1):
+            shares[centre + lag] += weight * (math.exp(-((lag / sd) ** 2) / 2) if sd else 1)
+    total = sum(shares.values())
+    return {step: shares[step] / total for step in sorted(shares)}
 
 
 class Entry(BaseModel):
@@ -46,21 +62,34 @@ class Reward(Entry):
     """A trial's reward. The task's settings hold for whatever is None.
 
     Attributes:
-        at: the step at which it is due.
+        at: the step at which it is due, or several, of which one is drawn.
+        odds: of those steps. By default they are equal.
         p: the probability that it is paid.
         size: one, or several that are equally likely.
         jitter: it comes up to this many steps early or late.
+        sd: the jitter follows a Gaussian with this standard deviation, and is not uniform.
+        iti: the mean steps from the end of this trial to the next.
+        background: the probability of a reward in each of those steps.
     """
 
-    at: Index | None = None
+    at: Annotated[tuple[Index, ...], Field(min_length=1)] | None = None
+    odds: tuple[Positive, ...] | None = None
     p: Fraction | None = None
     size: Annotated[tuple[Real, ...], Field(min_length=1)] | None = None
     jitter: Index | None = None
+    sd: Annotated[Real, Field(ge=0.01)] | None = None
+    iti: Interval | None = None
+    background: Fraction | None = None
 
-    @field_validator("size", mode="before")
+    @field_validator("at", "odds", "size", mode="before")
     @classmethod
-    def _listed(cls, size: Any) -> Any:
-        return size if isinstance(size, list | tuple | None) else [size]
+    def _listed(cls, given: Any) -> Any:
+        return given if isinstance(given, list | tuple | None) else [given]
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether its time is other than one step with a uniform jitter."""
+        return self.sd is not None or len(self.at or ()) > 1
 
 
 class Trial(Entry):
@@ -70,6 +99,15 @@ class Trial(Entry):
     cues: dict[str, Cue] = {}
     reward: Reward = Reward(p=0.0)
     probe: bool = False
+    context: Annotated[str, Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _agreed(self) -> Self:
+        if self.reward.odds is not None and len(self.reward.odds) != len(self.reward.at or ()):
+            raise ValueError("the reward needs as many odds as it has times, as in +(at=20|30, odds=3|1)")
+        if self.reward.sd and not self.reward.jitter:
+            raise ValueError("the reward's sd needs a jitter, at which the Gaussian is cut")
+        return self
 
     @field_validator("cues", mode="before")
     @classmethod
@@ -109,12 +147,29 @@ class Design(Entry):
 
     phases: tuple[Phase, ...]
     cues: tuple[str, ...]
-    """Every cue's name, in the order in which the agent sees them."""
+    """The name of every cue and context, in the order in which the agent sees them."""
 
     @property
     def trials(self) -> list[Trial]:
         """The types of trial, in the order in which the `trial_type` column numbers them."""
         return [trial for phase in self.phases for trial in phase.trials]
+
+    @property
+    def contexts(self) -> set[str]:
+        """The names among `cues` that are contexts."""
+        return {trial.context for trial in self.trials if trial.context}
+
+    def within(self, context: str | None) -> "Design":
+        """Returns the design in which each trial without a context has this one."""
+        if not context or all(trial.context for trial in self.trials):
+            return self
+        phases = []
+        for phase in self.phases:
+            trials = [
+                trial.model_copy(update={"context": trial.context or context}) for trial in phase.trials
+            ]
+            phases.append(phase.model_copy(update={"trials": tuple(trials)}))
+        return Design(phases=tuple(phases), cues=tuple(sorted({*self.cues, context})))
 
     def probe(self, trial: Trial) -> "Design":
         """Returns the design that is this trial alone, as a probe, with the cues of this design."""

@@ -5,17 +5,16 @@ from torch import Tensor
 
 from dopatorch.core import Box, Count, Discrete, Fraction, Observation, Stream, hyper, shared, state
 from dopatorch.envs.base import Env, Outcome
+from dopatorch.envs.design import delay_chances
 
 EARLIEST = 6
 LATEST = 14
 """The steps from a cue to its reward."""
 
 
-def delay_chances() -> Tensor:
+def starkweather_chances() -> Tensor:
     """Returns the probability of each delay from 0 to `LATEST`: a Gaussian about 10 steps, cut short."""
-    delays = torch.arange(LATEST + 1)
-    odds = (-((delays - 10) ** 2) / 12.5).exp() * (delays >= EARLIEST)
-    return odds / odds.sum()
+    return torch.tensor([0.0] * EARLIEST + [*delay_chances([10], jitter=4, sd=2.5).values()])
 
 
 class VariableDelay(Env):
@@ -38,7 +37,7 @@ class VariableDelay(Env):
         super().__init__()
         self.probability = hyper(probability)
         self.onset = hyper(onset)
-        self.cumulative = shared(delay_chances().cumsum(0)[:-1])
+        self.cumulative = shared(starkweather_chances().cumsum(0)[:-1])
         self.left = state(0)  # the steps until waiting resumes
         self.pays = state(False)
         self.random = Stream()

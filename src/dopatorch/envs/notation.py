@@ -2,7 +2,7 @@
 
 design = phase {";" phase}
 phase  = [name ":"] trial {("," | "/") trial} ["..."]
-trial  = [count] {cue [options]} ["+" [options] | "-" [options]] ["?"]
+trial  = [count] {cue [options]} ["+" [options] | "-" [options]] ["?"] ["@" context]
 """
 
 import re
@@ -121,7 +121,9 @@ class _Reader:
         probe = bool(self.take(r"\?"))
         if not (sign or probe):
             self.fail("expected a cue, '+' for a reward, '-' for none, or '?' for a probe")
-        return self.entry(Trial, {"count": count, "cues": cues, "reward": reward, "probe": probe}, start)
+        context = self.need(r"\w+", "the name of a context") if self.take("@") else None
+        values = {"count": count, "cues": cues, "reward": reward, "probe": probe, "context": context}
+        return self.entry(Trial, values, start)
 
     def phase(self) -> Phase:
         name = self.take(rf"{LETTER}(?:[\w\s]|-(?={LETTER}))*:").removesuffix(":")
@@ -180,5 +182,6 @@ def read_design(given: Any) -> Design:
         refuse("its start", "it should be a string such as '200 A+; 1 A?', or a list of phases")
     if repeating := [number for number, phase in enumerate(phases[:-1], 1) if phase.repeat]:
         refuse(f"phase {repeating[0]}", "only the last phase can repeat")
-    cues = {name for phase in phases for trial in phase.trials for name in trial.cues}
+    trials = [trial for phase in phases for trial in phase.trials]
+    cues = {name for trial in trials for name in (*trial.cues, trial.context) if name is not None}
     return Design(phases=tuple(phases), cues=tuple(sorted(cues)))

@@ -2,6 +2,7 @@
 
 from dopatorch.nn.adam import Adam, AdamW
 from dopatorch.nn.bases import Coarse, Fourier, Lookup, RadialBasis, Tiles
+from dopatorch.nn.beliefs import BeliefState, BlurredCompound
 from dopatorch.nn.circuit import Cortex, DopamineCells, Pathway
 from dopatorch.nn.distributions import Gaussian, Logistic
 from dopatorch.nn.features import Encoder, Encoding, Features, OneHot, Sparse

@@ -34,6 +34,7 @@ class Recorder(Part):
         self.response = state(0.0)
         self.peak_response = state(0.0)
         self.last_value = state(0.0)
+        self.delta_cue: Tensor
         for name in READINGS:
             setattr(self, name, state(torch.nan, finite=False))
 
@@ -50,12 +51,12 @@ class Recorder(Part):
 
     def forward(self, moment: Moment, value: Tensor, delta: Tensor) -> dict[str, Tensor]:
         """Returns the step's `value`, `delta` and `response`, each (learners,)."""
-        since_cue = moment.cue_ages.amax(1)
-        self._note("delta_cue", since_cue == 0, delta)
-        self._note("delta_between", (since_cue > 0) & (moment.countdown > 0), delta)
+        uncued = self.delta_cue.isnan()  # the ages cannot tell, since they can run on from an earlier trial
+        self._note("delta_cue", uncued & (moment.cue_ages == 0).any(1), delta)
+        self._note("delta_between", ~uncued & (moment.countdown > 0), delta)
         self._note("delta_reward", moment.countdown == 0, delta)
         self._note("prediction", moment.countdown == 1, value)
-        self._note("peak_value", moment.present.amax(1) > 0, value)
+        self._note("peak_value", moment.cues_on.any(1), value)
         response = conditioned_response(self.response, self.last_value, self.decay, self.threshold)
         self.response.copy_(torch.where(response < 1e-18, 0, response))  # subnormal numbers are slow
         self.peak_response.copy_(self.peak_response.maximum(self.response))
@@ -63,8 +64,11 @@ class Recorder(Part):
         return {"value": value, "delta": delta, "response": self.response}
 
     def readings(self) -> dict[str, Tensor]:
-        """Returns the trial's columns for `episodes.parquet`, each (learners,)."""
-        return {name: getattr(self, name) for name in READINGS} | {"response": self.peak_response}
+        """Returns the trial's columns for `episodes.parquet`, each (learners,), and forgets the trial."""
+        row = {name: getattr(self, name).clone() for name in READINGS}
+        row["response"] = self.peak_response.clone()
+        self.begin_episode()  # which a continuing task does not call again
+        return row
 
 
 class Laser(Part):
@@ -99,6 +103,7 @@ class Laser(Part):
         self.first = state(first)
         self.last = state(2**62 if last is None else last)
         self.armed = state(False)
+        self.cued = state(False)
 
     def build(self, task: Task) -> None:
         """Check that the task has the chosen event."""
@@ -133,6 +138,7 @@ class Laser(Part):
 
     def on_episode(self, episode: Tensor) -> None:
         self.armed.copy_((self.first <= episode) & (episode <= self.last))
+        self.cued.zero_()
 
     def _event(self, transition: Transition) -> Tensor:
         if self.at in ("action", "state"):
@@ -143,9 +149,10 @@ class Laser(Part):
         moment = Moment.of(transition.observation.state)
         ages = moment.cue_ages[:, self.cues]
         rewarded = moment.ages[:, -1] == 0
+        onset = (ages == 0).any(1)
         if self.at == "cue":
-            return (ages == 0).any(1)
-        cued = (ages >= 0).any(1)
+            return onset
+        cued = self.cued.copy_(onset | (self.cued & (ages >= 0).any(1)))
         if self.at == "omission":
             return (moment.countdown == 0) & ~rewarded & cued
         return rewarded if self.which is None else rewarded & cued

@@ -30,6 +30,7 @@ class SerialCompound(Features, Lasting):
     def build(self, space: Space) -> None:
         stimuli = stimuli_of(space, self)
         self.units = min(self.length or stimuli.steps, stimuli.steps)
+        self.has_context = stimuli.has_context
         self.width = len(stimuli.cues)
         self.size = self.width * self.units
         self.fills_trial = self.units == stimuli.steps
@@ -47,7 +48,8 @@ class SerialCompound(Features, Lasting):
         return active & (value != 0)
 
     def forward(self, state: Tensor) -> Sparse:
-        ages = Moment.of(state).cue_ages
+        moment = Moment.of(state)
+        ages = moment.held_ages[:, :-1] if self.has_context else moment.cue_ages
         unit = ages.clamp(0, self.units - 1)
         first = torch.arange(ages.shape[1], device=state.device) * self.units
         return Sparse(first + unit, (unit == ages).to(torch.get_default_dtype()))
@@ -100,6 +102,7 @@ class Microstimuli(Features, Lasting):
 
     def build(self, space: Space) -> None:
         stimuli = stimuli_of(space, self)
+        self.has_context = stimuli.has_context
         self.size = (len(stimuli.cues) + 1) * self.count
         courses = self._units(torch.arange(stimuli.steps, dtype=torch.float64))
         self.courses = shared(torch.cat([torch.zeros(1, self.count), courses]))
@@ -116,7 +119,8 @@ class Microstimuli(Features, Lasting):
         return ((moment.ages >= 0) & (moment.ages < self.span)).any(1)
 
     def forward(self, state: Tensor) -> Tensor:
-        ages = Moment.of(state).ages
+        moment = Moment.of(state)
+        ages = moment.held_ages if self.has_context else moment.ages
         steps = len(self.courses) - 1
         units = self.courses[(ages + 1).clamp(max=steps)]
         if self.span >= steps:  # the memory outlasts the table

@@ -16,9 +16,9 @@ class Moment(NamedTuple):
     """One step of a trial. The stimuli are the cues and, last, the reward."""
 
     ages: Tensor
-    """(learners, stimuli): the steps since each one's onset, or −1 before it."""
+    """(learners, stimuli): the steps since each one's latest onset; −1 before any, and for a context."""
     present: Tensor
-    """(learners, cues): 1 while a cue is on."""
+    """(learners, cues): 1 while a cue or a context is on."""
     countdown: Tensor
     """(learners,): the steps until the reward is due. It is for instruments; no model learns from it."""
 
@@ -37,6 +37,16 @@ class Moment(NamedTuple):
         """(learners, cues): the ages without the reward's."""
         return self.ages[:, :-1]
 
+    @property
+    def cues_on(self) -> Tensor:
+        """(learners, cues): true for those that are on, and never for a context."""
+        return (self.present > 0) & (self.cue_ages >= 0)
+
+    @property
+    def held_ages(self) -> Tensor:
+        """(learners, stimuli): the ages, in which a context that is on stays at 0."""
+        return self.ages.maximum(nn.functional.pad(self.present, (0, 1)) - 1)
+
 
 @dataclass(frozen=True)
 class Stimuli(Box):
@@ -44,12 +54,13 @@ class Stimuli(Box):
 
     cues: tuple[str, ...]
     steps: int
+    has_context: bool = False
 
     @classmethod
-    def named(cls, cues: tuple[str, ...], steps: int) -> Self:
+    def named(cls, cues: tuple[str, ...], steps: int, has_context: bool = False) -> Self:
         """Returns the space of trials with these cues."""
         dimensions = 2 * (len(cues) + 1)
-        return cls((-math.inf,) * dimensions, (math.inf,) * dimensions, cues, steps)
+        return cls((-math.inf,) * dimensions, (math.inf,) * dimensions, cues, steps, has_context)
 
 
 class Lasting(Part):

@@ -33,6 +33,7 @@ from dopatorch.studies.trials import (
     has_trials,
     on_last_trial,
     require_trials,
+    rewarded,
     series,
     steady_state,
     task_of,
@@ -93,15 +94,13 @@ def steady(results: Results) -> dict[str, Measure]:
     """Mean responses over the second half of the trials."""
     require_trials(results)
     late = steady_state(results)
-    rewarded = results.table("return") != 0
+    paid = rewarded(results)
     cued = results.table("cue_at") >= 0  # without a cue there is nothing to omit
     outcome = results.table("delta_reward")
     return {
         "delta_cue": Measure(mean_where(results.table("delta_cue"), late), "δ at the cue, second half"),
-        "delta_rewarded": Measure(mean_where(outcome, late & rewarded), "δ at a reward, second half"),
-        "delta_omitted": Measure(
-            mean_where(outcome, late & cued & ~rewarded), "δ at an omission, second half"
-        ),
+        "delta_rewarded": Measure(mean_where(outcome, late & paid), "δ at a reward, second half"),
+        "delta_omitted": Measure(mean_where(outcome, late & cued & ~paid), "δ at an omission, second half"),
     }
 
 

@@ -14,7 +14,7 @@ from dopatorch.analysis.measures import Measure
 from dopatorch.core import Count, Observation, Transition, select
 from dopatorch.core.population import moved, reseed
 from dopatorch.envs import BanditSessions, Env, VariableDelay
-from dopatorch.envs.hidden_state import EARLIEST, LATEST, delay_chances
+from dopatorch.envs.hidden_state import EARLIEST, LATEST, starkweather_chances
 from dopatorch.errors import SettingError
 from dopatorch.training.results import Results
 from dopatorch.training.simulation import Simulation
@@ -68,7 +68,7 @@ def _errors_at_reward(learners: Simulation) -> Tensor:
 
 def belief_errors(probability: float, onset: float, gamma: float) -> np.ndarray:
     """Returns δ at a reward after each of `DELAYS`, by the true values of an ideal observer's beliefs."""
-    chances = probability * delay_chances().double().numpy()
+    chances = probability * starkweather_chances().double().numpy()
     hazards = chances[1:] / (1 - chances.cumsum()[:-1])  # of a reward in the next step, if none has come
     moves = np.zeros((LATEST + 1, LATEST + 1))  # among the times since the cue, and then waiting
     moves[range(LATEST), range(1, LATEST + 1)] = 1 - hazards

@@ -32,7 +32,8 @@ def task_of(results: Results, point: int) -> Conditioning:
 
 def design_of(results: Results, point: int) -> Design:
     """The phases and trials of a grid point's task."""
-    return read_design(task_of(results, point).settings["design"])
+    settings = task_of(results, point).settings
+    return read_design(settings["design"]).within(settings["context"])
 
 
 def trials_run(results: Results) -> np.ndarray:
@@ -51,6 +52,11 @@ def steady_state(results: Results) -> np.ndarray:
     trials = trials_run(results)[:, None]
     numbers = np.arange(results.settings.episodes)
     return (trials // 2 <= numbers) & (numbers < trials)
+
+
+def rewarded(results: Results) -> np.ndarray:
+    """(learners, episodes), true for the trials whose own reward was paid."""
+    return results.table("rewarded" if "rewarded" in results.columns else "return") != 0
 
 
 def series(
@@ -75,7 +81,13 @@ def pairing(results: Results, point: int) -> Trial | None:
     reward = paired[-1].reward
     return Trial(
         cues={name: cue.model_copy(update={"jitter": 0}) for name, cue in paired[-1].cues.items()},
-        reward=Reward(at=reward.at, p=1.0, size=reward.size and (statistics.mean(reward.size),), jitter=0),
+        reward=Reward(
+            at=reward.at and (statistics.median_low(reward.at),),
+            p=1.0,
+            size=reward.size and (statistics.mean(reward.size),),
+            jitter=0,
+        ),
+        context=paired[-1].context,
     )
 
 
@@ -94,7 +106,7 @@ def probe(results: Results, learner: int, trial: Trial) -> Probe:
     point = learner // results.settings.seeds
     with results.environment():
         animal = results.learner(learner)
-        task = task_of(results, point).replace(design=design_of(results, point).probe(trial))
+        task = task_of(results, point).replace(design=design_of(results, point).probe(trial), iti=None)
         animal.env = populate(task, [0])
         animal.begin_episode()
         rows = (animal.step() for _ in range(min(task.max_steps, int(animal.max_steps))))

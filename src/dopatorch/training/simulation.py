@@ -29,7 +29,7 @@ class Simulation(Program):
         limit = max_steps or env.max_steps
         extra = env.extra_steps(agent, limit)
         self.has_extra_steps = extra > 0
-        task = Task(env.observations, env.actions, limit + extra, env.masks_actions)
+        task = Task(env.observations, env.actions, limit + extra, env.masks_actions, env.continuing)
         agent.build(task)
         require_as_in_torch(agent)
         self.has_noise = any(network.noisy for network in networks_in(agent))
