@@ -42,6 +42,7 @@ PICTURES = {f"experiment={name}": {name: "learning"} for name in CURVES} | {
     "experiment=reward_size": {"reward_size": "against"},
     "experiment=schultz": {"schultz_panels": "three_panels", "schultz_rasters": "rasters"},
     "experiment=stdp": {"stdp": "window"},
+    "experiment=two_step": {"two_step": "staying"},
     "experiment=unblocking": {"unblocking": "probes"},
     "experiment=value_rnn": {"value_rnn": "reward_errors"},
     "experiment=variable_delay": {"variable_delay": "delay_errors"},

@@ -69,7 +69,8 @@ class Playback:
                 "last_observation", last_observation, observations, len(self.ends)
             )
         self.last_legal = None if last_legal is None else np.asarray(last_legal, bool)
-        if last_legal is not None and np.shape(last_legal) != (len(self.ends), *np.shape(legal)[1:]):
+        shape = None if self.legal is None else (len(self.ends), self.legal.shape[1])
+        if self.last_legal is not None and self.last_legal.shape != shape:
             raise BadValue("last_legal", " goes with legal, and should have a row for each episode")
 
     def _offers(self, legal: np.ndarray) -> np.ndarray:

@@ -38,14 +38,15 @@ def staying(choices: Choices, threshold: float) -> np.ndarray:
     """How often each subject repeats a choice after a reward above `threshold`, and after one that is not."""
     trials = choices.answered
     following = trials.groupby([choices.runs[trials.index], choices.situations]).choice.shift(-1)
-    stays = (following == trials.choice).astype(float).where(following.notna())
+    is_free = True if choices.offered is None else choices.offered.sum(1) > 1
+    stays = (following == trials.choice).astype(float).where(following.notna() & is_free)
     rates = stays.groupby([trials.subject, trials.reward > threshold]).mean().unstack()
     return rates.reindex(index=choices.subjects, columns=[True, False]).to_numpy(float)
 
 
 def win_stay(real: Choices, checks: Mapping[str, Check]) -> Plate | None:
-    """Observed against simulated rates of repeating a choice, or None without simulations."""
-    if not checks:
+    """Observed against simulated rates of repeating a choice, or None without simulations or rewards."""
+    if not checks or real.answered.reward.nunique() == 1:
         return None
     figure, both = panels(2, sharex=True, sharey=True)
     threshold = real.answered.reward.mean()
@@ -67,11 +68,16 @@ def win_stay(real: Choices, checks: Mapping[str, Check]) -> Plate | None:
     )
 
 
+def _first_choices(choices: Choices, rows: pd.DataFrame) -> pd.DataFrame:
+    """In the two-step task, an arm is another option at the second stage."""
+    return rows[rows.step == 0] if choices.is_two_step else rows
+
+
 def time_course(fit: Fit, check: Check | None) -> Plate:
     """A few subjects' choices over trials, beside the model's predictions and simulations."""
     subjects = fit.choices.subjects
     arm = fit.choices.arms[-1]
-    regressors = fit.regressors()
+    regressors = _first_choices(fit.choices, fit.regressors())
     shown = min(len(subjects), SHOWN_SUBJECTS)
     figure, rows = panels(1, shown, size=(6.8, 1.3 + 0.7 / shown), sharey=True)
     for k, axes in enumerate(rows):
@@ -82,14 +88,16 @@ def time_course(fit: Fit, check: Check | None) -> Plate:
         axes.plot(*observed, "o-", color="black", ms=3, label="Observed")
         axes.plot(*predicted, label="Predicted one trial ahead")
         if check:
-            trials = check.refit.choices.answered
+            trials = _first_choices(fit.choices, check.refit.choices.answered)
             trials = in_time(trials[trials.subject % len(subjects) == k])
             chose = trials.choice == len(fit.choices.arms) - 1
             x, means = block_means(chose.to_numpy().reshape(-1, len(own)), blocks)
             axes.plot(x, means.mean(0), color=COLOURS[1], label="Simulated")
             axes.fill_between(x, *np.quantile(means, [0.1, 0.9], axis=0), color=COLOURS[1], alpha=0.2, lw=0)
         axes.set(title=f"Subject {str(subjects[k])[:40]}", ylabel=f"Pr(“{arm[:12]}”)", ylim=(-0.05, 1.05))
-    rows[-1].set_xlabel("Trials with a choice")
+    rows[-1].set_xlabel(
+        "Steps" if fit.choices.has_steps and not fit.choices.is_two_step else "Trials with a choice"
+    )
     legend(figure, rows[0])
     simulated = " Simulated agents choose freely; the band holds 80% of them." if check else ""
     return Plate(

@@ -126,4 +126,4 @@ class Fits(Findings):
 
 def _medians(fitted: Fit) -> str:
     values = ", ".join(f"{name} {fitted.table[name].median():.3g}" for name in fitted.model.parameters)
-    return f"{fitted.model.name}, median estimates: {values}."
+    return f"{fitted.model.name}, median estimates: {values or 'no parameters'}."
