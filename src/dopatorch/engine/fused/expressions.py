@@ -78,6 +78,8 @@ class Evaluator(Writer):
                 return self.check(self.value(node.args[0]), *node.data)
             case "within":
                 return self.value(node.args[0])
+            case "guessed":
+                return self.guessed(self.value(node.args[0]), range(node.data.low, node.data.high + 1))
             case "bits":
                 return self.bits(self.value(node.args[0]))
             case "libm":
@@ -115,6 +117,23 @@ class Evaluator(Writer):
     def fail(self, status: int, index: Value) -> None:
         """Report that the variable `index` is out of range."""
         self.leave(f"ret i64 {status}", self.name())
+
+    def guessed(self, value: Value, options: range) -> Value:
+        """The same integer, by way of a branch for each option. What follows does not wait for it."""
+        place, end = self.variable(value), self.name()
+        labels = {literal(option, value.dtype): self.name() for option in options}
+        *cases, (_, last) = labels.items()
+        self.lines.append(f"switch {value}, label {last} [{' '.join(f'{k}, label {x}' for k, x in cases)}]")
+        for option, label in labels.items():
+            self.lines.append(f"{label[1:]}:")
+            hidden = self.emit(
+                f'call {option.type} asm sideeffect "", "=r,0"({option}) memory(inaccessiblemem: readwrite)',
+                value.dtype,
+            )
+            self.write(place, hidden)  # LLVM would see that the option is the value
+            self.lines.append(f"br label {end}")
+        self.lines.append(f"{end[1:]}:")
+        return self.read(place)
 
     def unless(self, needed: Value, exception: Callable[[], Value], usual: Value) -> Value:
         """Like a select, but the exception is computed only if some lane needs it."""

@@ -32,6 +32,7 @@ from dopatorch.engine.fused.ir import (
 )
 from dopatorch.engine.fused.layout import FEW, Layout
 from dopatorch.engine.fused.recording import Buffer
+from dopatorch.engine.fused.schedule import variable
 from dopatorch.engine.fused.vectorise import ROW, cost
 from dopatorch.engine.verdicts import Unfusable
 
@@ -105,13 +106,21 @@ class Lanes(Layout):
                 turn = [*self.alone(run, own), Store(self.one, self.one + 1)]
                 result += [Store(self.one, self.one.like(0)), Block(self.one < self.count, turn, True)]
                 continue
-            result += [
-                Block(self._moved(each.condition, self.all), self.together(each.body, uses), each.repeats)
-                if isinstance(each, Block)
-                else self._at_once(each)
-                for each in run
-            ]
+            for each in run:
+                result += self._block(each, uses) if isinstance(each, Block) else [self._at_once(each)]
         return result
+
+    def _block(self, block: Block, uses: Counter[Buffer]) -> list[Statement]:
+        """It runs for as long as any lane needs it. So a counter is compared with the highest limit alone."""
+        condition, body = self._moved(block.condition, self.all), self.together(block.body, uses)
+        if not block.repeats or condition.op != "lt" or self.all not in condition.axes:
+            return [Block(condition, body, block.repeats)]
+        counter, limit = condition.args
+        if counter.axes or not written(body).isdisjoint(x.data for x in limit.loads):
+            return [Block(condition, body, True)]
+        highest = variable(f"highest.{counter.data.name}")
+        every = {"vector": self.all, "across": self.all, "ways": self.count}
+        return [Store(highest, limit, (), "max", (self.all,), **every), Block(counter < highest, body, True)]
 
 
 def _runs(body: list[Statement], is_odd: Callable[[Statement], bool]) -> dict[int, list[Statement]]:

@@ -26,6 +26,7 @@ from dopatorch.engine.verdicts import Unfusable
 
 FEWEST_LANES = 8
 CACHE = 1 << 15  # bytes that any processor keeps closest to it
+COPIED = 1 << 13  # bytes of a tensor that are quicker to copy in one go than to fetch as they are needed
 FEW = 8  # choosing among this many vectors beats picking each lane's element
 LONG = 32  # elements
 OWNER = Buffer("learner", "#owner", 8)
@@ -93,7 +94,9 @@ class Layout:
         self.types = element_types(step + others, "learner") | {OWNER: torch.int64}
         self.types |= {x: dtype for x, dtype in element_types(step, "temporary").items() if x in own}
         self.interleaved = {x for x in self.types if x not in long and x.size <= SMALL}
-        self.copied = {x: dtype for x, dtype in self.types.items() if x.kind == "learner" and x.size <= SMALL}
+        self.copied = {
+            x: dtype for x, dtype in self.types.items() if x.kind == "learner" and x.size <= COPIED
+        }
         del self.copied[OWNER]
 
     def place(self, place: Node, lane: Node) -> Node:
@@ -101,7 +104,7 @@ class Layout:
         buffer, (address,) = place.data, place.args
         if buffer not in self.types:
             return place
-        if buffer.kind == "learner" and buffer.size > SMALL:
+        if buffer.kind == "learner" and buffer.size > COPIED:
             return at_home(place, self.owner(lane))
         room = footprint(buffer.size)
         wide = Buffer("temporary", f"#lanes.{buffer.name}", room * self.count)

@@ -5,11 +5,11 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 
 import numpy as np
 import torch
 
-from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused import kernel, native, queueing, schedule
 from dopatorch.engine.fused.layout import lane_count
 from dopatorch.engine.fused.recording import Recording
@@ -25,7 +25,7 @@ BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do
 
 def addresses_of(program: Program, recording: Recording, device: torch.device) -> dict[str, int]:
     """Where the program's tensors are, by name. A kernel trusts their sizes, so those are checked."""
-    tensors = learner_tensors(program) | shared_tensors(program)
+    tensors: dict[str, torch.Tensor] = {x.name: attrgetter(x.name)(program) for x in recording.buffers}
     for buffer in recording.buffers:
         tensor = tensors[buffer.name]
         copies = len(program.phase) if buffer.kind == "learner" else 1
@@ -93,7 +93,7 @@ class Fused(Engine):
         """Advance without lanes and with them, and keep to the quicker. False if the learners stopped."""
         self.locate()
         speeds, before, running = {}, self.in_lanes, int((self.program.phase != Phase.STOPPED).sum())
-        for in_lanes in (False, True):
+        for in_lanes in (before, not before):
             self.in_lanes, start = in_lanes, time.perf_counter()
             speeds[in_lanes] = self.run(steps, sink) / (time.perf_counter() - start)
         decided = 2 * int((self.program.phase != Phase.STOPPED).sum()) >= running

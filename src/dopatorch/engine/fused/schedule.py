@@ -4,11 +4,13 @@ import math
 
 import torch
 
+from dopatorch.engine.fused.guessing import with_guesses
 from dopatorch.engine.fused.hoist import with_checks_ahead
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, expanded
 from dopatorch.engine.fused.lower import dense, element, lower, store
 from dopatorch.engine.fused.optimise import carry_constants, optimise, pruned
 from dopatorch.engine.fused.products import arranged
+from dopatorch.engine.fused.ranges import narrowed
 from dopatorch.engine.fused.recording import Buffer, Recording, View
 from dopatorch.engine.fused.reuse import without_repeats
 from dopatorch.engine.program import Phase
@@ -73,7 +75,7 @@ def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
     result = {name: arranged(with_checks_ahead(body)) for name, body in result.items()}
     if not watching:
         result["step"] = pruned(expanded(result["step"], lambda x: [x] * (x.buffer.kind != "tape")))
-    return result
+    return {name: narrowed(body) for name, body in result.items()}
 
 
 def room(recording: Recording, function: str, spare: int = 0) -> Node:
@@ -87,7 +89,7 @@ def one_learner(recording: Recording, watching: bool) -> list[Statement]:
         may_step &= room(recording, "step")
     episode: list[Statement] = [
         Block(phase.equals(Phase.BEGIN), body["begin_episode"]),
-        Block(phase.equals(Phase.STEP) & may_step, body["step"], repeats=True),
+        Block(phase.equals(Phase.STEP) & may_step, with_guesses(body["step"]), repeats=True),
         Block(phase.equals(Phase.END), body["end_episode"]),
     ]
     return [Block((phase < Phase.STOPPED) & may_step & room(recording, "end_episode"), episode, repeats=True)]

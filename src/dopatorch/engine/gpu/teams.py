@@ -99,8 +99,6 @@ class Team(Layout):
         def moved(node: Node) -> Node:
             if turns and node is turns.along:
                 return self._position(turns)
-            if node.op == "within" and node.size < 2**31:
-                return rebuilt(node, [_narrowed(moved(node.args[0]))])
             if node.op != "load":
                 return rebuilt(node, map(moved, node.args))
             if node.data in self.rows and turns and turns.along in node.axes:
@@ -198,13 +196,6 @@ class Team(Layout):
             else:
                 result = combine(reduction, result, other)
         return result
-
-
-def _narrowed(index: Node) -> Node:
-    """A checked index, which takes one register and one shuffle in place of two."""
-    if index.op == "shuffle":
-        return _from_member(index.args[0].to(torch.int32), index.args[1]).to(torch.int64)
-    return index.to(torch.int32).to(torch.int64)
 
 
 def _where_it_exists(exists: Node | None, value: Node, reduction: str | None = None) -> Node:
