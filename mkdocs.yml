@@ -47,7 +47,7 @@ nav:
   - The parts: [agents.md, tasks.md, networks.md, losses.md, gymnasium.md]
   - Your own: [extending.md, writing_agents.md, worlds.md, arenas.md]
   - Control: [control.md]
-  - Maps: [cells.md]
+  - Maps: [cells.md, planning.md]
   - Dopamine: [dopamine.md, conditioning.md, beyond_td.md, basal_ganglia.md, agency.md]
   - Hebbian learning: [hebbian.md, neural_sarsa.md]
   - Gradients: [policy_gradients.md, natural_gradients.md, coagents.md]

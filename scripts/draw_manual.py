@@ -12,7 +12,7 @@ FOLDER = Path(__file__).parents[1] / "docs" / "figures"
 TRACKS = "tracks data=sample pool=[0,0,60] platform=[20,20,6] time_limit=40"
 CURVES = (
     *("basal_ganglia_maze", "cartpole", "cartpole_ppo", "coagents", "coarse_coding", "fast_but_divergent"),
-    *("novelty", "rat_mlp", "sarsa_vs_q", "self_stimulation"),
+    *("novelty", "rat_mlp", "sarsa_vs_q", "self_stimulation", "dyna_maze", "latent_learning"),
 )
 # By command, the figure of its report that each picture is
 PICTURES = {f"experiment={name}": {name: "learning"} for name in CURVES} | {
@@ -38,11 +38,15 @@ PICTURES = {f"experiment={name}": {name: "learning"} for name in CURVES} | {
     "experiment=rat": {"rat_paths": "paths"},
     "experiment=rat_cells seeds=100": {"rat_cells": "learning"},
     "experiment=reflex": {"reflex": "loop"},
+    "experiment=replay": {"replay": "replay_order"},
+    "experiment=revaluation": {"revaluation": "revaluation"},
     "experiment=reward_probability": {"reward_ramp": "ramp"},
     "experiment=reward_size": {"reward_size": "against"},
     "experiment=schultz": {"schultz_panels": "three_panels", "schultz_rasters": "rasters"},
+    "experiment=shortcut_maze": {"shortcut_maze": "cumulative_reward"},
     "experiment=stdp": {"stdp": "window"},
     "experiment=two_step": {"two_step": "staying"},
+    "experiment=successor_fields": {"successor_fields": "successor_fields"},
     "experiment=unblocking": {"unblocking": "probes"},
     "experiment=value_rnn": {"value_rnn": "reward_errors"},
     "experiment=variable_delay": {"variable_delay": "delay_errors"},

@@ -43,6 +43,8 @@ START = {  # where a default is missing, too slow, or out of a short run's reach
     "Conditioning": {"design": "A+ ...", "steps": 12, "cue_at": 1, "interval": 4},
     "Graph": {"edges": [(0, 1), (0, 2), (1, 0), (1, 2), (2, 0)], "rewards": {2: 1.0}},
     "FourRooms": {"change_at": 1, "new_goal": (1, 0)},
+    "GainNeed": {"planning": 3, "alpha": 0.5},
+    "PrioritisedSweeping": {"planning": 2, "alpha": 0.5},
     "Revaluation": {"change_at": 2},
     "VariableDelay": {"onset": 0.9},
     "BanditSessions": {"pulls": 4},
@@ -157,6 +159,7 @@ OTHER = {  # by `Class.setting` or by `setting`, where the annotation does not s
     "legal": [[True, False], [False, True]],
     "coordinates": [[0.0], [3.0]],
     "Reach.limit": 1.0,
+    **dict.fromkeys(["PrioritisedSweeping.threshold", "ModelBased.tolerance"], 0.9),
     **dict.fromkeys(["edges", "new_edges"], [(0, 2), (2, 0), (2, 1), (1, 0)]),
     **dict.fromkeys(["Graph.rewards", "new_rewards"], {1: 2.0}),
     **dict.fromkeys(["Graph.start", "new_start"], 1),
@@ -197,6 +200,8 @@ def host(name, part):
         return part, TRIALS
     if isinstance(part, agents.correlation.Correlator):
         return part, PULSES
+    if isinstance(part, agents.planning.TabularPlanner):
+        return part, MAZE.replace(veer=0.4)
     if isinstance(part, agents.Agent):
         return part, envs.LightBox() if name == "Agency" else MAZE
     if name in ("SerialCompound", "Presence", "Microstimuli", "BeliefState", "BlurredCompound"):

@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor
 
+from dopatorch.agents.base import Situation
 from dopatorch.rules.gates import Timing
 
 
@@ -48,6 +49,22 @@ class LearnsFromCorrelations(Protocol):
 
     def window(self, interval: Tensor) -> Tensor | None:
         """Returns one learner's Δw₁/μ from a pairing at each interval, or None if it has no closed form."""
+
+
+@runtime_checkable
+class HasSuccessors(Protocol):
+    """It learns which features follow a state."""
+
+    def successor_features(self, situation: Situation) -> Tensor:
+        """Returns ψ(s), (learners, features)."""
+
+
+@runtime_checkable
+class ReplaysInBouts(Protocol):
+    """It backs up remembered steps at the start of an episode, and at its end."""
+
+    def bouts(self) -> tuple[Tensor, Tensor]:
+        """Returns the states and the actions of the latest two, (learners, 2, backups), or −1 for none."""
 
 
 @runtime_checkable

@@ -124,8 +124,8 @@ class Predictor(PolicyAgent):
             self.place.copy_(observation.state)
 
     def _signals(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        value = self.value.at(here.code)
-        next_value = self.value.at(there.code)
+        value = self.state_value(here)
+        next_value = self.state_value(there)
         delta = td_error(value, transition.reward, self.gamma, next_value, transition.terminated)
         return {"value": value, "delta": delta}
 

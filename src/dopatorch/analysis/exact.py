@@ -139,6 +139,17 @@ def occupancy(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
     return np.where(endless & reached(chain, model.start > 0), np.inf, visits)
 
 
+def successor_matrix(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
+    """M = (I − γP)⁻¹, dense, over the states that are not terminal. It is 0 for the others."""
+    chain = _checked_chain(model, policy)
+    if gamma == 1 and _endless(model, chain).any():
+        raise Unbounded("with γ = 1, this policy visits some states for ever")
+    inner = np.ix_(~model.terminal, ~model.terminal)
+    matrix = np.zeros(chain.shape)
+    matrix[inner] = np.linalg.inv((np.eye(len(matrix)) - gamma * chain.toarray())[inner])
+    return matrix
+
+
 def stationary(model: Model, policy: np.ndarray) -> np.ndarray:
     """The long-run share of the steps taken from each state. An episode that ends is followed by another."""
     chain = _checked_chain(model, policy)

@@ -3,7 +3,7 @@
 from dopatorch.checks import Count, Fraction, Index, NonNegative, Point, Positive, Real
 from dopatorch.core.gradient import Gradient
 from dopatorch.core.latch import Latch
-from dopatorch.core.loops import repeat
+from dopatorch.core.loops import repeat, repeat_while
 from dopatorch.core.part import Part, hyper, shared, state, weights
 from dopatorch.core.population import populate, select
 from dopatorch.core.random import Stream

@@ -1,5 +1,6 @@
 """A loop within a step that stays a loop when fused. A Python `for` would be unrolled."""
 
+import math
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -23,3 +24,17 @@ def repeat(times: Tensor, body: Body, limit: int | None = None) -> None:
     else:
         for index in range(int(times.max())):
             body(torch.full_like(times, index))
+
+
+def repeat_while(going: Tensor, body: Callable[[], object], limit: int) -> None:
+    """Call `body()` for as long as `going`, (learners,), is true, and at most `limit` times.
+
+    `body` changes `going` in place, and must change nothing for the learners for which it is false.
+    """
+    stride = math.isqrt(limit) + 1  # in blocks, so that a loop that has ended costs √limit looks
+
+    def block(number: Tensor) -> None:
+        passes = (limit - number * stride).clamp(max=stride)
+        repeat(going * passes, lambda _: repeat(going.long(), lambda _: body(), 1), stride)
+
+    repeat(going * math.ceil(limit / stride), block, math.ceil(limit / stride))

@@ -114,6 +114,12 @@ def _ranks(word: Tensor, places: Tensor) -> Tensor:
     return (digits ^ word.bitwise_right_shift(30)) & 3
 
 
+def drawn_from(candidates: Tensor, uniform: Tensor) -> Tensor:
+    """Like `any_of`, by one random number in (0, 1) for each learner, which can be drawn ahead of a loop."""
+    counts = candidates.cumsum(1)
+    return (counts[:, :-1] < uniform[:, None] * counts[:, -1:]).sum(1)
+
+
 def any_of(candidates: Tensor, bits: Tensor) -> Tensor:
     """The index of one of the true entries of (learners, n), all equally likely, or 0 if there is none.
 

@@ -13,8 +13,16 @@ from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF
 
 FAMILIES = {
-    "action_value": ("q_learning", "sarsa", "expected_sarsa", "double_q"),
-    "prediction": ("td", "monte_carlo"),
+    "action_value": (
+        "q_learning",
+        "sarsa",
+        "expected_sarsa",
+        "double_q",
+        "sr_sarsa",
+        "dyna_q",
+        "prioritised_sweeping",
+    ),
+    "prediction": ("td", "monte_carlo", "successor_td"),
     "actor_and_critic": ("actor_critic", "gradient_actor_critic"),
     "policy_gradient": ("reinforce", "natural_gradient"),
     "least_squares": ("nac_lstd", "episodic_nac"),

@@ -12,3 +12,8 @@ def td_target(reward: Tensor, gamma: Tensor, next_value: Tensor, terminated: Ten
 def td_error(value: Tensor, reward: Tensor, gamma: Tensor, next_value: Tensor, terminated: Tensor) -> Tensor:
     """Returns δ = r + γ·V(s′) − V(s)."""
     return td_target(reward, gamma, next_value, terminated) - value
+
+
+def successor_error(psi: Tensor, phi: Tensor, gamma: Tensor, next_psi: Tensor, terminated: Tensor) -> Tensor:
+    """Returns φ + γ·ψ′ − ψ: a TD error for each feature. ψ, φ and ψ′ are (learners, features)."""
+    return td_error(psi, phi, gamma[:, None], next_psi, terminated[:, None])

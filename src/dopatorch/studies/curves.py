@@ -97,7 +97,7 @@ def _default_columns(results: Results) -> dict[str, str]:
     return changing or {"return": "Return"}
 
 
-def _common_steps(results: Results) -> int:
+def common_steps(results: Results) -> int:
     """The steps that all learners have taken, apart from those that overflowed."""
     steps = results.learners.steps if results.settings.total_steps else results.raw_table("steps").sum(1)
     return int(min(steps[~results.overflowed], default=1))
@@ -127,7 +127,7 @@ def learning(
     """
     ends = None
     if against == "steps" or (against is None and results.settings.total_steps):
-        ends = block_ends(_common_steps(results), STEP_BLOCKS if blocks == MOST_BLOCKS else blocks)
+        ends = block_ends(common_steps(results), STEP_BLOCKS if blocks == MOST_BLOCKS else blocks)
     columns = columns or _default_columns(results)
     figure, axes = panels(len(columns), size=WIDE if len(columns) == 1 else (3.9, 3.2))
     notes = []
@@ -157,7 +157,7 @@ def evaluations(results: Results) -> Plate | None:
     figure, (axes,) = panels(size=WIDE)
     method = ""
     if results.settings.total_steps:
-        ends = block_ends(_common_steps(results), STEP_BLOCKS)
+        ends = block_ends(common_steps(results), STEP_BLOCKS)
         when = _finishing_steps(results)[:, episodes - 1]
         for point in shown:
             sound = _sound(results, point)
