@@ -337,6 +337,18 @@ def test_inlined_functions_are_accurate_over_all_of_float32(name):
     )
 
 
+@pytest.mark.parametrize("name", ["exp", "log"])
+def test_inlined_functions_are_accurate_over_all_of_float64(name):
+    function, count = getattr(torch, name), 2**16
+    every_kind = torch.from_numpy(np.random.default_rng(0).integers(-(2**63), 2**63, count)).view(
+        torch.double
+    )
+    every_kind[:7] = torch.tensor([0, 1, -1, torch.inf, -torch.inf, torch.nan, 5e-324], dtype=torch.double)
+    x = torch.stack([every_kind, *(torch.linspace(-end, end, count, dtype=torch.double) for end in (750, 2))])
+    result = fuse({"f": function}, x)(x)["f"]
+    torch.testing.assert_close(result, function(x), rtol=7e-16, atol=1e-323, equal_nan=True)
+
+
 def test_scratch_space_too_large_for_the_stack():
     x = torch.rand(LEARNERS, 1500, generator=torch.Generator().manual_seed(0))
 

@@ -1,17 +1,16 @@
-"""exp, log, tanh, sin and cos in float32 as plain arithmetic, which vectorises where libm does not.
+"""exp and log, and in float32 tanh, sin and cos, as plain arithmetic, which vectorises where libm does not.
 
 Each reduces its argument and evaluates a polynomial, to within a few units in the last place.
 """
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
 from dopatorch.engine.fused.ir import Node, where
 
-LN2_HIGH = 0.693359375  # few enough bits that its multiples are exact
-LN2_LOW = math.log(2) - LN2_HIGH
 PI = (3.1415927410125732, -8.742277657347586e-08, -3.4302490200117637e-15)  # as a sum of float32 numbers
 WHOLE = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 
@@ -20,6 +19,41 @@ EXP = (1.0, 0.9999997, 0.49999148, 0.16667637, 0.041898116, 0.008290291)  # on �
 SINE = (1.0, -0.1666666, 0.008333056, -0.00019808846, 2.6040204e-06)  # sin(x)/x in x², on ±π/2
 TANH_ABOVE = (1.0, 0.13415854, 0.003537072, 2.1299273e-05, 1.4332856e-08)  # tanh(x)/x in x², on ±8.5
 TANH_BELOW = (1.0, 0.4674918, 0.026034467, 0.00033537616, 8.1718224e-07)
+
+
+class _Format(NamedTuple):
+    """What exp and log need to know of a precision."""
+
+    whole: torch.dtype
+    """The integers of the same size."""
+    fraction: int
+    """The bits below the exponent."""
+    bias: int
+    ln2: tuple[float, float]
+    """As a sum, whose first term has few enough bits that its multiples are exact."""
+    exp_range: tuple[int, int]
+    """Beyond it, exp is 0 or inf."""
+    exp: Sequence[float]
+    log_terms: int
+    root_half: int
+    """The bits of √½."""
+
+
+FORMATS = {
+    torch.float: _Format(
+        torch.int32, 23, 127, (0.693359375, math.log(2) - 0.693359375), (-104, 89), EXP, 5, 0x3F3504F3
+    ),
+    torch.double: _Format(
+        torch.int64,
+        52,
+        1023,
+        (0.6931471803691238, 1.9082149292705877e-10),
+        (-746, 710),
+        [1 / math.factorial(k) for k in range(14)],
+        10,
+        0x3FE6A09E667F3BCD,
+    ),
+}
 
 
 def libm(name: str, *args: Node) -> Node:
@@ -43,22 +77,27 @@ def _within(x: Node, low: float, high: float) -> Node:
 
 
 def exp(x: Node) -> Node:
-    x = where(x > 89, 89, x)  # beyond this the result is inf anyway
-    x = where(x < -104, -176, x)  # and here 0, which this reaches without a slow underflow
-    shifted = x.apply("fma", 1 / math.log(2), WHOLE + 2 * 127)
-    n, power = shifted - (WHOLE + 2 * 127), _bits(shifted, torch.int32)
-    rest = n.apply("fma", -LN2_LOW, n.apply("fma", -LN2_HIGH, x))
-    half = power >> 1 << 23  # 2ⁿ in two factors reaches subnormals and inf
-    return _series(rest, EXP) * _bits(half, torch.float) * _bits((power << 23) - half, torch.float)
+    form = FORMATS[x.dtype]
+    least, most = form.exp_range
+    x = where(x > most, most, x)
+    x = where(x < least, round(-2 * form.bias * math.log(2)), x)  # this reaches 0 without a slow underflow
+    offset = 1.5 * 2**form.fraction + 2 * form.bias
+    shifted = x.apply("fma", 1 / math.log(2), offset)
+    n, power = shifted - offset, _bits(shifted, form.whole)
+    rest = n.apply("fma", -form.ln2[1], n.apply("fma", -form.ln2[0], x))
+    half = power >> 1 << form.fraction  # 2ⁿ in two factors reaches subnormals and inf
+    return _series(rest, form.exp) * _bits(half, x.dtype) * _bits((power << form.fraction) - half, x.dtype)
 
 
 def log(x: Node) -> Node:
-    subnormal, root_half = x < 2.0**-126, 0x3F3504F3
-    bits = _bits(where(subnormal, x * 2.0**24, x), torch.int32) - root_half
-    n = (bits >> 23).to(torch.float) - where(subnormal, x.like(24), 0)
-    mantissa = _bits((bits & (2**23 - 1)) + root_half, torch.float)  # in √½ … √2
+    form = FORMATS[x.dtype]
+    subnormal, lift = x < 2.0 ** (1 - form.bias), form.fraction + 1
+    bits = _bits(where(subnormal, x * 2.0**lift, x), form.whole) - form.root_half
+    n = (bits >> form.fraction).to(torch.int32).to(x.dtype) - where(subnormal, x.like(lift), 0)
+    mantissa = _bits((bits & (2**form.fraction - 1)) + form.root_half, x.dtype)  # in √½ … √2
     s = (mantissa - 1) / (mantissa + 1)
-    result = n * LN2_HIGH + (n * LN2_LOW + s * _series(s * s, [2 / k for k in (1, 3, 5, 7, 9)]))
+    series = _series(s * s, [2 / (2 * k + 1) for k in range(form.log_terms)])
+    result = n * form.ln2[0] + (n * form.ln2[1] + s * series)
     return where(x > 0, where(x < math.inf, result, x), where(x.equals(0), x.like(-math.inf), math.nan))
 
 
@@ -78,16 +117,17 @@ def _sine(name: str, x: Node, shift: float) -> Node:
 
 
 VECTORISED = {
-    "exp": exp,
-    "log": log,
-    "tanh": tanh,
-    "sin": lambda x: _sine("sin", x, 0),
-    "cos": lambda x: _sine("cos", x, 0.5),
+    ("exp", torch.float): exp,
+    ("exp", torch.double): exp,
+    ("log", torch.float): log,
+    ("log", torch.double): log,
+    ("tanh", torch.float): tanh,
+    ("sin", torch.float): lambda x: _sine("sin", x, 0),
+    ("cos", torch.float): lambda x: _sine("cos", x, 0.5),
 }
 
 
 def function(name: str, *args: Node) -> Node:
     """The function that C's maths library has under this name."""
-    return (
-        VECTORISED[name](*args) if name in VECTORISED and args[0].dtype == torch.float else libm(name, *args)
-    )
+    inlined = VECTORISED.get((name, args[0].dtype))
+    return inlined(*args) if inlined else libm(name, *args)
