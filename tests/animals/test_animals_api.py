@@ -125,7 +125,7 @@ def test_a_fit_writes_nothing_until_it_saves_the_commands_files(command, tmp_pat
     fits = dopatorch.fit(few_trials(), "q_learning", bounds={"beta": (0, np.float64(9))}, simulations=0)
     figures = fits.figures()
     assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
-    assert list(figures) == ["comparison", "choices"]
+    assert list(figures) == ["comparison", "choices", "estimates_q_learning"]
     assert figures["choices"]._repr_png_()[0].startswith(b"\x89PNG")
     ours = fits.save("ours")
     assert command("fit", "data=a.csv", "bounds.beta=[0,9]", "simulations=0", "hydra.run.dir=theirs")[0] == 0

@@ -146,7 +146,7 @@ def test_a_setting_that_shapes_the_agent_cannot_be_fitted():
 def test_the_search_ends_where_no_move_within_the_bounds_goes_downhill(centre):
     curvature = np.array([[10, 6, 1], [6, 5, 2], [1, 2, 3]])
     starts = np.random.default_rng(0).random((1, 1, 3))
-    (x,), _, (converged,) = minimise(lambda _, x: ((x - centre) @ curvature * (x - centre)).sum(1), starts)
+    (x,), _, _, (converged,) = minimise(lambda _, x: ((x - centre) @ curvature * (x - centre)).sum(1), starts)
     assert converged
     np.testing.assert_allclose((x - 2 * curvature @ (x - centre)).clip(0, 1), x, atol=3e-3)
 

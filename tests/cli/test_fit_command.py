@@ -48,7 +48,7 @@ def test_the_command_finds_the_model_that_made_the_sample(command, tmp_path):
     ]
     assert fits.groupby("model").bic.sum().idxmin() == "forgetting"
     assert len(trials) == 2 * len(pd.read_csv(SAMPLE))
-    assert (tmp_path / "out" / "report.html").read_text("utf-8").count("<img") == 5
+    assert (tmp_path / "out" / "report.html").read_text("utf-8").count("<img") == 8
     status, _, err = command(*arguments)
     assert status == 2
     assert "name a new directory" in err

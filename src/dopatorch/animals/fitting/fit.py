@@ -1,28 +1,30 @@
-"""Maximum-likelihood fits, and the simulations that check them."""
+"""A model's fit to a table, and the simulations that check them."""
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from dopatorch.animals.fitting.choices import MISSED, Choices
 from dopatorch.animals.fitting.design import in_time
+from dopatorch.animals.fitting.estimates import Pooled, Separate
 from dopatorch.animals.fitting.models import Model
-from dopatorch.animals.fitting.optimise import minimise, screen, stencil
 from dopatorch.animals.fitting.sessions import Sessions
 from dopatorch.animals.fitting.simulated import likely_payoffs, simulate
 from dopatorch.engine.choose import EngineName
 from dopatorch.errors import SettingError
 
-ON_BOUND = 1e-6  # of the distance between the bounds
-RESTARTS = 5  # for each free parameter
+ON_BOUND = 1e-6  # of the range that is searched
+COPIES = 64  # of each subject that run side by side, for each free parameter
 RESERVED = (
     *("subject", "group", "model", "nll", "aic", "bic"),
-    *("trials", "missed", "at_bound", "converged", "log_prior", "held_out_nll", "held_out_trials"),
+    *("trials", "missed", "at_bound", "converged", "log_prior", "log_evidence"),
+    *("held_out_nll", "held_out_trials"),
 )
 
 
@@ -35,6 +37,7 @@ class Fit:
     table: pd.DataFrame
     """One row per subject, as in `fits.parquet`."""
     sessions: Sessions
+    method: Separate | Pooled
     seconds: float
     """The time that the search took, without compilation."""
 
@@ -42,6 +45,26 @@ class Fit:
     def estimates(self) -> np.ndarray:
         """The free parameters, (subjects, free)."""
         return self.table[list(self.model.free)].to_numpy(float)
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """Each subject's log evidence for the model: Laplace's if the fit is hierarchical, or else −BIC/2."""
+        return self.table.get("log_evidence", -self.table.bic / 2).to_numpy()
+
+    @cached_property
+    def score(self) -> float:
+        """What models are ranked by: iBIC if the fit is hierarchical, or else the sum of BIC."""
+        if isinstance(self.method, Pooled):
+            return self.method.integrated_bic(self.table.trials.sum())
+        return self.table.bic.sum()
+
+    def intervals(self, level: float) -> dict[str, np.ndarray]:
+        """The columns `NAME_low` and `NAME_high` for each free parameter."""
+        low, high = self.method.intervals(level)
+        columns: dict[str, np.ndarray] = {}
+        for k, name in enumerate(self.model.free):
+            columns |= {f"{name}_low": low[:, k], f"{name}_high": high[:, k]}
+        return columns
 
     def regressors(self) -> pd.DataFrame:
         """One row per trial, as in `trials.parquet`. Values are those before the trial's reward."""
@@ -74,29 +97,24 @@ def fit(
     seed: int = 0,
     engine: EngineName = "auto",
     threads: int = 1,
+    hierarchical: bool = False,
 ) -> Fit:
-    """Each subject's most likely parameters or, where they have priors, most probable ones."""
+    """Each subject's parameters, fitted separately or as draws from one population."""
     if taken := [name for name in model.parameters if name in RESERVED]:
         raise SettingError(
             f"{model.name} has a parameter called {taken[0]}, which is a column of the results"
         )
     subjects = choices.subjects
     free = len(model.free)
-    restarts = restarts or max(1, RESTARTS * free)
-    copies = restarts * max(1, len(stencil(free)))
-    sessions = Sessions(model, choices, None, copies, engine, threads)
+    sessions = Sessions(model, choices, None, max(1, COPIES * free), engine, threads)
     start = time.perf_counter()
-
-    def objective(problems: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        values = model.scaled(shares)
-        return sessions.nll(problems, values) - model.log_prior(values)
-
-    best = minimise(objective, screen(objective, len(subjects), _candidates(model, restarts, seed)))
+    method = (Pooled if hierarchical else Separate)(model, sessions.nll, len(subjects), restarts, seed)
+    best = method.found
     if len(failed := subjects[~np.isfinite(best.value)]):
         raise SettingError(
             f"{model.name} overflows, or rules out a choice of subject {failed[0]}, at every starting point"
         )
-    values = model.scaled(best.point)
+    values = method.values
     nll = sessions.nll(np.arange(len(subjects)), values)
     answered = choices.answered.subject.value_counts()[subjects].to_numpy()
     fixed = {name: float(each.bounds[0]) for name, each in model.parameters.items()}
@@ -109,29 +127,13 @@ def fit(
         missed=choices.trials.subject.value_counts()[subjects].to_numpy() - answered,
         at_bound=(np.minimum(best.point, 1 - best.point) < ON_BOUND).any(1),
         converged=best.converged,
-        log_prior=model.log_prior(values),
+        log_prior=method.log_prior,
     )
+    if isinstance(method, Pooled):
+        table["log_evidence"] = method.posteriors.evidence
     if "group" in choices.trials:
         table["group"] = choices.trials.groupby("subject").group.first()[subjects].to_numpy()
-    return Fit(model, choices, table, sessions, time.perf_counter() - start)
-
-
-def _candidates(model: Model, restarts: int, seed: int) -> np.ndarray:
-    """Starting points as shares of the bounds, (restarts, candidates, free).
-
-    Rates and inverse temperatures matter by their order of magnitude, and the likelihood of a subject who
-    learns little peaks in corners, such as a tiny α with the largest β. So the ends get most of the points.
-    A restart's candidates share some coordinates, or the best of each would all lie in one basin.
-    """
-    random = np.random.default_rng(seed)
-    free = len(model.free)
-    strata = random.permuted(np.tile(np.arange(restarts)[:, None], free), axis=0)
-    anchors = (strata + random.random(strata.shape)) / restarts
-    drawn = random.random((restarts, 4 * free**2 + 1, free))
-    anchored = np.arange(restarts)[:, None] % max(1, free) == np.arange(free)
-    even = np.where(anchored[:, None], anchors[:, None], drawn)
-    positive = [each.bounds[0] >= 0 for each in model.free.values()]
-    return np.where(positive, special.expit(12 * even - 7), 0.5 + (even - 0.5) ** 3 * 2)
+    return Fit(model, choices, table, sessions, method, time.perf_counter() - start)
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,14 @@ class Check:
     refit: Fit
 
 
-def check(fitted: Fit, simulations: int, restarts: int | None = None, seed: int = 0, **running: Any) -> Check:
+def check(
+    fitted: Fit,
+    simulations: int,
+    restarts: int | None = None,
+    seed: int = 0,
+    hierarchical: bool = False,
+    **running: Any,
+) -> Check:
     """Simulates at least this many subjects from the estimates, and fits them again.
 
     Each real subject gets equally many, and they have at most a million trials in all.
@@ -155,4 +164,26 @@ def check(fitted: Fit, simulations: int, restarts: int | None = None, seed: int 
     design = Choices(pd.concat(repeated, ignore_index=True), fitted.choices.arms)
     truth = np.tile(fitted.estimates, (copies, 1))
     simulated = simulate(fitted.model, design, truth, likely_payoffs(design, seed), seed, **running)
-    return Check(truth, fit(fitted.model, simulated, restarts, seed, **running))
+    return Check(truth, fit(fitted.model, simulated, restarts, seed, hierarchical=hierarchical, **running))
+
+
+def confusion(checks: Sequence[Check], **search: Any) -> pd.DataFrame:
+    """Model recovery: every model is fitted to the subjects that were simulated from each.
+
+    There is a row for each pair, with how many of those `subjects` the `fitted` model explains best, their
+    `share`, and whether it is `first` in the ranking of all of them together.
+    """
+    models = [each.refit.model for each in checks]
+    tables = []
+    for own in (each.refit for each in checks):
+        fits = [own if model is own.model else fit(model, own.choices, **search) for model in models]
+        wins = best_for(fits)
+        first = np.arange(len(fits)) == np.argmin([each.score for each in fits])
+        pairs = {"simulated": own.model.name, "fitted": [model.name for model in models]}
+        tables.append(pd.DataFrame(pairs | {"subjects": wins, "share": wins / wins.sum(), "first": first}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def best_for(fits: Sequence[Fit]) -> np.ndarray:
+    """The number of subjects for whom each fit has the highest evidence."""
+    return np.bincount(np.argmax([each.evidence for each in fits], axis=0), minlength=len(fits))

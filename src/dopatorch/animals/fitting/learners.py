@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import sys
+import time
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -29,6 +30,8 @@ from dopatorch.training.simulation import Simulation
 
 log = logging.getLogger(__name__)
 POPULATION_BYTES = 2**24  # more learners than fit in this take turns
+FEWEST_TIMED = 256  # learners, for the engine to tell which of its kernels is quicker
+OUTLOOK = 10  # learners are expected to run this many times as long as they have
 
 
 class Steps:
@@ -82,6 +85,7 @@ class Learners:
         self.blank = learner_tensors(self.template)
         room = max(1, POPULATION_BYTES // sum(x.nbytes for x in self.blank.values()))
         self.population = populate(self.template, range(min(room, most)))
+        self.seconds = 0.0
         self.engine: Engine | None = None
         """None if each learner needs Python, and so is made and run by itself."""
         try:
@@ -119,7 +123,11 @@ class Learners:
                 own[name].copy_(torch.tensor(column[turn]))
             own["watched"].fill_(sink is not None)
             own["phase"].masked_fill_(own["episodes"] == 0, Phase.STOPPED)
+            if sink is None and len(scores[turn]) >= FEWEST_TIMED:
+                engine.tune(steps, OUTLOOK * self.seconds)
+            begun = time.perf_counter()
             engine.advance(steps, sink)
+            self.seconds += time.perf_counter() - begun
             require_room_in_traces(engine.program)
             scores[turn] = own[score].masked_fill(own["overflowed"], torch.nan).numpy()
         return scores

@@ -29,9 +29,13 @@ class FitSettings:
         rewards: the values that a reward may take, or `any`.
         bounds: by parameter, for every model that has it: `{"beta": (0, 50)}`.
         priors: likewise: `{"alpha": ("beta", 2, 2)}`.
+        hierarchical: whether the subjects are fitted together, as draws from one population.
+        intervals: the level of each estimate's interval. None goes without.
         held_out: the share of each subject's choices, at the end, that a second fit leaves out and predicts.
-        restarts: the searches for each subject. None is five for each free parameter.
+        frequency_prior: the count of subjects that each model starts with in random-effects selection.
+        restarts: the searches for each subject. None is five for each free parameter, or two if hierarchical.
         simulations: how many subjects are simulated from each fit, to check it in the figures.
+        confusion: whether every model is fitted to those subjects, to show how often the true one wins.
         seed: of the starting points and the simulations.
         threads: None is one per core.
     """
@@ -45,9 +49,13 @@ class FitSettings:
     rewards: Sequence[Real] | Literal["any"] | None = None
     bounds: Mapping[str, Any] = field(default_factory=dict)
     priors: Mapping[str, Any] = field(default_factory=dict)
+    hierarchical: bool = False
+    intervals: Annotated[Real, Field(ge=0.5, le=0.9999)] | None = 0.95
     held_out: Annotated[Real, Field(gt=0, lt=1)] | None = None
+    frequency_prior: Annotated[Real, Field(ge=0.01, le=1000)] = 1.0
     restarts: Annotated[Count, Field(le=1000)] | None = None
     simulations: Index = 100
+    confusion: bool = True
     seed: Annotated[Index, Field(lt=2**31)] = 0
     engine: Literal["auto", "fused", "eager"] = "auto"
     threads: Count | None = None

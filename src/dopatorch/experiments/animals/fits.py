@@ -1,5 +1,7 @@
 """The result of `dopatorch.fit`: several models' fits to one table, and their report."""
 
+import dataclasses
+from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -8,21 +10,29 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.page import Drawing, Section, draw
-from dopatorch.animals.fitting import figures
+from dopatorch.analysis.statistics import number, with_interval
+from dopatorch.animals.fitting import figures, inference_figures
 from dopatorch.animals.fitting.choices import Choices
-from dopatorch.animals.fitting.fit import Check, Fit, check, fit
+from dopatorch.animals.fitting.estimates import Pooled
+from dopatorch.animals.fitting.fit import Check, Fit, best_for, check, confusion, fit
+from dopatorch.animals.fitting.groups import MAX_GROUPS, Groups
 from dopatorch.animals.fitting.held_out import earlier, held_out
+from dopatorch.animals.fitting.models import Model
+from dopatorch.animals.fitting.selection import select
 from dopatorch.animals.fitting.settings import FitSettings
 from dopatorch.animals.fitting.simulated import described
 from dopatorch.animals.fitting.stays import two_step_stays
-from dopatorch.errors import BadValue
+from dopatorch.errors import BadValue, SettingError
 from dopatorch.experiments.animals.findings import Findings
 from dopatorch.experiments.animals.models import Models, models
 from dopatorch.experiments.from_python import config_of
 from dopatorch.machine import available_cores
 
 LISTED = 200  # rows of estimates in the page
-TOTALS = {"nll": "NLL", "aic": "AIC", "bic": "BIC", "held_out_nll": "held-out NLL"}
+LEVEL = 0.95  # of the groups' intervals, if the subjects have none
+FEWEST_POOLED = 4
+WELL_RECOVERED = 0.5
+UNCHECKED = "No recovery was simulated, so nothing shows that these data can tell the models apart."
 
 
 class Fits(Findings):
@@ -30,98 +40,260 @@ class Fits(Findings):
 
     Attributes:
         table: a row per subject and model, with the estimates and how well they fit, as in `fits.parquet`.
-        warnings: about searches that did not converge.
+        warnings: what to know before relying on the estimates.
     """
 
     def __init__(
         self, data: Path | pd.DataFrame, choices: Choices, model: Models, settings: FitSettings
     ) -> None:
         chosen = models(model, settings.bounds, settings.priors)
-        if settings.restarts and not any(each.free for each in chosen):
-            raise BadValue("restarts", " has no effect, as equal bounds fix every parameter")
+        _require_sense(settings, chosen, choices)
         configs = {x.name: {"agent": config_of(x.agent), "parameters": x.parameters} for x in chosen}
         super().__init__(data, settings, model=configs)
         self._choices = choices
-        self._simulations = settings.simulations
+        self._settings = settings
         self._search: dict[str, Any] = {
             "restarts": settings.restarts,
             "seed": settings.seed,
             "engine": settings.engine,
             "threads": settings.threads or available_cores(),
+            "hierarchical": settings.hierarchical,
         }
         early = earlier(choices, settings.held_out) if settings.held_out else None
-        self._fits = [fit(each, choices, **self._search) for each in chosen]
-        if early:
-            for each in self._fits:
-                each.table[["held_out_nll", "held_out_trials"]] = held_out(each, early, **self._search)
+        self._fits = [self._fit(each, early) for each in chosen]
+        self._is_ranking = len(chosen) > 1
+        self._has_confusion = self._is_ranking and settings.confusion and settings.simulations > 0
         parameters = [name for each in chosen for name in each.parameters]
         table = pd.concat([each.table for each in self._fits], ignore_index=True)
         self.table = table[list(dict.fromkeys(["subject", "model", *parameters, *table]))]
-        unconverged = table.model[~table.converged].value_counts()
-        self.warnings = [
-            f"The search of {name} did not converge for {count} subjects; see the column `converged`."
-            for name, count in unconverged.items()
-        ]
+        self.warnings = [warning for each in self._fits for warning in _doubts(each)]
+        self._group_count = table.group.nunique() if "group" in table else 0
+        if self._group_count > MAX_GROUPS:
+            self.warnings.append(
+                f"The {self._group_count} groups are not compared: the limit is {MAX_GROUPS}."
+            )
+
+    def _fit(self, model: Model, early: Choices | None) -> Fit:
+        fitted = fit(model, self._choices, **self._search)
+        table = fitted.table
+        if self._settings.intervals:
+            table = table.assign(**fitted.intervals(self._settings.intervals))
+        if early:
+            table = table.join(held_out(fitted, early, **self._search))
+        return dataclasses.replace(fitted, table=table)
 
     def regressors(self) -> pd.DataFrame:
         """A row per trial and model, with the values, probabilities and δ, as in `trials.parquet`."""
         return pd.concat([each.regressors() for each in self._fits], ignore_index=True)
 
     def comparison(self) -> pd.DataFrame:
-        """A row per model, with its totals over subjects. The lowest BIC comes first."""
-        winners = np.argmin([each.table.bic for each in self._fits], axis=0)
-        rows = [
-            {"model": each.model.name, "parameters": len(each.model.free)}
-            | {TOTALS[name]: round(each.table[name].sum(), 1) for name in TOTALS if name in each.table}
-            | {"best for": (winners == k).sum(), "on a bound": each.table.at_bound.sum()}
-            for k, each in enumerate(self._fits)
-        ]
-        return pd.DataFrame(rows).sort_values("BIC", kind="stable")
+        """A row per model, with its totals over subjects. The lowest BIC, or iBIC, comes first."""
+        score = "iBIC" if self._settings.hierarchical else "BIC"
+        rows = []
+        for each in self._fits:
+            totals = {"NLL": each.table.nll.sum(), "AIC": each.table.aic.sum(), score: each.score}
+            if self._settings.hierarchical:  # AIC counts the parameters as if each subject's were free
+                del totals["AIC"]
+            if self._settings.held_out:
+                totals["held-out NLL"] = each.table.held_out_nll.sum()
+            rows.append({"model": each.model.name, "parameters": len(each.model.free), **totals})
+        table = pd.DataFrame(rows).round(1)
+        table["best for"] = best_for(self._fits)
+        table["on a bound"] = [each.table.at_bound.sum() for each in self._fits]
+        return table.sort_values(score, kind="stable")
+
+    def selection(self) -> pd.DataFrame:
+        """Random-effects model selection, with a row per model, as in `selection.parquet`."""
+        if not self._is_ranking:
+            raise SettingError("a selection needs two or more models")
+        found = select(
+            np.column_stack([each.evidence for each in self._fits]), self._settings.frequency_prior
+        )
+        names = ("frequency", "exceedance", "protected_exceedance", "omnibus_risk")
+        columns = {name: getattr(found, name) for name in names}
+        return pd.DataFrame({"model": [each.model.name for each in self._fits], **columns})
+
+    def confusion(self) -> pd.DataFrame:
+        """Model recovery, with a row for each simulated and each fitted model, as in `confusion.parquet`."""
+        if not self._has_confusion:
+            raise SettingError("a confusion matrix needs two or more models, simulations, and confusion=true")
+        return self._confusion.copy()
+
+    def population(self) -> pd.DataFrame:
+        """The typical parameters of all the subjects and of each group, as in `group.parquet`."""
+        if not self._settings.hierarchical:
+            raise SettingError("a population needs hierarchical=true")
+        return _stacked([each.population() for each in self._groups])
+
+    def differences(self) -> pd.DataFrame:
+        """A row per model, parameter and pair of groups, as in `differences.parquet`."""
+        if not self._has_groups:
+            raise SettingError(
+                f"differences need 2 to {MAX_GROUPS} groups; name their column with columns.group="
+            )
+        return _stacked([each.differences() for each in self._groups])
 
     def __repr__(self) -> str:
-        ranking = self.comparison().to_string(index=False)
+        lines = [f"Fits to {self._source}", self._ranking().to_string(index=False)]
+        if "_confusion" in vars(self):
+            lines += [self._matrix().to_string(index=False), *self._mix_ups()]
+        elif self._is_ranking:
+            lines.append(
+                "See .confusion() before relying on the ranking." if self._has_confusion else UNCHECKED
+            )
         speed = f"The search took {sum(each.seconds for each in self._fits):.2f} s."
-        return "\n".join([f"Fits to {self._source}", ranking, *map(_medians, self._fits), speed])
+        return "\n".join([*lines, *map(_medians, self._fits), speed])
 
     @cached_property
     def _checks(self) -> dict[str, Check]:
         """They cost more than the fit, so they wait until a figure needs them."""
-        if not self._simulations:
-            return {}
-        return {each.model.name: check(each, self._simulations, **self._search) for each in self._fits}
+        count = self._settings.simulations
+        return {each.model.name: check(each, count, **self._search) for each in self._fits if count}
+
+    @cached_property
+    def _confusion(self) -> pd.DataFrame:
+        return confusion(list(self._checks.values()), **self._search)
+
+    @cached_property
+    def _groups(self) -> list[Groups]:
+        return [Groups(each, self._settings.intervals or LEVEL) for each in self._fits]
+
+    @property
+    def _has_groups(self) -> bool:
+        return 1 < self._group_count <= MAX_GROUPS
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"fits": self.table, "trials": self.regressors()}
+        further = {
+            "group": (self._settings.hierarchical, self.population),
+            "differences": (self._has_groups, self.differences),
+            "selection": (self._is_ranking, self.selection),
+            "confusion": (self._has_confusion, self.confusion),
+        }
+        tables = {name: make() for name, (exists, make) in further.items() if exists}
+        return {"fits": self.table, "trials": self.regressors(), **tables}
+
+    def _ranking(self) -> pd.DataFrame:
+        table = self.comparison()
+        if self._is_ranking:
+            table["protected exceedance"] = self.selection().protected_exceedance.round(3)
+        return table
+
+    def _matrix(self) -> pd.DataFrame:
+        """The confusion matrix, with the model that ranks first at the end of each row."""
+        table = self._confusion
+        names = table.simulated.unique()
+        matrix = pd.DataFrame(table.subjects.to_numpy().reshape(len(names), -1), columns=names)
+        matrix.insert(0, "simulated from", names)
+        return matrix.assign(**{"first for all": table.fitted[table["first"]].to_numpy()})
+
+    def _mix_ups(self) -> list[str]:
+        own = self._confusion.query("simulated == fitted and share < @WELL_RECOVERED")
+        return [
+            f"Of the subjects simulated from {row.simulated}, it is the best model for only {row.share:.0%}. "
+            "So a low rank is weak evidence against it."
+            for row in own.itertuples()
+        ]
 
     def _sections(self, directory: Path | None = None) -> list[Section]:
-        best = min(self._fits, key=lambda each: each.table.bic.sum())
+        best = min(self._fits, key=lambda each: each.score)
         staying = two_step_stays if self._choices.is_two_step else figures.win_stay
         behaviour: list[tuple[str, Drawing]] = [
             ("choices", partial(figures.time_course, best, self._checks.get(best.model.name))),
             ("staying", partial(staying, self._choices, self._checks)),
         ]
-        caption = "Totals over subjects; lower is better. The last two columns count subjects."
-        task = described(self._choices)
-        sections = [
-            Section(
-                f"Fits to {self._source}",
-                " ".join(self._choices.notes),
-                self.warnings,
-                [(caption, self.comparison())],
-                draw([("comparison", partial(figures.comparison, self._fits))], directory),
-                {"Settings": self.config},
-            ),
-            Section("Behaviour", task if self._simulations else "", figures=draw(behaviour, directory)),
+        task = described(self._choices) if self._checks else ""
+        return [
+            self._summary(directory),
+            Section("Behaviour", task, figures=draw(behaviour, directory)),
+            *(self._model_section(each, directory) for each in self._groups),
         ]
-        for each in self._fits:
-            name = each.model.name
-            listed = each.table.drop(columns=["model", "log_prior"]).head(LISTED).round(3)
-            table = (f"{len(listed)} of {len(each.table)} subjects. All are in fits.parquet.", listed)
-            recovery = draw(
-                [(f"recovery_{name}", partial(figures.recovery, self._checks.get(name)))], directory
+
+    def _summary(self, directory: Path | None) -> Section:
+        caption = "Totals over subjects; lower is better. “Best for” and “on a bound” count subjects."
+        section = Section(f"Fits to {self._source}", " ".join(self._choices.notes), list(self.warnings))
+        section.tables.append((caption, self._ranking()))
+        drawings: list[tuple[str, Drawing]] = [("comparison", partial(figures.comparison, self._fits))]
+        if self._has_confusion:
+            caption = "Model recovery: how many of the simulated subjects each model explains best."
+            section.tables.append((caption, self._matrix()))
+            section.warnings += self._mix_ups()
+        elif self._is_ranking:
+            section.warnings.append(UNCHECKED)
+        if self._is_ranking:
+            recovery = self._confusion if self._has_confusion else None
+            drawings.append(("selection", partial(inference_figures.selection, self.selection(), recovery)))
+        section.figures = draw(drawings, directory)
+        section.details = {"Settings": self.config}
+        return section
+
+    def _model_section(self, groups: Groups, directory: Path | None) -> Section:
+        fitted = groups.fit
+        name = fitted.model.name
+        level = f"{100 * groups.level:g}%"
+        tables = []
+        if self._settings.hierarchical and fitted.model.free:
+            caption = (
+                f"The typical subject, with a {level} interval. EM's mean and sd are on the given scale."
             )
-            sections.append(Section(name, _medians(each), tables=[table], figures=recovery))
-        return sections
+            tables.append((caption, _readable(groups.population(), "estimate")))
+        if self._has_groups and fitted.model.free:
+            caption = f"Differences between the groups' means on the given scale, with {level} intervals. "
+            caption += "p_holm allows for the number of rows."
+            tables.append((caption, _readable(groups.differences(), "difference")))
+        listed = fitted.table.drop(columns=["model", "log_prior"]).head(LISTED).round(3)
+        listed = listed.drop(columns=_interval_columns(fitted.model), errors="ignore")
+        tables.append((f"{len(listed)} of {len(fitted.table)} subjects. All are in fits.parquet.", listed))
+        drawings: list[tuple[str, Drawing]] = [
+            (f"estimates_{name}", partial(inference_figures.estimates, groups)),
+            (f"recovery_{name}", partial(figures.recovery, self._checks.get(name))),
+        ]
+        return Section(name, _medians(fitted), tables=tables, figures=draw(drawings, directory))
+
+
+def _require_sense(settings: FitSettings, chosen: list[Model], choices: Choices) -> None:
+    """Raises for settings that contradict each other, or could have no effect."""
+    if settings.restarts and not any(each.free for each in chosen):
+        raise BadValue("restarts", " has no effect, as equal bounds fix every parameter")
+    if settings.frequency_prior != FitSettings.frequency_prior and len(chosen) == 1:
+        raise BadValue("frequency_prior", " has no effect with one model")
+    if not settings.confusion and (len(chosen) == 1 or not settings.simulations):
+        raise BadValue("confusion", " has no effect with one model, or with simulations=0")
+    if settings.hierarchical and settings.priors:
+        raise BadValue("priors", " has no effect with hierarchical=true, where the population is the prior")
+    if settings.hierarchical and len(choices.subjects) < FEWEST_POOLED:
+        count = len(choices.subjects)
+        raise BadValue("hierarchical", f" needs {FEWEST_POOLED} subjects or more, and the table has {count}")
+    ends = {name for each in chosen for name in _interval_columns(each)}
+    if settings.intervals and (taken := ends & {name for each in chosen for name in each.parameters}):
+        raise SettingError(
+            f"{min(taken)} is a parameter and the end of an interval; rename it, or add intervals=null"
+        )
+
+
+def _interval_columns(model: Model) -> list[str]:
+    return [f"{name}_{end}" for name in model.free for end in ("low", "high")]
+
+
+def _doubts(fitted: Fit) -> Iterator[str]:
+    name = fitted.model.name
+    if count := (~fitted.table.converged).sum():
+        yield f"The search of {name} did not converge for {count} subjects; see the column `converged`."
+    if isinstance(fitted.method, Pooled) and not fitted.method.is_at_rest:
+        yield f"The population of {name} did not converge."
+    if isinstance(fitted.method, Pooled) and any(each.prior for each in fitted.model.free.values()):
+        yield f"The population takes the place of the priors of {name}."
+
+
+def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """A model without free parameters has no rows, whose columns would have no types."""
+    return pd.concat([each for each in tables if len(each)] or tables, ignore_index=True)
+
+
+def _readable(table: pd.DataFrame, column: str) -> pd.DataFrame:
+    """For the page, with `column` and its interval in one cell."""
+    cells = [with_interval(*row) for row in table[[column, "low", "high"]].to_numpy()]
+    table = table.assign(**{column: cells}).drop(columns=["model", "low", "high"]).fillna({"group": "all"})
+    return table.map(lambda x: number(x) if isinstance(x, float) else x)
 
 
 def _medians(fitted: Fit) -> str:
