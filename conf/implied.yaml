@@ -4,3 +4,4 @@ env=cartpole: gymnasium
 env=image_maze: gymnasium
 env=foraging: foraging # which leaves the rat no choice
 agent=rate_mapper: foraging
+agent=hybrid: two_step

@@ -295,3 +295,16 @@ def test_mice_in_a_labyrinth_are_predicted_better_than_by_a_random_walk():
     scores = table[table.trials > 100].pivot(index="subject", columns="model", values="held_out_nll")
     assert len(scores) == 3
     assert (scores.novelty < scores.random).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sr_sarsa", "dyna_q", "model_based"])
+def test_a_planner_is_fitted_to_the_walks_that_it_is_simulated_on(name):
+    table, columns = as_visits()
+    real = read_choices(pd.concat([table.assign(subject=k) for k in range(10)]), columns)
+    model = shipped(name, gamma=(0.5, 0.5))
+    truth = np.tile([{"beta": 2.0}.get(key, 0.3) for key in model.free], (10, 1))
+    simulated = simulate(model, real, truth, likely_payoffs(real))
+    fitted = fit(model, simulated, engine="fused")
+    assert (fitted.table.nll <= fitted.sessions.nll(np.arange(10), truth) + 1e-6).all()
+    assert fitted.table.nll.sum() < 0.9 * simulated.chance.sum()
