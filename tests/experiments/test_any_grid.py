@@ -134,3 +134,13 @@ def test_a_grid_of_agents_from_python_is_saved_and_opens_again(tmp_path):
     results.save(tmp_path / "run")
     loaded = dopatorch.load(tmp_path / "run")
     assert [type(loaded.learner(k).agent) for k in (0, 2, 4)] == [Sarsa, Sarsa, Reinforce]
+
+
+def test_a_whole_grid_can_be_removed():
+    assert resolve(COMPOSE, ["experiment=two_step", "~grid"]).settings["grid"] == {}
+
+
+@pytest.mark.parametrize("key", ["seeds", "record", "measures", "objective", "agent", "env"])
+def test_a_key_that_every_run_needs_cannot_be_removed(key):
+    with pytest.raises(SettingError, match=key):
+        resolve(COMPOSE, ["experiment=cliff", f"~{key}"])

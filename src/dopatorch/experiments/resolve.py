@@ -30,6 +30,8 @@ INNER = ("features", "policy")
 """The groups that an agent brings along."""
 ANALYSIS = ("description", "measures", "figures", "objective")
 TOP_LEVEL = (*SETTINGS, *GROUPS, *ANALYSIS, "conditions", "tuned", "resume", "trust")
+REMOVABLE = ("grid", "conditions", "callbacks", "logger")
+"""The keys for which `~key` means `key=null`."""
 
 
 def _set_keys(overrides: Iterable[str]) -> set[str]:
@@ -78,6 +80,7 @@ def _tuned(compose: Composer, overrides: Sequence[str]) -> TunedConfig:
         raise SettingError(str(error).splitlines()[0]) from None
     if unknown := plain.keys() - set(TOP_LEVEL):
         raise Unknown("setting", min(unknown), TOP_LEVEL)
+    plain |= {key: None for key in REMOVABLE if key not in plain}
     plain |= {group: completed(plain[group]) for group in GROUPS if group in plain}
     return TunedConfig(plain, choices, sources)
 
@@ -181,6 +184,8 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
     compose = _remembering(compose)
     base = _tuned(compose, overrides)
     config = base.config
+    if removed := [key for key in (*SETTINGS, *ANALYSIS, "agent", "env") if key not in config]:
+        raise SettingError(f"{removed[0]} cannot be removed; give it a value")
     given = _set_keys(overrides)
     grid = _grid(config, given)
     conditions = _conditions(config, grid, given)
