@@ -25,7 +25,7 @@ FIT = [
     *("columns.state=other", "columns.step=other", "columns.options=other", "positions=[0,1]"),
     *("arms=[1,0]", "missed=null", "rewards=[0,2]", "bounds.beta=[1,2]", "priors.alpha=[beta,9,9]"),
     *("restarts=1", "simulations=4", "seed=1", "model=forgetting", "held_out=0.3"),
-    *("hierarchical=true", "intervals=0.8", "frequency_prior=0.5", "confusion=false"),
+    *("hierarchical=true", "intervals=0.8", "frequency_prior=0.5", "confusion=false", "draws=50"),
 ]
 
 

@@ -83,7 +83,7 @@ def test_holms_correction_skips_what_could_not_be_tested():
     )
 
 
-@pytest.mark.parametrize("hierarchical", [False, True])
+@pytest.mark.parametrize("hierarchical", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_distinct_models_are_selected_and_recovered(hierarchical):
     result = fits(hierarchical)
     assert result.comparison().model.tolist() == ["q_learning", "random"]
@@ -130,6 +130,7 @@ def test_a_hierarchical_fit_is_reported_with_any_number_of_groups(groups, tmp_pa
         ({"hierarchical": True, "priors": {"alpha": ("beta", 2, 2)}}, "priors has no effect"),
         ({"frequency_prior": 0.5}, "no effect with one model"),
         ({"confusion": False}, "no effect with one model"),
+        ({"draws": 50}, "no effect without hierarchical=true"),
         ({"intervals": 95}, "intervals"),
     ],
 )

@@ -5,16 +5,18 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from dopatorch.animals.fitting.hierarchy import empirical_bayes, integrated_bic
+from dopatorch.animals.fitting.hierarchy import Population, empirical_bayes, integrated_bic
 from dopatorch.animals.fitting.models import Model
 from dopatorch.animals.fitting.optimise import Objective, minimise, screen
 from dopatorch.animals.fitting.profiles import profile_intervals
-from dopatorch.animals.fitting.uncertainty import Beliefs, MixedModel, mixed_model
+from dopatorch.animals.fitting.settings import DRAWS
+from dopatorch.animals.fitting.uncertainty import Beliefs, sample
 
 RESTARTS = 5  # for each free parameter
 POOLED_RESTARTS = 2  # a prior leaves fewer basins
 STRETCH = 6  # the search is logarithmic in a positive parameter, down to exp(−STRETCH) of its range
 REACH = 10  # how far an unbounded scale goes toward a bound that it cannot reach
+VAGUE = 2.5  # the standard deviation of a logit or a logarithm, before any data
 SCALES = {
     "logit": (special.logit, special.expit),
     "log": (np.log, np.exp),
@@ -82,17 +84,16 @@ class Pooled:
     def __init__(self, model: Model, nll: Objective, count: int, restarts: int | None, seed: int) -> None:
         self.nll = nll
         self.seed = seed
+        self.draws = DRAWS
+        """The effective number that `beliefs` should rest on."""
         self.bounds = np.reshape([each.bounds for each in model.free.values()], (-1, 2)).astype(float)
         self.scales = ["identity" if low < 0 else "log" if high > 1 else "logit" for low, high in self.bounds]
-        with np.errstate(divide="ignore"):
-            low, high = np.reshape([SCALES[x][0](b) for x, b in zip(self.scales, self.bounds)], (-1, 2)).T
-        low = np.where(np.isfinite(low), low, high.clip(max=0) - REACH)
-        high = np.where(np.isfinite(high), high, low.clip(min=0) + REACH)
+        self.vague = self._vague()
         restarts = restarts or max(1, POOLED_RESTARTS * len(model.free))
-        self.posteriors = empirical_bayes(self._unbounded_nll, low, high, count, restarts, seed)
+        self.posteriors = empirical_bayes(self._unbounded_nll, self.vague, count, restarts, seed)
         self.population = self.posteriors.population
         self.found = self.posteriors.found
-        self.values = self._values(self.posteriors.modes)
+        self.values = self.natural(self.posteriors.modes)
         self.log_prior = self.population.log_density(self.posteriors.modes)
 
     @property
@@ -102,37 +103,39 @@ class Pooled:
 
     def integrated_bic(self, choices: int) -> float:
         """Of all the subjects, who made this many choices together."""
-        return integrated_bic(self._unbounded_nll, self.population, len(self.values), choices, self.seed)
+        return integrated_bic(self._unbounded_nll, self.posteriors, choices, self.seed)
 
-    def beliefs_by(self, group: np.ndarray) -> list[Beliefs]:
-        """About each free parameter, if the subjects are in these groups, numbered from 0."""
-        return [self._mixed.beliefs(k, group) for k in range(len(self.scales))]
+    def beliefs_by(self, group: np.ndarray) -> Beliefs:
+        """The posterior if the subjects are in these groups, numbered from 0, each with a mean of its own."""
+        return sample(self._unbounded_nll, self.posteriors, self.vague, group, self.draws, self.seed)
 
     @cached_property
-    def beliefs(self) -> list[Beliefs]:
-        """About each free parameter, with all the subjects as one group."""
+    def beliefs(self) -> Beliefs:
+        """The posterior with all the subjects as one group."""
         return self.beliefs_by(np.zeros(len(self.values), int))
 
     def intervals(self, level: float) -> np.ndarray:
-        """The lower and the upper ends of credible intervals, (2, subjects, free)."""
-        ends = np.empty((2, *self.values.shape))
-        for k, each in enumerate(self.beliefs):
-            ends[..., k] = each.subjects.interval(level)
-        return self._values(ends)
+        """The lower and the upper ends of credible intervals, (2, subjects, free). They reach the modes."""
+        ends = np.quantile(self.beliefs.subjects, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        low, high = self.natural(ends)
+        return np.array([np.minimum(low, self.values), np.maximum(high, self.values)])
 
-    def value(self, k: int, h: np.ndarray) -> np.ndarray:
-        """Parameter k, from its unbounded scale."""
-        return SCALES[self.scales[k]][1](h).clip(*self.bounds[k])
+    def natural(self, h: np.ndarray) -> np.ndarray:
+        """The parameters, (..., free), from their unbounded scales."""
+        values = np.empty(h.shape)
+        for k, scale in enumerate(self.scales):
+            values[..., k] = SCALES[scale][1](h[..., k])
+        return values.clip(*self.bounds.T)
 
-    @cached_property
-    def _mixed(self) -> MixedModel:
-        return mixed_model(self._unbounded_nll, self.posteriors, self.seed)
-
-    def _values(self, h: np.ndarray) -> np.ndarray:
-        values = np.empty_like(h)
-        for k in range(h.shape[-1]):
-            values[..., k] = self.value(k, h[..., k])
-        return values
+    def _vague(self) -> Population:
+        """What is assumed before any data, with the bounds as its limits."""
+        with np.errstate(divide="ignore"):
+            low, high = np.reshape([SCALES[x][0](b) for x, b in zip(self.scales, self.bounds)], (-1, 2)).T
+        low = np.where(np.isfinite(low), low, high.clip(max=0) - REACH)
+        high = np.where(np.isfinite(high), high, low.clip(min=0) + REACH)
+        is_signed = self.bounds[:, 0] < 0
+        mean = np.where(is_signed, (low + high) / 2, np.clip(0, low, high))
+        return Population(mean, np.where(is_signed, (high - low) / 4, VAGUE) ** 2, low, high)
 
     def _unbounded_nll(self, subjects: np.ndarray, h: np.ndarray) -> np.ndarray:
-        return self.nll(subjects, self._values(h))
+        return self.nll(subjects, self.natural(h))

@@ -60,11 +60,10 @@ class Fit:
 
     def intervals(self, level: float) -> dict[str, np.ndarray]:
         """The columns `NAME_low` and `NAME_high` for each free parameter."""
-        low, high = self.method.intervals(level)
-        columns: dict[str, np.ndarray] = {}
-        for k, name in enumerate(self.model.free):
-            columns |= {f"{name}_low": low[:, k], f"{name}_high": high[:, k]}
-        return columns
+        if not self.model.free:
+            return {}
+        ends = self.method.intervals(level).transpose(2, 0, 1).reshape(-1, len(self.table))
+        return dict(zip(interval_columns(self.model), ends))
 
     def regressors(self) -> pd.DataFrame:
         """One row per trial, as in `trials.parquet`. Values are those before the trial's reward."""
@@ -88,6 +87,11 @@ class Fit:
             for k, arm in enumerate(arms)
         }
         return in_time(pd.concat([table, pd.DataFrame(columns, table.index)], axis=1))
+
+
+def interval_columns(model: Model) -> list[str]:
+    """The names of the ends of its free parameters' intervals."""
+    return [f"{name}_{end}" for name in model.free for end in ("low", "high")]
 
 
 def fit(

@@ -1,15 +1,19 @@
 """What is typical of the subjects and of each group, and how the groups differ."""
 
+import itertools
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from dopatorch.animals.fitting.estimates import Pooled
 from dopatorch.animals.fitting.fit import Fit
+from dopatorch.animals.fitting.uncertainty import Beliefs
 
 MAX_GROUPS = 20
 POPULATION = ["model", "parameter", "group", "subjects", "estimate", "low", "high", "scale", "mean", "sd"]
-DIFFERENCES = ["model", "parameter", "group", "minus", "scale", "difference", "low", "high", "p", "p_holm"]
+DIFFERENCES = ["model", "parameter", "group", "minus", "scale", "difference", "low", "high", "p"]
 
 
 class Groups:
@@ -23,64 +27,83 @@ class Groups:
         self.fit = fitted
         self.level = level
         self.number, names = pd.factorize(fitted.table.get("group", pd.Series()), sort=True)
-        self.names = names.astype(str).to_numpy() if 1 < len(names) <= MAX_GROUPS else np.array([], object)
-        self.second, self.first = np.triu_indices(len(self.names), 1)
-        self.beliefs = []
-        if isinstance(fitted.method, Pooled) and len(self.names):
-            self.beliefs = fitted.method.beliefs_by(self.number)
+        self.names = list(names.astype(str)) if 1 < len(names) <= MAX_GROUPS else []
+        self.pooled = fitted.method if isinstance(fitted.method, Pooled) and fitted.model.free else None
 
+    @cached_property
+    def beliefs(self) -> Beliefs | None:
+        """A hierarchical fit's posterior with a mean for each group, if there are groups."""
+        return self.pooled.beliefs_by(self.number) if self.pooled and self.names else None
+
+    def doubts(self) -> list[str]:
+        """A warning, if the chains gave up before they were worth the draws that were wanted."""
+        if self.pooled is None:
+            return []
+        effective = min(each.effective for each in (self.pooled.beliefs, self.beliefs) if each)
+        if effective >= self.pooled.draws:
+            return []
+        return [
+            f"The intervals of {self.fit.model.name} rest on only {effective:.0f} effective draws. "
+            "Raise draws=, or fix a parameter that the data say little about."
+        ]
+
+    @cached_property
     def population(self) -> pd.DataFrame:
         """A hierarchical fit's part of `group.parquet`. The rows of all the subjects have no `group`."""
-        pooled = self.fit.method
-        assert isinstance(pooled, Pooled)
-        rows = []
-        for k, name in enumerate(self.fit.model.free):
-            labels = {"model": self.fit.model.name, "parameter": name, "scale": pooled.scales[k]}
-            prior = {"mean": pooled.population.mean[k], "sd": np.sqrt(pooled.population.variance[k])}
-            parts = [(pooled.beliefs[k], {"group": None, "subjects": len(pooled.values), **prior})]
-            if self.beliefs:
-                parts.append((self.beliefs[k], {"group": self.names, "subjects": np.bincount(self.number)}))
-            for (_, means), columns in parts:
-                estimate, low, high = pooled.value(
-                    k, np.array([means.quantile(0.5), *means.interval(self.level)])
-                )
-                table = pd.DataFrame(labels | columns | {"estimate": estimate, "low": low, "high": high})
-                rows += table.to_dict("records")
-        return pd.DataFrame(rows, columns=POPULATION)
+        if self.pooled is None:
+            return pd.DataFrame(columns=POPULATION)
+        typical = self.pooled.natural(self.pooled.beliefs.means.summary(self.level)[:, 0])
+        prior = {"mean": self.pooled.population.mean, "sd": np.sqrt(self.pooled.population.variance)}
+        tables = [self._rows(typical, "estimate", group=None, subjects=len(self.fit.table), **prior)]
+        if self.beliefs:
+            each = self.pooled.natural(self.beliefs.means.summary(self.level)).swapaxes(0, 1)
+            for name, count, typical in zip(self.names, np.bincount(self.number), each):
+                tables.append(self._rows(typical, "estimate", group=name, subjects=count))
+        return _by_parameter(tables)[POPULATION]
 
+    @cached_property
     def differences(self) -> pd.DataFrame:
         """This model's part of `differences.parquet`: a row for each parameter and pair of groups."""
-        test = self._pooled_test if self.beliefs else self._welch_test
-        pairs = {"group": self.names[self.first], "minus": self.names[self.second]}
-        rows = []
-        for k, name in enumerate(self.fit.model.free if len(self.names) else ()):
-            labels = {"model": self.fit.model.name, "parameter": name}
-            rows += pd.DataFrame(labels | pairs | test(k)).to_dict("records")
-        table = pd.DataFrame(rows, columns=DIFFERENCES)
+        tables = []
+        for second, first in itertools.combinations(range(len(self.names)), 2):
+            if self.beliefs:
+                difference = self.beliefs.means.difference(first, second)
+                summary, p = difference.summary(self.level), difference.p_value()
+            else:
+                summary, p = welch(
+                    *(self.fit.estimates[self.number == k] for k in (first, second)), self.level
+                )
+            tables.append(
+                self._rows(summary, "difference", group=self.names[first], minus=self.names[second], p=p)
+            )
+        table = _by_parameter(tables)[DIFFERENCES] if tables else pd.DataFrame(columns=DIFFERENCES)
         return table.assign(p_holm=holm(table.p.to_numpy(float)))
 
-    def _pooled_test(self, k: int) -> dict:
-        """Of the groups' means in the mixed model, since the subjects' own estimates are shrunk."""
-        assert isinstance(self.fit.method, Pooled)
-        difference = self.beliefs[k].groups.differences(self.first, self.second)
-        low, high = difference.interval(self.level)
-        opposite = difference._replace(mean=-difference.mean)
-        p = 2 * np.minimum(difference.below(0), opposite.below(0))
-        scale = self.fit.method.scales[k]
-        return {"scale": scale, "difference": difference.quantile(0.5), "low": low, "high": high, "p": p}
+    def _rows(self, summary: np.ndarray, middle: str, **more: object) -> pd.DataFrame:
+        """A row for each free parameter."""
+        model = self.fit.model
+        scale = self.pooled.scales if self.pooled else "identity"
+        columns = dict(zip([middle, "low", "high"], summary))
+        return pd.DataFrame(
+            {"model": model.name, "parameter": list(model.free), "scale": scale, **columns, **more}
+        )
 
-    @np.errstate(invalid="ignore", divide="ignore")
-    def _welch_test(self, k: int) -> dict:
-        summary = pd.Series(self.fit.estimates[:, k]).groupby(self.number).agg(["mean", "var", "count"])
-        pairs = np.array([self.first, self.second])
-        mean, variance, count = summary.to_numpy().T[:, pairs]
-        difference = mean[0] - mean[1]
-        squared_error = (variance / count).sum(0)
-        freedom = squared_error**2 / ((variance / count) ** 2 / (count - 1)).sum(0)
-        margin = special.stdtrit(freedom, (1 + self.level) / 2) * np.sqrt(squared_error)
-        p = 2 * special.stdtr(freedom, -np.abs(difference) / np.sqrt(squared_error))
-        ends = {"low": difference - margin, "high": difference + margin}
-        return {"scale": "identity", "difference": difference, **ends, "p": p}
+
+def _by_parameter(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def welch(first: np.ndarray, second: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each column, the difference of the means with its interval, (3, columns), and the p-value."""
+    sizes = np.array([[len(first)], [len(second)]])
+    squares = np.array([x.var(0) for x in (first, second)]) / (sizes - 1)  # of each mean's standard error
+    error = np.sqrt(squares.sum(0))
+    freedom = error**4 / (squares**2 / (sizes - 1)).sum(0)
+    difference = first.mean(0) - second.mean(0)
+    margin = special.stdtrit(freedom, (1 + level) / 2) * error
+    p = 2 * special.stdtr(freedom, -np.abs(difference) / error)
+    return np.array([difference, difference - margin, difference + margin]), p
 
 
 def holm(p: np.ndarray) -> np.ndarray:

@@ -13,10 +13,11 @@ from scipy import special
 from dopatorch.animals.fitting.optimise import Minimum, Objective, minimise, screen
 from dopatorch.progress import progress_bar
 
-VARIANCE = 6.25  # at the start
 TOLERANCE = 1e-3  # on the change of μ and √v
 MAX_ITERATIONS = 1000
-DRAWS = 2000  # from the population, for the integrated likelihood
+DRAWS = 2000  # of each subject, for the integrated likelihood
+BATCH = 100
+WIDER = 1.3  # than Laplace's approximation, are the draws around a subject's mode
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Population:
 
     def log_density(self, h: np.ndarray) -> np.ndarray:
         """Of each row."""
-        return -((h - self.mean) ** 2 / self.variance + np.log(2 * np.pi * self.variance)).sum(1) / 2
+        return -((h - self.mean) ** 2 / self.variance + np.log(2 * np.pi * self.variance)).sum(-1) / 2
 
     def draw(self, shape: tuple[int, ...], seed: int) -> np.ndarray:
         """Parameters of new subjects, (*shape, free)."""
@@ -121,21 +122,32 @@ def iterations(
         widely = at_rest
 
 
-def empirical_bayes(
-    nll: Objective, low: np.ndarray, high: np.ndarray, count: int, restarts: int, seed: int
-) -> Posteriors:
-    """The last step of EM from μ = 0, or the nearest limit. `nll` takes subjects' numbers and their h."""
-    start = Population(np.clip(0.0, low, high), np.full(len(low), VARIANCE), low, high)
+def empirical_bayes(nll: Objective, start: Population, count: int, restarts: int, seed: int) -> Posteriors:
+    """The last step of EM. `nll` takes subjects' numbers and their h."""
     with progress_bar(MAX_ITERATIONS, "Pooling", "iteration") as bar:
         for latest in itertools.islice(iterations(nll, start, count, restarts, seed), MAX_ITERATIONS):  # noqa: B007
             bar.update()
     return latest
 
 
-def integrated_bic(nll: Objective, population: Population, count: int, choices: int, seed: int) -> float:
-    """−2·Σ ln E[likelihood] + 2·free·ln(choices), with the expectation over draws from the population."""
+def integrated_bic(nll: Objective, last: Posteriors, choices: int, seed: int) -> float:
+    """−2·Σ ln E[likelihood] + 2·free·ln(choices), with the expectation over the population.
+
+    Few draws from the population come near a subject's peak, so half are made around it. Weights undo that.
+    """
+    population, modes = last.population, last.modes[:, None]
+    count, _, free = modes.shape
+    root = WIDER * np.linalg.cholesky(last.covariances)
+    unroot = np.linalg.inv(root)
+    log_volume = np.linalg.slogdet(np.sqrt(2 * np.pi) * root).logabsdet[:, None]
+    random = np.random.default_rng(seed)
     total = np.full(count, -np.inf)
-    for h in population.draw((DRAWS // 100, 100), seed):
-        logs = -nll(np.arange(count).repeat(len(h)), np.tile(h, (count, 1))).reshape(count, -1)
+    for _ in range(DRAWS // BATCH):
+        far, near = random.standard_normal((2, count, BATCH // 2, free))
+        h = np.concatenate([population.mean + np.sqrt(population.variance) * far, modes + near @ root.mT], 1)
+        prior = population.log_density(h)
+        around = -(((h - modes) @ unroot.mT) ** 2).sum(2) / 2 - log_volume
+        weight = prior - np.logaddexp(prior, around) + np.log(2)
+        logs = weight - nll(np.arange(count).repeat(BATCH), h.reshape(count * BATCH, free)).reshape(count, -1)
         total = np.logaddexp(total, special.logsumexp(logs, axis=1, b=1 / DRAWS))
-    return float(-2 * total.sum() + 2 * len(population.mean) * np.log(choices))
+    return float(-2 * total.sum() + 2 * free * np.log(choices))

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from dopatorch.analysis.figures import COLOURS, GREY, Plate, panels, paragraph, wrapped
-from dopatorch.animals.fitting.estimates import Pooled
+from dopatorch.animals.fitting.fit import interval_columns
 from dopatorch.animals.fitting.groups import Groups
 
 SHOWN_INTERVALS = 300  # subjects, beyond which the bars would merge
@@ -53,10 +53,10 @@ def estimates(groups: Groups) -> Plate | None:
     table = fit.table
     if not fit.model.free:
         return None
-    number = groups.number if len(groups.names) else np.zeros(len(table), int)
-    population = groups.population() if isinstance(fit.method, Pooled) else None
-    differences = groups.differences()
-    with_bars = f"{next(iter(fit.model.free))}_low" in table and len(table) <= SHOWN_INTERVALS
+    number = groups.number if groups.names else np.zeros(len(table), int)
+    population = groups.population if groups.pooled else None
+    differences = groups.differences
+    with_bars = interval_columns(fit.model)[0] in table and len(table) <= SHOWN_INTERVALS
     figure, every = wrapped(len(fit.model.free), 3 if len(groups.names) < 5 else 1, _size(len(groups.names)))
     for axes, name in zip(every, fit.model.free):
         for k, own in table.groupby(number):
@@ -67,7 +67,7 @@ def estimates(groups: Groups) -> Plate | None:
                 axes.fill_between([k - 0.45, k + 0.45], row.low, row.high, color="black", alpha=0.12, lw=0)
                 axes.hlines(row.estimate, k - 0.45, k + 0.45, color="black")
         axes.set_xticks(range(len(groups.names)), [x[:16] for x in groups.names])
-        axes.set(ylabel=name, xlabel="" if len(groups.names) else "Subjects, by estimate")
+        axes.set(ylabel=name, xlabel="" if groups.names else "Subjects, by estimate")
         if len(groups.names) == 2:
             axes.set_title(f"p = {differences.p[differences.parameter == name].item():.2g}")
     level = f"{100 * groups.level:g}%"

@@ -9,6 +9,7 @@ from pydantic import Field
 from dopatorch.animals.fitting.design import COLUMNS
 from dopatorch.checks import Count, Index, Real
 
+DRAWS = 200
 Code = str | bool | int | float
 """What a cell of the column of choices may hold."""
 
@@ -31,6 +32,7 @@ class FitSettings:
         priors: likewise: `{"alpha": ("beta", 2, 2)}`.
         hierarchical: whether the subjects are fitted together, as draws from one population.
         intervals: the level of each estimate's interval. None goes without.
+        draws: how many independent draws the intervals of a hierarchical fit should be worth.
         held_out: the share of each subject's choices, at the end, that a second fit leaves out and predicts.
         frequency_prior: the count of subjects that each model starts with in random-effects selection.
         restarts: the searches for each subject. None is five for each free parameter, or two if hierarchical.
@@ -51,6 +53,7 @@ class FitSettings:
     priors: Mapping[str, Any] = field(default_factory=dict)
     hierarchical: bool = False
     intervals: Annotated[Real, Field(ge=0.5, le=0.9999)] | None = 0.95
+    draws: Annotated[Count, Field(ge=20, le=20_000)] = DRAWS
     held_out: Annotated[Real, Field(gt=0, lt=1)] | None = None
     frequency_prior: Annotated[Real, Field(ge=0.01, le=1000)] = 1.0
     restarts: Annotated[Count, Field(le=1000)] | None = None

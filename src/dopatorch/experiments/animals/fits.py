@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.page import Drawing, Section, draw
-from dopatorch.analysis.statistics import number, with_interval
 from dopatorch.animals.fitting import figures, inference_figures
 from dopatorch.animals.fitting.choices import Choices
 from dopatorch.animals.fitting.estimates import Pooled
-from dopatorch.animals.fitting.fit import Check, Fit, best_for, check, confusion, fit
+from dopatorch.animals.fitting.fit import Check, Fit, best_for, check, confusion, fit, interval_columns
 from dopatorch.animals.fitting.groups import MAX_GROUPS, Groups
 from dopatorch.animals.fitting.held_out import earlier, held_out
 from dopatorch.animals.fitting.models import Model
@@ -24,15 +23,13 @@ from dopatorch.animals.fitting.simulated import described
 from dopatorch.animals.fitting.stays import two_step_stays
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.experiments.animals.findings import Findings
+from dopatorch.experiments.animals.fit_report import UNCHECKED, matrix, medians, mix_ups, model_section
 from dopatorch.experiments.animals.models import Models, models
 from dopatorch.experiments.from_python import config_of
 from dopatorch.machine import available_cores
 
-LISTED = 200  # rows of estimates in the page
 LEVEL = 0.95  # of the groups' intervals, if the subjects have none
 FEWEST_POOLED = 4
-WELL_RECOVERED = 0.5
-UNCHECKED = "No recovery was simulated, so nothing shows that these data can tell the models apart."
 
 
 class Fits(Findings):
@@ -61,12 +58,15 @@ class Fits(Findings):
         }
         early = earlier(choices, settings.held_out) if settings.held_out else None
         self._fits = [self._fit(each, early) for each in chosen]
+        self._groups = [Groups(each, settings.intervals or LEVEL) for each in self._fits]
         self._is_ranking = len(chosen) > 1
         self._has_confusion = self._is_ranking and settings.confusion and settings.simulations > 0
         parameters = [name for each in chosen for name in each.parameters]
         table = pd.concat([each.table for each in self._fits], ignore_index=True)
         self.table = table[list(dict.fromkeys(["subject", "model", *parameters, *table]))]
         self.warnings = [warning for each in self._fits for warning in _doubts(each)]
+        if settings.intervals:  # otherwise no chains run until a table needs them
+            self.warnings += [warning for each in self._groups for warning in each.doubts()]
         self._group_count = table.group.nunique() if "group" in table else 0
         if self._group_count > MAX_GROUPS:
             self.warnings.append(
@@ -75,6 +75,8 @@ class Fits(Findings):
 
     def _fit(self, model: Model, early: Choices | None) -> Fit:
         fitted = fit(model, self._choices, **self._search)
+        if isinstance(fitted.method, Pooled):
+            fitted.method.draws = self._settings.draws
         table = fitted.table
         if self._settings.intervals:
             table = table.assign(**fitted.intervals(self._settings.intervals))
@@ -123,7 +125,7 @@ class Fits(Findings):
         """The typical parameters of all the subjects and of each group, as in `group.parquet`."""
         if not self._settings.hierarchical:
             raise SettingError("a population needs hierarchical=true")
-        return _stacked([each.population() for each in self._groups])
+        return _stacked([each.population for each in self._groups])
 
     def differences(self) -> pd.DataFrame:
         """A row per model, parameter and pair of groups, as in `differences.parquet`."""
@@ -131,18 +133,18 @@ class Fits(Findings):
             raise SettingError(
                 f"differences need 2 to {MAX_GROUPS} groups; name their column with columns.group="
             )
-        return _stacked([each.differences() for each in self._groups])
+        return _stacked([each.differences for each in self._groups])
 
     def __repr__(self) -> str:
         lines = [f"Fits to {self._source}", self._ranking().to_string(index=False)]
         if "_confusion" in vars(self):
-            lines += [self._matrix().to_string(index=False), *self._mix_ups()]
+            lines += [matrix(self._confusion).to_string(index=False), *mix_ups(self._confusion)]
         elif self._is_ranking:
             lines.append(
                 "See .confusion() before relying on the ranking." if self._has_confusion else UNCHECKED
             )
         speed = f"The search took {sum(each.seconds for each in self._fits):.2f} s."
-        return "\n".join([*lines, *map(_medians, self._fits), speed])
+        return "\n".join([*lines, *map(medians, self._fits), speed])
 
     @cached_property
     def _checks(self) -> dict[str, Check]:
@@ -153,10 +155,6 @@ class Fits(Findings):
     @cached_property
     def _confusion(self) -> pd.DataFrame:
         return confusion(list(self._checks.values()), **self._search)
-
-    @cached_property
-    def _groups(self) -> list[Groups]:
-        return [Groups(each, self._settings.intervals or LEVEL) for each in self._fits]
 
     @property
     def _has_groups(self) -> bool:
@@ -178,22 +176,6 @@ class Fits(Findings):
             table["protected exceedance"] = self.selection().protected_exceedance.round(3)
         return table
 
-    def _matrix(self) -> pd.DataFrame:
-        """The confusion matrix, with the model that ranks first at the end of each row."""
-        table = self._confusion
-        names = table.simulated.unique()
-        matrix = pd.DataFrame(table.subjects.to_numpy().reshape(len(names), -1), columns=names)
-        matrix.insert(0, "simulated from", names)
-        return matrix.assign(**{"first for all": table.fitted[table["first"]].to_numpy()})
-
-    def _mix_ups(self) -> list[str]:
-        own = self._confusion.query("simulated == fitted and share < @WELL_RECOVERED")
-        return [
-            f"Of the subjects simulated from {row.simulated}, it is the best model for only {row.share:.0%}. "
-            "So a low rank is weak evidence against it."
-            for row in own.itertuples()
-        ]
-
     def _sections(self, directory: Path | None = None) -> list[Section]:
         best = min(self._fits, key=lambda each: each.score)
         staying = two_step_stays if self._choices.is_two_step else figures.win_stay
@@ -205,7 +187,7 @@ class Fits(Findings):
         return [
             self._summary(directory),
             Section("Behaviour", task, figures=draw(behaviour, directory)),
-            *(self._model_section(each, directory) for each in self._groups),
+            *(model_section(each, self._checks.get(each.fit.model.name), directory) for each in self._groups),
         ]
 
     def _summary(self, directory: Path | None) -> Section:
@@ -215,8 +197,8 @@ class Fits(Findings):
         drawings: list[tuple[str, Drawing]] = [("comparison", partial(figures.comparison, self._fits))]
         if self._has_confusion:
             caption = "Model recovery: how many of the simulated subjects each model explains best."
-            section.tables.append((caption, self._matrix()))
-            section.warnings += self._mix_ups()
+            section.tables.append((caption, matrix(self._confusion)))
+            section.warnings += mix_ups(self._confusion)
         elif self._is_ranking:
             section.warnings.append(UNCHECKED)
         if self._is_ranking:
@@ -225,29 +207,6 @@ class Fits(Findings):
         section.figures = draw(drawings, directory)
         section.details = {"Settings": self.config}
         return section
-
-    def _model_section(self, groups: Groups, directory: Path | None) -> Section:
-        fitted = groups.fit
-        name = fitted.model.name
-        level = f"{100 * groups.level:g}%"
-        tables = []
-        if self._settings.hierarchical and fitted.model.free:
-            caption = (
-                f"The typical subject, with a {level} interval. EM's mean and sd are on the given scale."
-            )
-            tables.append((caption, _readable(groups.population(), "estimate")))
-        if self._has_groups and fitted.model.free:
-            caption = f"Differences between the groups' means on the given scale, with {level} intervals. "
-            caption += "p_holm allows for the number of rows."
-            tables.append((caption, _readable(groups.differences(), "difference")))
-        listed = fitted.table.drop(columns=["model", "log_prior"]).head(LISTED).round(3)
-        listed = listed.drop(columns=_interval_columns(fitted.model), errors="ignore")
-        tables.append((f"{len(listed)} of {len(fitted.table)} subjects. All are in fits.parquet.", listed))
-        drawings: list[tuple[str, Drawing]] = [
-            (f"estimates_{name}", partial(inference_figures.estimates, groups)),
-            (f"recovery_{name}", partial(figures.recovery, self._checks.get(name))),
-        ]
-        return Section(name, _medians(fitted), tables=tables, figures=draw(drawings, directory))
 
 
 def _require_sense(settings: FitSettings, chosen: list[Model], choices: Choices) -> None:
@@ -258,20 +217,18 @@ def _require_sense(settings: FitSettings, chosen: list[Model], choices: Choices)
         raise BadValue("frequency_prior", " has no effect with one model")
     if not settings.confusion and (len(chosen) == 1 or not settings.simulations):
         raise BadValue("confusion", " has no effect with one model, or with simulations=0")
+    if settings.draws != FitSettings.draws and not settings.hierarchical:
+        raise BadValue("draws", " has no effect without hierarchical=true")
     if settings.hierarchical and settings.priors:
         raise BadValue("priors", " has no effect with hierarchical=true, where the population is the prior")
     if settings.hierarchical and len(choices.subjects) < FEWEST_POOLED:
         count = len(choices.subjects)
         raise BadValue("hierarchical", f" needs {FEWEST_POOLED} subjects or more, and the table has {count}")
-    ends = {name for each in chosen for name in _interval_columns(each)}
+    ends = {name for each in chosen for name in interval_columns(each)}
     if settings.intervals and (taken := ends & {name for each in chosen for name in each.parameters}):
         raise SettingError(
             f"{min(taken)} is a parameter and the end of an interval; rename it, or add intervals=null"
         )
-
-
-def _interval_columns(model: Model) -> list[str]:
-    return [f"{name}_{end}" for name in model.free for end in ("low", "high")]
 
 
 def _doubts(fitted: Fit) -> Iterator[str]:
@@ -287,15 +244,3 @@ def _doubts(fitted: Fit) -> Iterator[str]:
 def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """A model without free parameters has no rows, whose columns would have no types."""
     return pd.concat([each for each in tables if len(each)] or tables, ignore_index=True)
-
-
-def _readable(table: pd.DataFrame, column: str) -> pd.DataFrame:
-    """For the page, with `column` and its interval in one cell."""
-    cells = [with_interval(*row) for row in table[[column, "low", "high"]].to_numpy()]
-    table = table.assign(**{column: cells}).drop(columns=["model", "low", "high"]).fillna({"group": "all"})
-    return table.map(lambda x: number(x) if isinstance(x, float) else x)
-
-
-def _medians(fitted: Fit) -> str:
-    values = ", ".join(f"{name} {fitted.table[name].median():.3g}" for name in fitted.model.parameters)
-    return f"{fitted.model.name}, median estimates: {values or 'no parameters'}."
