@@ -14,7 +14,8 @@ import yaml
 WORKLOADS = yaml.safe_load(Path(__file__).with_name("workloads.yaml").read_bytes())
 SAME = 0.15  # the largest relative gap between the two sides' mean curves
 ENOUGH = 1000  # episodes in a curve, over all learners; with fewer, chance alone makes such gaps
-COMPILED = ("jax", "numba")  # The others run one learner after another, so one learner shows their speed.
+# The others run one learner after another, so one learner shows their speed.
+COMPILED = ("jax", "jax_plus", "numba")
 COLUMNS = ("Workload", "Learners", "Side", "M steps/s", "Ratio", "Curves differ by")
 COLUMNS += ("Set-up, of the time", "Compile (s)", "Peak (MB)")
 Result = dict

@@ -27,13 +27,13 @@ rat:
   episodes: {1: 36000, 64: 1800, 1024: 100}
   gpu_episodes: 100
   toolkit_episodes: 100
-  peers: [jax, numba, ratinabox]
+  peers: [jax, jax_plus, numba, ratinabox]
 rat5000:
   overrides: [rat, features.cells=5000]
   episodes: {1: 4000, 64: 60, 1024: 10}
   gpu_episodes: 5
   toolkit_episodes: 50
-  peers: [jax, numba, ratinabox]
+  peers: [jax, jax_plus, numba, ratinabox]
 foraging:
   overrides: [foraging, conditions=null, features.cells=100, env.duration=600]
   episodes: {1: 400, 64: 10, 1024: 1}
@@ -54,7 +54,7 @@ neural_sarsa:
   overrides: [neural_sarsa, max_steps=1000]
   episodes: {1: 300000, 64: 40000, 1024: 2700}
   gpu_episodes: 1000
-  peers: [jax]
+  peers: [jax, jax_plus]
 nac_td:
   overrides:
     - mountain_car

@@ -16,6 +16,7 @@ from peers.tasks import WORKLOADS
 CURVE_EPISODES = 300
 LOOPS = {
     "jax": "jax_peer.loop",
+    "jax_plus": "jax_peer.loop",
     "numba": "numba_peer.loop",
     "torch": "torch_peer.loop",
     "mushroom": "interpreted",

@@ -26,6 +26,22 @@ class Visit(NamedTuple):
     action: Array
 
 
+def decide(q: Array, x: Array, y: Array, heading: Array, epsilon: Array, key: Array) -> Array:
+    reach_x, reach_y = x + rat.MAX_STRIDE * rat.DX, y + rat.MAX_STRIDE * rat.DY
+    legal = (jnp.minimum(reach_x, reach_y) >= 0) & (jnp.maximum(reach_x, reach_y) <= rat.SIDE)
+    best = reduce(jnp.maximum, list(jnp.where(legal, q, 0)))
+    preference = jnp.where(best > 0, q == best, jnp.asarray(rat.STRAIGHTENING)[heading])
+    return choose(list(legal * jnp.where(uniform(key, 0) < epsilon, 1, preference)), uniform(key, 1))
+
+
+def move(x: Array, y: Array, action: Array, key: Array) -> tuple[Array, Array, Array]:
+    """The next position, and whether it is in the goal."""
+    stride = rat.MIN_STRIDE + (rat.MAX_STRIDE - rat.MIN_STRIDE) * uniform(key, 2)
+    x = x + stride * jnp.asarray(rat.DX)[action]
+    y = y + stride * jnp.asarray(rat.DY)[action]
+    return x, y, jnp.maximum(abs(x - rat.GOAL_X), abs(y - rat.GOAL_Y)) <= rat.GOAL_HALF_SIDE
+
+
 def build(cells: int) -> Learner:
     def per_cell(key: Array, first: int) -> Array:
         return uniform(key, first + jnp.arange(cells, dtype=jnp.uint32))
@@ -44,12 +60,7 @@ def build(cells: int) -> Learner:
         spikes = (per_cell(key, 3) < probability).astype(jnp.float32)[:, None]
         sums = dot(brain.weights, spikes[:, 0]) if ON_GPU else (brain.weights @ spikes)[:, 0]
         q = sums[:-1] / jnp.maximum(sums[-1], 1)
-
-        reach_x, reach_y = x + rat.MAX_STRIDE * rat.DX, y + rat.MAX_STRIDE * rat.DY
-        legal = (jnp.minimum(reach_x, reach_y) >= 0) & (jnp.maximum(reach_x, reach_y) <= rat.SIDE)
-        best = reduce(jnp.maximum, list(jnp.where(legal, q, 0)))
-        preference = jnp.where(best > 0, q == best, jnp.asarray(rat.STRAIGHTENING)[heading])
-        action = choose(list(legal * jnp.where(uniform(key, 0) < epsilon, 1, preference)), uniform(key, 1))
+        action = decide(q, x, y, heading, epsilon, key)
         return Visit(x, y, spikes, action), q[action]
 
     def begin(brain: Brain, hyper: Array, key: Array) -> Visit:
@@ -58,10 +69,7 @@ def build(cells: int) -> Learner:
 
     def step(brain: Brain, visit: Visit, hyper: Array, key: Array) -> tuple[Brain, Visit, Array, Array]:
         alpha, gamma, *_ = hyper
-        stride = rat.MIN_STRIDE + (rat.MAX_STRIDE - rat.MIN_STRIDE) * uniform(key, 2)
-        x = visit.x + stride * jnp.asarray(rat.DX)[visit.action]
-        y = visit.y + stride * jnp.asarray(rat.DY)[visit.action]
-        found = jnp.maximum(abs(x - rat.GOAL_X), abs(y - rat.GOAL_Y)) <= rat.GOAL_HALF_SIDE
+        x, y, found = move(visit.x, visit.y, visit.action, key)
         following, value = arrive(brain, x, y, visit.action, hyper, key)
         row = brain.weights[visit.action]
         row += alpha * (jnp.where(found, 1, gamma * value) - row) * visit.spikes[:, 0]
