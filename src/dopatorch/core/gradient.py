@@ -7,6 +7,18 @@ from torch import Tensor
 
 from dopatorch.core.tensors import per_learner
 
+MANY_ROWS = 32  # with fewer, looking for the last active one costs more than it saves
+
+
+def where_active(activity: Tensor, terms: Tensor) -> Tensor:
+    """Returns terms that count for nothing where the activity, (learners, rows, …, width), is 0.
+
+    For many rows this says so outright, and the fused engine then stops after the last active one.
+    """
+    if activity.shape[1] < MANY_ROWS or activity.shape[-1] == 1 or activity.requires_grad:
+        return terms
+    return torch.where(activity.bool(), terms, -0.0)  # unlike +0, it changes no sum
+
 
 class Gradient(NamedTuple):
     """Some rows of a learner's weights, when these are laid out in rows as wide as `values`.
@@ -31,9 +43,8 @@ class Gradient(NamedTuple):
 
     def times(self, factor: Tensor) -> Self:
         """Scaled by one number per learner, or elementwise by a tensor like `values`."""
-        return self._replace(
-            values=self.values * (per_learner(factor, self.values) if factor.dim() == 1 else factor)
-        )
+        factor = per_learner(factor, self.values) if factor.dim() == 1 else factor
+        return self._replace(values=where_active(self.values, self.values * factor))
 
     def touched(self, weight: Tensor) -> Tensor:
         """The weights that `values` refer to, in their shape."""
@@ -41,7 +52,7 @@ class Gradient(NamedTuple):
         return table.gather(1, places)
 
     def dot(self, weight: Tensor) -> Tensor:
-        return (self.touched(weight) * self.values).sum((1, 2))
+        return (where_active(self.values, self.touched(weight)) * self.values).sum((1, 2))
 
     def add_to(self, weight: Tensor) -> Tensor:
         """Adds in place, and returns `weight`."""

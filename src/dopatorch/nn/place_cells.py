@@ -173,10 +173,12 @@ class PlaceCells(Spatial):
             squared = distances.unflatten(1, (-1, self.block)) ** 2
         else:
             squared = ((fields[:, :, :-1] - point[:, None, :, None]) ** 2).sum(2)
-        exponent = squared * fields[:, :, -1]
-        activity = (self.amplitude[:, None, None] * torch.exp(-exponent.clamp(max=FAR))).clamp(max=1)
+        exponent = -squared * fields[:, :, -1]
+        rate = self.amplitude[:, None, None] * exponent.clamp(min=-FAR).exp()
         if spiking:
-            activity = (self.firing.uniform(*activity.shape[1:]) < activity).to(activity.dtype)
+            activity = (self.firing.uniform(*rate.shape[1:]) < rate).to(rate.dtype)
+        else:
+            activity = rate.clamp(max=1)
         return activity.flatten(1) if near is None else Sparse(near, activity.flatten(1))
 
     def expected(self, state: Tensor) -> Encoding:

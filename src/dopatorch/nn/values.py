@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dopatorch.core import Gradient, Part, Real, hyper, state, weights
+from dopatorch.core.gradient import where_active
 from dopatorch.core.tensors import one_hot, pick, share
 from dopatorch.errors import SettingError
 from dopatorch.nn.adam import Adam, AdamW
@@ -117,12 +118,14 @@ class Linear(Approximator):
         return self.weight.transpose(2, 3).flatten(1, 2)
 
     def _normalised(self, x: Tensor, code: Encoding) -> Tensor:
-        return share(x, blocks(code).values.sum((1, 2))[:, None]) if self.normalise else x
+        phi = blocks(code).values
+        return share(x, where_active(phi, phi).sum((1, 2))[:, None]) if self.normalise else x
 
     def forward(self, code: Encoding) -> Tensor:
         rows, phi = blocks(code)
         theta = self.weight.gather(1, rows[..., None, None].expand(-1, -1, *self.weight.shape[2:]))
-        return self._normalised((theta * phi[:, :, None]).sum((1, 3)), code)
+        phi = phi[:, :, None]
+        return self._normalised((where_active(phi, theta) * phi).sum((1, 3)), code)
 
     def gradient(self, code: Encoding, direction: Tensor) -> Gradient:
         rows, phi = blocks(code)
@@ -139,7 +142,7 @@ class Linear(Approximator):
 
     def eligibility(self, code: Encoding, output: Tensor | None = None) -> Gradient:
         rows, phi = self.active(code, output)
-        return Gradient(rows, self._normalised(phi.flatten(1), code).view_as(phi))
+        return Gradient(rows, where_active(phi, self._normalised(phi.flatten(1), code).view_as(phi)))
 
     def add(self, change: Gradient) -> None:
         super().add(change)

@@ -12,6 +12,8 @@ from dopatorch.engine.fused.blocking import block_width, blocks
 from dopatorch.engine.fused.expressions import Evaluator
 from dopatorch.engine.fused.instructions import Value, literal
 from dopatorch.engine.fused.ir import Block, Node, Statement, Store, identity
+from dopatorch.engine.fused.rows import ROWS_WIDTH, end_to_end
+from dopatorch.engine.fused.silence import stops
 from dopatorch.engine.fused.vectorise import WIDTH, is_product, tiled, weaves
 
 
@@ -24,12 +26,13 @@ class Emitter(Evaluator):
                     self.statements(statement.body)
                     self.forget()
             else:
+                self.stops = {along: self.value(end) for along, end in stops(statement)}
                 self.store(statement)
 
     @contextlib.contextmanager
     def loop(self, along: Node, stop: int, step: int = 1) -> Iterator[None]:
-        counter = self.variable(literal(0))
-        with self.block(lambda: self.operate("lt", torch.bool, [self.read(counter), literal(stop)]), True):
+        counter, end = self.variable(literal(0)), self.stops.get(along, literal(stop))
+        with self.block(lambda: self.operate("lt", torch.bool, [self.read(counter), end]), True):
             self.position[along], self.known = self.read(counter), {}
             yield
             self.write(counter, self.operate("add", torch.int64, [self.read(counter), literal(step)]))
@@ -75,6 +78,9 @@ class Emitter(Evaluator):
         if store.vector and is_product(store):
             for part, tiles in blocks(store):
                 self.unrolled(part, tiles, block_width(store))
+            return
+        if whole := end_to_end(store):
+            self.unrolled(whole, [], ROWS_WIDTH)
             return
         store, tile = tiled(store)
         self.unrolled(store, [tile] if tile else [], store.width or WIDTH)

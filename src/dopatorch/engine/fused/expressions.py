@@ -19,6 +19,7 @@ class Evaluator(Writer):
         self.along: Node | None = None
         self.width = 1
         self.known: dict[Node, Value] = {}
+        self.stops: dict[Node, Value] = {}  # the axes whose loops end early
         self.loop_hint = ""  # LLVM metadata for the loops that are being written
 
     @contextlib.contextmanager
@@ -47,7 +48,7 @@ class Evaluator(Writer):
 
         def visit(node: Node) -> None:
             if node not in memories[0]:
-                for arg in () if node.op in ("load", "rarely") else node.args:
+                for arg in () if node.op in ("load", "rarely", "by_row", "until") else node.args:
                     visit(arg)
                 for point, memory in zip(points, memories):
                     self.position, self.known = self.position | point, memory
@@ -76,18 +77,34 @@ class Evaluator(Writer):
                 return self.read_row(node) or self.access(node)
             case "check":
                 return self.check(self.value(node.args[0]), *node.data)
-            case "within":
+            case "within" | "until":
                 return self.value(node.args[0])
             case "guessed":
                 return self.guessed(self.value(node.args[0]), range(node.data.low, node.data.high + 1))
             case "bits":
                 return self.bits(self.value(node.args[0]))
+            case "by_row":
+                return self.by_row(*node.args)
             case "libm":
                 return self.libm(node.data, self.together(node.args))
             case "rarely":
                 needed, usual = self.together(node.args[::2])
                 return self.unless(needed, lambda: self.value(node.args[1]), usual)
         return self.operate(node.op, node.dtype, self.together(node.args))
+
+    def by_row(self, node: Node, row: Node, along: Node, flat: Node) -> Value:
+        """A vector of `flat`, which goes along one row after another."""
+        first = self.operate("shr", torch.int64, [self.position[flat], literal(along.size.bit_length() - 1)])
+        count, parts = self.width // along.size, []
+        with self.one_at_a_time():
+            self.along, self.width = along, along.size
+            for k in range(count):
+                self.move_to({row: self.total([(first, 1)], k), along: literal(0)})
+                parts.append(self.splat(self.value(node), along.size))
+        whole = self.joined(
+            parts + parts[: -count % (1 << (count - 1).bit_length())]
+        )  # LLVM joins pairs well
+        return self.shuffle(whole, whole, [*range(self.width)])
 
     def total(self, terms: list[tuple[Value, int]], offset: int) -> Value:
         width = max((value.width for value, _ in terms), default=1)

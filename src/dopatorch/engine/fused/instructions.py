@@ -254,6 +254,10 @@ class Writer:
             return value
         if dtype == torch.bool:
             return self.operate("ne", dtype, [value, value._replace(name="zeroinitializer")])
+        if source == torch.bool and dtype.is_floating_point:  # one instruction, where converting takes three
+            return self.operate(
+                "select", dtype, [value, *(self.splat(literal(x, dtype), width) for x in (1, 0))]
+            )
         if source.is_floating_point and not dtype.is_floating_point:
             return self._truncate(value, dtype)
         if source.is_floating_point:

@@ -11,7 +11,7 @@ from dopatorch.engine.fused.lanes import Lanes
 from dopatorch.engine.fused.layout import OWNER, at_home
 from dopatorch.engine.fused.lower import element
 from dopatorch.engine.fused.recording import Buffer, Recording
-from dopatorch.engine.fused.schedule import BUDGET, TAPE_BYTES, bodies, room, scalar, tape_rows, variable
+from dopatorch.engine.fused.schedule import BUDGET, TAPE_BYTES, cpu_bodies, room, scalar, tape_rows, variable
 from dopatorch.engine.fused.vectorise import vectorised
 from dopatorch.engine.program import Phase
 from dopatorch.engine.verdicts import Unfusable
@@ -33,7 +33,7 @@ def _swap(lanes: Lanes, buffers: set[Buffer], inward: bool) -> list[Statement]:
 
 
 def many_learners(recording: Recording, count: int) -> list[Statement]:
-    body, spare = bodies(recording, watching=False), 2 * count
+    body, spare = cpu_bodies(recording, watching=False), 2 * count
     if tape_rows(recording.functions["end_episode"].row) < 2 * spare:
         raise Unfusable("its rows are too large for lanes")
     others = body["begin_episode"] + body["end_episode"]

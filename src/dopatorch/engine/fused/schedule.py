@@ -13,6 +13,7 @@ from dopatorch.engine.fused.products import arranged
 from dopatorch.engine.fused.ranges import narrowed
 from dopatorch.engine.fused.recording import Buffer, Recording, View
 from dopatorch.engine.fused.reuse import without_repeats
+from dopatorch.engine.fused.silence import with_early_stops
 from dopatorch.engine.program import Phase
 
 TAPE_BYTES = 1 << 21
@@ -78,13 +79,18 @@ def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
     return {name: narrowed(body) for name, body in result.items()}
 
 
+def cpu_bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
+    """The same, after the passes that suit a CPU alone."""
+    return {name: with_early_stops(body) for name, body in bodies(recording, watching).items()}
+
+
 def room(recording: Recording, function: str, spare: int = 0) -> Node:
     return scalar(tape(function)) < tape_rows(recording.functions[function].row) - spare
 
 
 def one_learner(recording: Recording, watching: bool) -> list[Statement]:
     """Runs a learner until it has stopped or spent its budget, or a tape is full."""
-    body, phase, may_step = bodies(recording, watching), element(recording.phase), scalar(BUDGET) > 0
+    body, phase, may_step = cpu_bodies(recording, watching), element(recording.phase), scalar(BUDGET) > 0
     if watching:
         may_step &= room(recording, "step")
     episode: list[Statement] = [

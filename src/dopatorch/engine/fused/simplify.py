@@ -34,6 +34,8 @@ def _rule(node: Node) -> Node:
     match node.op, *numbers:
         case "cast", int():
             return const(_tensor(args[0]).to(node.dtype).item(), node.dtype)
+        case "cast", float() if node.dtype == torch.bool:
+            return const(numbers[0] != 0, torch.bool)
         case "check", int() if numbers[0] in range(node.size):
             return affine(offset=int(_tensor(args[0])))
         case "select", int(), _, _:

@@ -1,0 +1,121 @@
+"""Stops a loop over rows after the last one that has an effect, as where only the nearest few cells fire.
+
+A store qualifies if zeros in some array, its *activity*, leave a sum or a target just as it is. No bit of a
+result changes, so the loops that do not stop early, as across lanes or on a GPU, still agree.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+
+from dopatorch.core.gradient import MANY_ROWS
+from dopatorch.engine.fused.ir import (
+    SIZES,
+    Block,
+    Node,
+    Statement,
+    Store,
+    affine,
+    axis,
+    linear,
+    packed,
+    rebuilt,
+    rewrite,
+    where,
+)
+from dopatorch.engine.fused.recording import Buffer
+from dopatorch.engine.fused.simplify import simplified
+from dopatorch.engine.fused.vectorise import computed, vectorised
+
+
+class Silence(NamedTuple):
+    """After its first `count` elements, an array holds only the constant `filler`."""
+
+    count: Node
+    filler: Node
+
+
+def with_early_stops(body: list[Statement]) -> list[Statement]:
+    """Wraps each such read of an activity in `until`, with the axis of the rows and how many to visit."""
+    result: list[Statement] = []
+    known: dict[Buffer, Silence] = {}
+    for each in body:
+        if isinstance(each, Block):
+            result.append(replace(each, body=with_early_stops(each.body)))
+            known.clear()
+        else:
+            result += _stopped(each, known, len(result))
+    return result
+
+
+def stops(store: Store) -> list[tuple[Node, Node]]:
+    """The axes whose loops end early, with their ends. An end that differs between lanes is of no use."""
+    marks = (x.args for x in computed(store.value) if x.op == "until")
+    return [(row, end) for _, row, end in marks if not end.axes]
+
+
+def _stopped(store: Store, known: dict[Buffer, Silence], number: int) -> list[Store]:
+    """The store, after any that it needs. Brings what is `known` up to date."""
+    known.pop(store.buffer, None)
+    for activity, row in _activities(store):
+        filler = known[activity.data].filler if activity.data in known else activity.like(0)
+        silent = simplified(rewrite(store.value, {activity: filler}))
+        nothing = silent.like(-0.0)  # the one number whose addition changes no other
+        passes_on = silent is nothing and _is_new_array_like(store, activity)
+        is_idle = (store.reduction, silent) in (("add", nothing), (None, store.target + nothing))
+        if not (passes_on or is_idle) or filler.dtype != activity.dtype:
+            continue
+        before = []
+        if activity.data not in known:
+            before.append(_search(activity, number))
+            known[activity.data] = Silence(before[0].target, filler)
+        count = known[activity.data].count
+        if passes_on:
+            before.append(_fill(store.target, nothing))
+            known[store.buffer] = Silence(count, nothing)
+        width = _length(activity) // row.size
+        rows = (count.to(torch.int64) + (width - 1)) / width
+        return [*before, store.rewritten({activity: Node("until", activity.dtype, [activity, row, rows])})]
+    return [store]
+
+
+def _length(place: Node) -> int:
+    return place.data.size // SIZES[place.dtype]
+
+
+def _activities(store: Store) -> list[tuple[Node, Node]]:
+    """The arrays of floats that are read whole, in rows along the vector, each with the axis of its rows."""
+    along = store.vector
+    rows = [x for x in store.reduced or store.axes if x.size >= MANY_ROWS and x not in (along, store.across)]
+    if along is None or not rows or store.ordered or not store.value.dtype.is_floating_point:
+        return []
+    if any(x.op == "check" for x in computed(store.target, store.value)):  # a bad index is always reported
+        return []
+    return [
+        (load, row)
+        for load in sorted(store.value.loads - store.address.loads, key=lambda x: x.data.name)
+        for row in rows
+        if load.dtype.is_floating_point and load.data != store.buffer
+        if linear(load.args[0]) == linear(packed([row, along])) and _length(load) == row.size * along.size
+    ]
+
+
+def _is_new_array_like(store: Store, activity: Node) -> bool:
+    same = linear(store.address) == linear(activity.args[0]) and _length(store.target) == _length(activity)
+    return same and not store.reduction and not store.reads_itself
+
+
+def _search(activity: Node, number: int) -> Store:
+    """Counts the elements up to the last that is not +0."""
+    place = axis(_length(activity))
+    integer = torch.int32 if activity.dtype == torch.float else torch.int64
+    bits = Node("bitcast", integer, [rebuilt(activity, [affine([(place, 1)])])])
+    buffer = Buffer("temporary", f"{activity.data.name}.active{number}", SIZES[torch.int32])
+    count = Node("load", torch.int32, [affine()], buffer)
+    return vectorised(Store(count, where(bits.differs(0), place.to(torch.int32) + 1, 0), (), "max", (place,)))
+
+
+def _fill(array: Node, value: Node) -> Store:
+    place = axis(_length(array))
+    return vectorised(Store(rebuilt(array, [affine([(place, 1)])]), value, (place,)))
