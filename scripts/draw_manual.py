@@ -52,7 +52,7 @@ PICTURES = {f"experiment={name}": {name: "learning"} for name in CURVES} | {
     "experiment=variable_delay": {"variable_delay": "delay_errors"},
     "experiment=water_maze": {"water_maze_paths": "paths"},
     "fit data=sample model=[q_learning,forgetting]": {"fit_choices": "choices"},
-    TRACKS: {"tracks_paths": "paths", "tracks_replay": "replay"},
+    TRACKS: {"tracks_paths": "paths", "tracks_replay": "replay", "tracks_trials": "trials"},
 }
 
 

@@ -10,13 +10,15 @@ from omegaconf import OmegaConf
 from dopatorch.experiments.animals import findings, fits, study
 from dopatorch.experiments.compose import composer, keys
 
-SAME_BY_DESIGN = {"data", "engine", "threads", "columns", "replay", "bounds", "priors"}
+SAME_BY_DESIGN = {"data", "engine", "threads", "columns", "replay", "groups", "bounds", "priors"}
 TRACKS = [
     *("columns.time=clock", "columns.x=nose_x", "columns.y=nose_y", "columns.subject=null"),
     *("columns.group=null", "columns.day=null", "columns.trial=null", "columns.reward=null"),
     *("columns.confidence=null", "bodypart=nose", "confidence=0.1", "max_speed=15", "namesakes=different"),
     *("unit=0.9", "time_unit=0.11", "pool=[0,0,70]", "platform=[20,0,4]", "time_limit=3", "stay=0"),
     *("step_time=0.3", "resting=15", "seed=1", "seeds=3"),
+    *("wall=30", "zones={near:[0,0,20]}", "probes=[4]", "groups.file=groups.csv", "groups.names={a:c}"),
+    *("groups.subject=rat", "groups.column=sex", "groups.where={cohort:1}"),
     *("replay.rate=1", "replay.horizon=1", "replay.trace=0", "replay.cells=9", "replay.sigma=9"),
 ]
 FIT = [
@@ -63,6 +65,7 @@ def test_each_setting_of_tracks_changes_the_result(command, tmp_path, monkeypatc
         labels = {"rat": 1, "group": group, "day": 1 + (group == "b"), "trial": trial}
         pieces.append(pd.DataFrame(labels | samples | pose | {"nose_y": y + 1}))
     pd.concat(pieces).to_csv(tmp_path / "a.csv", index=False)
+    (tmp_path / "groups.csv").write_text("rat,group\n1,c\n")
     generated = []
 
     def keep_the_models_side(summary, sections):

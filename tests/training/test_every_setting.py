@@ -142,6 +142,7 @@ OTHER = {  # by `Class.setting` or by `setting`, where the annotation does not s
     "step_length": (2.0, 3.0),
     "WaterMaze.centre": (1.0, 0.0),
     "platform": (-4.0, 0.0),
+    "WaterMaze.probes": [1],
     "moves": [envs.Move(episode=1, to=(-4.0, 0.0))],
     "MountainCar.start": (-0.3, -0.2),
     "probabilities": [0.1, 0.9],

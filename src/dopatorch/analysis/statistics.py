@@ -69,7 +69,30 @@ def paired_interval(first: np.ndarray, second: np.ndarray) -> Interval:
     return Interval(student.mean, np.maximum(middle - margin, -1), np.minimum(middle + margin, 1))
 
 
-def mean_where(table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+@np.errstate(invalid="ignore", divide="ignore")
+def welch(mean: np.ndarray, variance: np.ndarray, count: np.ndarray, level: float = 1 - 2 * TAIL) -> tuple:
+    """The first group's mean minus the second's, the ends of its interval, and p, by Welch's test.
+
+    The two groups lie along each argument's first axis. Groups that do not vary have no test.
+    """
+    difference = mean[0] - mean[1]
+    squared_error = (variance / count).sum(0)
+    freedom = squared_error**2 / ((variance / count) ** 2 / (count - 1)).sum(0)
+    margin = special.stdtrit(freedom, (1 + level) / 2) * np.sqrt(squared_error)
+    p = 2 * special.stdtr(freedom, -np.abs(difference) / np.sqrt(squared_error))
+    return difference, difference - margin, difference + margin, p
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """The p-values, corrected for their number by Holm's method. NaN is no test."""
+    order = np.argsort(p)
+    tests = np.count_nonzero(~np.isnan(p))
+    corrected = np.empty(len(p))
+    corrected[order] = np.maximum.accumulate(p[order] * (tests - np.arange(len(p))))
+    return corrected.clip(max=1)
+
+
+def mean_where(table: np.ndarray, chosen: np.ndarray | np.bool) -> np.ndarray:
     """Each row's mean over its chosen entries that are not NaN, or NaN if it has none."""
     chosen = chosen & ~np.isnan(table)
     with np.errstate(invalid="ignore"):

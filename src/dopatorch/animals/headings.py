@@ -88,13 +88,17 @@ def mentioning(header: Sequence[str], wanted: Collection[str]) -> list[int]:
     ]
 
 
+def spelling(name: str) -> tuple[str, ...]:
+    """What is left of a name without its letter case, spacing and leading zeros."""
+    text = re.sub(r"^(\d+)[.,]0$", r"\1", unicodedata.normalize("NFKC", name).casefold())
+    return tuple(piece.lstrip("0") for piece in re.findall(r"\d+|[^\W\d_]+|[^\w\s-]|^-|-$", text))
+
+
 def respelt(names: Iterable[str]) -> tuple[str, str] | None:
     """The first two names that differ only in letter case, spacing or leading zeros, if there are any."""
     seen: dict[tuple[str, ...], str] = {}
     for name in names:
-        text = re.sub(r"^(\d+)[.,]0$", r"\1", unicodedata.normalize("NFKC", name).casefold())
-        pieces = re.findall(r"\d+|[^\W\d_]+|[^\w\s-]|^-|-$", text)
-        first = seen.setdefault(tuple(piece.lstrip("0") for piece in pieces), name)
+        first = seen.setdefault(spelling(name), name)
         if first != name:
             return first, name
     return None

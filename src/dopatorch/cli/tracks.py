@@ -14,6 +14,8 @@ Measure recorded paths, set them beside the models, and replay them through a TD
   dopatorch tracks data=sample 'platform=[20,20,6]'       on simulated data
   dopatorch tracks data=FILE_OR_DIR unit=cm
   dopatorch tracks data=maze/ 'pool=[100,100,100]' 'platform=[50,110,6]' time_limit=90
+  dopatorch tracks data=maze/ groups=rats.csv 'probes=[13]'
+  dopatorch tracks data=RUN_DIR                           the paths of experiment=water_maze
   dopatorch tracks data=video.csv bodypart=nose time_unit=0.04 unit=0.21
   dopatorch tracks data=bare.txt columns.time=1 columns.x=2 columns.y=3 unit=mm
   dopatorch tracks --cfg job                              show every setting, and run nothing

@@ -12,6 +12,7 @@ from dopatorch.checks import Idle, Scope
 from dopatorch.core import (
     Discrete,
     Fraction,
+    Index,
     NonNegative,
     Observation,
     Part,
@@ -168,6 +169,7 @@ class WaterMaze(Arena):
         speed: in cm/s.
         momentum: the old heading's share in the new one.
         time_step: in seconds, like `time_limit`.
+        probes: the episodes, counted from 0, without a platform. They have no latency, and teach nothing.
     """
 
     masks_actions = False
@@ -184,6 +186,7 @@ class WaterMaze(Arena):
         momentum: Fraction = 0.75,
         time_step: Positive = 0.1,
         time_limit: Positive = 120.0,
+        probes: Sequence[Index] = (),
     ) -> None:
         if math.dist(platform, centre) >= radius:
             raise BadValue("platform", f"={platform} is outside a pool of radius {radius:g} around {centre}")
@@ -198,11 +201,22 @@ class WaterMaze(Arena):
         self.time_step = hyper(time_step)
         self.heading = state((1.0, 0.0))
         self.steps = state(0)
+        self.probes = state(list(probes)) if probes else None
+        self.is_probe = state(False) if probes else None
 
     def idle_settings(self, scope: Scope) -> Idle:
         yield from super().idle_settings(scope)
         if scope.max_steps != self.max_steps:
             yield "time_limit", "max_steps=null"
+        yield from scope.misses("probes", max(self.settings.get("probes", ()), default=None))
+
+    def on_episode(self, episode: Tensor) -> None:
+        if self.goals and self.is_probe is not None:
+            self.is_probe.copy_((episode[:, None] == self.probes).any(1))
+            self.goals.centres.masked_fill_(self.is_probe[:, None, None], torch.inf)
+
+    def probing(self) -> Tensor | None:
+        return self.is_probe
 
     def _face(self, direction: Tensor) -> None:
         """Turn to a direction of any length. One of length 0 leaves the heading as it is."""
@@ -223,4 +237,7 @@ class WaterMaze(Arena):
         return moves
 
     def end_episode(self) -> dict[str, Tensor]:
-        return {"latency": self.steps * self.time_step}
+        latency = self.steps * self.time_step
+        return {
+            "latency": latency if self.is_probe is None else latency.masked_fill(self.is_probe, torch.nan)
+        }

@@ -16,7 +16,7 @@ from dopatorch.analysis.figures import COLOURS, Plate, panels, plate
 from dopatorch.analysis.figures.arenas import ARENA_KEY, draw_arena, draw_path
 from dopatorch.analysis.figures.selection import Example, examples, mapped_examples, numbered, provenance
 from dopatorch.analysis.measures import Measure, count_text
-from dopatorch.analysis.statistics import final_window
+from dopatorch.analysis.statistics import final_window, mean_where
 from dopatorch.analysis.survey import answers
 from dopatorch.core import Count, Positive, select
 from dopatorch.envs import Arena
@@ -94,7 +94,7 @@ def convergence(
 def latency(results: Results, block: Count = 4) -> dict[str, Measure]:
     """The mean time to the platform in the first and in the last block of trials, as on a day of training.
 
-    A block is at most half of the run.
+    A block is at most half of the run. Its probe trials are left out.
     """
     seconds = results.table("latency")
     lengths = _lengths(results)
@@ -102,9 +102,11 @@ def latency(results: Results, block: Count = 4) -> dict[str, Measure]:
     final = np.take_along_axis(seconds, lengths[:, None] - np.arange(block, 0, -1), 1)
     return {
         "first_latency": Measure(
-            seconds[:, :block].mean(1), f"latency (s), first {count_text(block, 'trial')}"
+            mean_where(seconds[:, :block], np.True_), f"latency (s), first {count_text(block, 'trial')}"
         ),
-        "final_latency": Measure(final.mean(1), f"latency (s), last {count_text(block, 'trial')}"),
+        "final_latency": Measure(
+            mean_where(final, np.True_), f"latency (s), last {count_text(block, 'trial')}"
+        ),
     }
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dopatorch.analysis.figures import COLOURS, WIDE, Plate, band, legend, panels, spread
+from dopatorch.analysis.figures import COLOURS, WIDE, Plate, legend, panels, spread
 from dopatorch.analysis.figures.arenas import draw_goal, draw_path
-from dopatorch.analysis.statistics import mean_interval
+from dopatorch.animals.tracking.group_figures import MODEL, draw_trials
 from dopatorch.animals.tracking.measure import TURNS, Gait
 from dopatorch.animals.tracking.track import Disc, Track, by_subject
 from dopatorch.animals.tracking.units import common_unit
@@ -15,9 +15,7 @@ from dopatorch.envs import Arena
 from dopatorch.envs.layout import Goal
 
 SHOWN_SECONDS = 120
-MOST_GROUPS = 4  # that get a learning curve each
 ANIMALS = COLOURS[0]
-MODEL = COLOURS[2]
 
 
 def _examples(tracks: Sequence[Track], most: int) -> list[int]:
@@ -90,23 +88,10 @@ def statistics(real: Gait, generated: Gait, step_time: float, unit: str) -> Plat
     )
 
 
-def learning(table: pd.DataFrame, model: np.ndarray, overrides: Sequence[str]) -> Plate:
-    """The animals' latencies over trials, beside the model's, (seeds, trials)."""
+def learning(table: pd.DataFrame, model: pd.DataFrame, overrides: Sequence[str]) -> Plate:
+    """The animals' latencies over trials, beside the model's, which has a column for each trial."""
     figure, (axes,) = panels(size=WIDE)
-    timed = table.dropna(subset="latency")
-    groups = (
-        timed.group.fillna("Animals") if timed.group.nunique() <= MOST_GROUPS else ["Animals"] * len(timed)
-    )
-    colours = [colour for colour in COLOURS if colour != MODEL]
-    for (name, group), colour in zip(timed.groupby(np.array(groups)), colours):
-        trials = {order: mean_interval(own.to_numpy()) for order, own in group.groupby("order").latency}
-        mean, low, high = np.array(list(trials.values())).T
-        axes.errorbar(
-            list(trials), mean, abs(np.array([low, high]) - mean), fmt="o-", color=colour, label=name
-        )
-    band(axes, np.arange(model.shape[1]) + 1, model, color=MODEL, label=f"Actor-critic ({len(model)} seeds)")
-    axes.set(xlabel="Trial", ylabel="Latency (s)", ylim=(0, None))
-    axes.locator_params("x", integer=True)
+    draw_trials(axes, table, "latency", "Latency (s)", model)
     legend(figure, axes)
     own_pool = any("platform" in each for each in overrides)
     pool = "in their pool" if own_pool else "in its own standard pool (give pool= and platform= for theirs)"

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.animals.tracking.track import GAP, Disc, Track, interpolate, spelt, training_order
+from dopatorch.animals.tracking.zones import Zones
 
 TURNS = (0, 45, 90, 135, 180)
 SECTOR = math.pi / 4
@@ -21,7 +22,8 @@ OVERHANG = 5.0  # cm; the middle of an animal that sits on the platform may be t
 class Escape:
     """A trial's success: the animal stays on the platform for `stay` seconds, or its track ends there.
 
-    Where the platform is unknown, it is a track that stops before the time limit.
+    Where the platform is unknown, it is a track that stops before the time limit. A probe has no escape,
+    and no limit.
     """
 
     platform: Disc | None = None
@@ -56,6 +58,8 @@ class Escape:
 
     def arrival(self, track: Track) -> int | None:
         """The number of the time stamp at which the animal escaped."""
+        if track.probe:
+            return None
         if self.platform is None:
             return len(track.time) - 1 if self.stopped_early(track) else None
         near = self.at_platform(track, OVERHANG)
@@ -69,6 +73,8 @@ class Escape:
 
     def search(self, track: Track) -> Track:
         """The track up to the escape or the time limit, whichever comes first."""
+        if track.probe:
+            return track
         elapsed = (track.time - track.time[0]).round(9)
         last = int(np.searchsorted(elapsed, self.time_limit or math.inf, "right")) - 1
         arrival = self.arrival(track)
@@ -142,7 +148,9 @@ def _outcome(track: Track, escape: Escape) -> dict[str, object]:
     arrival = escape.arrival(track)
     search = escape.search(track)
     reached = arrival == len(search.time) - 1  # one that is led to the platform afterwards has failed
-    if reached or escape.time_limit is None:
+    if track.probe:
+        latency = math.nan
+    elif reached or escape.time_limit is None:
         latency = search.duration
     else:
         latency = math.nan if escape.stopped_early(track) else escape.time_limit
@@ -150,18 +158,20 @@ def _outcome(track: Track, escape: Escape) -> dict[str, object]:
     crossings = sum(entry != arrival for entry in entries)
     return {
         "latency": latency,
-        "reached": reached if escape.known else None,
+        "reached": reached if escape.known and not track.probe else None,
         "crossings": crossings if escape.platform else None,
         "first_entry": track.time[entries[0]] - track.time[0] if entries else math.nan,
     }
 
 
-def _row(track: Track, gait: Gait, escape: Escape) -> dict[str, object]:
+def _row(track: Track, gait: Gait, escape: Escape, zones: Zones) -> dict[str, object]:
     search = escape.search(track)
     watched = search.time[search.seen]
     return {
-        **{key: getattr(track, key) for key in ("file", "subject", "group", "day", "trial", "duration")},
+        **{key: getattr(track, key) for key in ("file", "subject", "group", "day", "trial", "probe")},
+        "duration": track.duration,
         **_outcome(track, escape),
+        **zones.measures(search),
         "unit": track.unit,
         "path_length": _length(search),
         "total_path_length": _length(track),
@@ -177,9 +187,11 @@ def _row(track: Track, gait: Gait, escape: Escape) -> dict[str, object]:
     }
 
 
-def track_table(tracks: Sequence[Track], gaits: Sequence[Gait], escape: Escape) -> pd.DataFrame:
+def track_table(
+    tracks: Sequence[Track], gaits: Sequence[Gait], escape: Escape, zones: Zones | None = None
+) -> pd.DataFrame:
     """A row per track. Days and trials are numbers if all of them are, and otherwise text."""
-    table = pd.DataFrame([_row(track, own, escape) for track, own in zip(tracks, gaits)])
+    table = pd.DataFrame([_row(track, own, escape, zones or Zones()) for track, own in zip(tracks, gaits)])
     table.insert(5, "order", training_order(tracks))
     for column in ("day", "trial"):
         labels = [getattr(track, column) for track in tracks]

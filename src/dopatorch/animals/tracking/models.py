@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import yaml
 
 from dopatorch.agents import Sarsa
@@ -73,9 +74,11 @@ def generate(arena: Arena, estimate: Estimate, steps: int, **settings: Any) -> l
     ]
 
 
-def maze_overrides(arena: Arena, escape: Escape, speed: float, longest: float) -> list[str]:
-    """The settings that give `experiment=water_maze` the animals' speed and, if it is known, their pool."""
-    overrides = [f"env.speed={speed:.4g}", f"env.time_limit={escape.time_limit or longest:.6g}"]
+def maze_overrides(arena: Arena, escape: Escape, table: pd.DataFrame, longest: float) -> list[str]:
+    """The settings that give `experiment=water_maze` the animals' speed, probes and, if known, pool."""
+    overrides = [f"env.speed={table.speed.mean():.4g}", f"env.time_limit={escape.time_limit or longest:.6g}"]
+    if probes := [str(order - 1) for order, own in table.groupby("order").probe if own.all()]:
+        overrides.append(f"env.probes=[{','.join(probes)}]")
     floor = arena.geometry.floor
     if escape.platform and floor.corners is None:
         overrides += [

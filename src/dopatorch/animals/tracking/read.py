@@ -5,7 +5,7 @@ import itertools
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,13 @@ import pandas as pd
 from dopatorch.animals.sheets import FRAME, MISSING, NUMBER, TABLES, NoTable, files_in, read_sheet
 from dopatorch.animals.tracking.labels import labelled
 from dopatorch.animals.tracking.layouts import Wanted
+from dopatorch.animals.tracking.protocol import grouped, with_probes
 from dopatorch.animals.tracking.recordings import from_arrays, from_sheet
-from dopatorch.animals.tracking.settings import Namesakes, TrackSettings
+from dopatorch.animals.tracking.settings import GroupSettings, Namesakes, Probes, TrackSettings
 from dopatorch.animals.tracking.track import Disc, Track
 from dopatorch.animals.tracking.units import Recording, converted
-from dopatorch.errors import BadValue, SettingError
+from dopatorch.checks import validate
+from dopatorch.errors import BadValue, SettingError, within
 
 SUFFIXES = (*TABLES, ".npz")
 CONFIDENCE = 0.6
@@ -42,24 +44,32 @@ def read_tracks(
     confidence: float | None = None,
     max_speed: float = TrackSettings.max_speed,
     namesakes: Namesakes | None = None,
+    groups: Mapping[str, Any] | str | Path | None = None,
+    probes: Probes = (),
 ) -> Reading:
     """The tracks in a file, a directory and those below it, or a DataFrame. `TrackSettings` has the rest."""
     wanted = Wanted(columns or {}, bodypart, frames_first=isinstance(time_unit, int | float))
     least = CONFIDENCE if confidence is None else confidence
-    recordings, left_out = _gather(data, wanted, least)
+    with within("groups"):
+        given = groups if isinstance(groups, Mapping) else {"file": groups}
+        grouping = GroupSettings(**validate(GroupSettings, **given))
+    recordings, left_out = _gather(data, wanted, least, Path(grouping.file or "").expanduser().resolve())
     if confidence is not None and not any(each.track.rated for each in recordings):
         raise BadValue("confidence", " has no effect, as no file gives one; name it with columns.confidence=")
     tracks, on_units = converted(recordings, unit, time_unit, pool)
     tracks, on_subjects = labelled([track.without_jumps(max_speed) for track in tracks], wanted, namesakes)
+    tracks, on_probes = with_probes(grouped(tracks, grouping), probes)
     parts = sorted({track.part for track in tracks if track.part})
     on_parts = [f"The body part that is followed: {', '.join(parts)}."] if parts else []
-    return Reading(tracks, [*on_parts, *on_units, *on_subjects, *(f"Left out: {x}" for x in left_out)])
+    return Reading(
+        tracks, [*on_parts, *on_units, *on_subjects, *on_probes, *(f"Left out: {x}" for x in left_out)]
+    )
 
 
 def _gather(
-    data: str | Path | pd.DataFrame, wanted: Wanted, confidence: float
+    data: str | Path | pd.DataFrame, wanted: Wanted, confidence: float, roster: Path
 ) -> tuple[list[Recording], list[str]]:
-    """The recordings that have a path, and why each other file or track was left out."""
+    """The recordings that have a path, and why each other file or track but the `roster` was left out."""
     sources, other_kinds = (
         ({FRAME: data}, []) if isinstance(data, pd.DataFrame) else files_in(Path(data).expanduser(), SUFFIXES)
     )
@@ -69,7 +79,8 @@ def _gather(
         try:
             found = _read(source, name, wanted, confidence)
         except NoTable as error:
-            left_out.append(str(error))
+            if not isinstance(source, Path) or source.resolve() != roster:
+                left_out.append(str(error))
             continue
         for each in found:
             if each.track.seen.sum() >= 2:

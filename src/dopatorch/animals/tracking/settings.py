@@ -1,13 +1,34 @@
 """The settings of `dopatorch.tracks` and of its command."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from dopatorch.animals.tracking.layouts import COLUMNS
 from dopatorch.checks import Count, Index, NonNegative, Positive, Real
 
 Namesakes = Literal["same", "different"]
+Probes = Sequence[Count] | Literal["auto", "all"]
+
+
+@dataclass(frozen=True)
+class GroupSettings:
+    """Which group each subject is in, where the tracks' files do not say.
+
+    Attributes:
+        file: a table with a row for each subject.
+        subject: the heading of its subjects. None looks for the usual ones.
+        column: the heading of its groups.
+        where: by heading, the values of the rows that count.
+        names: new names for the groups, by their old ones.
+    """
+
+    file: str | Path | None = None
+    subject: str | None = None
+    column: str = "group"
+    where: Mapping[str, str | int | float] | None = None
+    names: Mapping[str | int, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +67,10 @@ class TrackSettings:
         platform: x, y and radius, in cm.
         time_limit: of a trial, in seconds.
         stay: the seconds on the platform that make an escape. None is 3.
+        wall: the width in cm of the ring that counts as thigmotaxis. None is a fifth of the pool's radius.
+        zones: by name, the x, y and radius of further zones.
+        probes: the trials without a platform, by their `order`, or `all`. `auto` takes those called probes.
+        groups: any of `GroupSettings`, or just its `file`.
         step_time: the seconds that a step of the rat model lasts. None is 0.2, or the sampling interval if
             that is longer.
         resting: in cm/s. Slower steps count toward no step length or turn.
@@ -66,6 +91,10 @@ class TrackSettings:
     platform: tuple[Real, Real, Positive] | None = None
     time_limit: Positive | None = None
     stay: NonNegative | None = None
+    wall: Positive | None = None
+    zones: Mapping[str, tuple[Real, Real, Positive]] | None = None
+    probes: Probes = "auto"
+    groups: Mapping[str, Any] | str | Path = field(default_factory=lambda: asdict(GroupSettings()))
     step_time: Positive | None = None
     resting: NonNegative = 2.0
     replay: Mapping[str, Any] | None = field(default_factory=lambda: asdict(ReplaySettings()))

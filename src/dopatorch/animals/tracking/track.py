@@ -48,6 +48,8 @@ class Track:
     """Whether `subject` is a tracker's name for an animal, which holds only within one video."""
     unit: str | None = "cm"
     """Of the positions: `cm`, `pool units`, or None where they are all NaN for want of one."""
+    probe: bool = False
+    """Whether the platform had been taken away."""
 
     @property
     def duration(self) -> float:
@@ -159,7 +161,8 @@ def repeated(tracks: Sequence[Track]) -> list[Track]:
 
 def training_order(tracks: Sequence[Track]) -> list[int] | None:
     """How many trials into training each track is, from 1, or None if the files do not say."""
-    if repeated(tracks) or any(track.day is None and track.trial is None for track in tracks):
+    training = [track for track in tracks if not track.probe]  # a probe without a label comes last
+    if repeated(tracks) or any(track.day is None and track.trial is None for track in training or tracks):
         return None
     when = _occasions(tracks)
     ranks = {occasion: rank for rank, occasion in enumerate(sorted(set(when)), 1)}

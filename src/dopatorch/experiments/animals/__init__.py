@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dopatorch.experiments.animals.fits import Fits
     from dopatorch.experiments.animals.models import Models
     from dopatorch.experiments.animals.study import TrackStudy
+    from dopatorch.training.results import Results
 
 Data: TypeAlias = str | os.PathLike | pd.DataFrame
 Settings = TypeVar("Settings", FitSettings, TrackSettings)
@@ -55,11 +56,12 @@ def fit(data: Data, model: "Models" = "q_learning", *, verbose: bool = True, **s
     return fits
 
 
-def tracks(data: Data, *, verbose: bool = True, **settings: Any) -> "TrackStudy":
+def tracks(data: "Data | Results", *, verbose: bool = True, **settings: Any) -> "TrackStudy":
     """Measure recorded paths, set them beside the models, and replay them. No file is written.
 
     Args:
-        data: a file, a directory of files, or a DataFrame with one row per position.
+        data: a file, a directory of files, or a DataFrame with one row per position. Or a run of the water
+            maze, as its results or its directory.
         verbose: whether to print what was decided or left out, and any warnings.
         **settings: any of `TrackSettings`.
 
@@ -67,18 +69,26 @@ def tracks(data: Data, *, verbose: bool = True, **settings: Any) -> "TrackStudy"
         Each track's measures, with the replay's regressors and the figures.
     """
     checked = _checked(TrackSettings, settings)
-    source = _located(data, datasets.TRACKS, "the tracks")
-    reading = read_tracks(
-        source,
-        checked.columns,
-        checked.unit,
-        checked.time_unit,
-        pool=checked.pool,
-        bodypart=None if checked.bodypart is None else str(checked.bodypart),
-        confidence=checked.confidence,
-        max_speed=checked.max_speed,
-        namesakes=checked.namesakes,
-    )
+    is_results = hasattr(type(data), "trace")
+    source: Any = data if is_results else _located(data, datasets.TRACKS, "the tracks")
+    if is_results or (isinstance(source, Path) and (source / "episodes.parquet").is_file()):
+        from dopatorch.experiments.animals.simulated import read_run
+
+        reading, checked = read_run(source, checked)
+    else:
+        reading = read_tracks(
+            source,
+            checked.columns,
+            checked.unit,
+            checked.time_unit,
+            pool=checked.pool,
+            bodypart=None if checked.bodypart is None else str(checked.bodypart),
+            confidence=checked.confidence,
+            max_speed=checked.max_speed,
+            namesakes=checked.namesakes,
+            groups=checked.groups,
+            probes=() if checked.probes == "auto" and not checked.platform else checked.probes,
+        )
 
     from dopatorch.experiments.animals.study import TrackStudy
 
@@ -99,7 +109,7 @@ def _checked(kind: type[Settings], given: dict[str, Any]) -> Settings:
     return kind(**validate(kind, **values))
 
 
-def _located(data: Data, sample: Path, what: str) -> Path | pd.DataFrame:
+def _located(data: object, sample: Path, what: str) -> Path | pd.DataFrame:
     """`sample` stands for the shipped file, unless the user has a file of that name."""
     if isinstance(data, pd.DataFrame):
         return data

@@ -11,7 +11,6 @@ import pydantic_core
 import yaml
 
 from dopatorch.analysis.page import Figures, Section, write_page
-from dopatorch.animals.sheets import FRAME
 from dopatorch.experiments.directory import fresh_run
 from dopatorch.files import write_tables, write_text
 
@@ -29,8 +28,12 @@ class Findings(abc.ABC):
     warnings: list[str]
 
     def __init__(self, data: Path | pd.DataFrame, settings: Any, **more: Any) -> None:
-        self._source = data.resolve().name if isinstance(data, Path) else FRAME
-        config = {"data": data if isinstance(data, Path) else FRAME, **dataclasses.asdict(settings), **more}
+        self._source = data.resolve().name if isinstance(data, Path) else type(data).__name__
+        config = {
+            "data": data if isinstance(data, Path) else self._source,
+            **dataclasses.asdict(settings),
+            **more,
+        }
         plain = pydantic_core.to_jsonable_python(config, fallback=str)
         self.config = yaml.safe_dump(plain, sort_keys=False, allow_unicode=True)
 

@@ -10,16 +10,18 @@ import pandas as pd
 
 from dopatorch.analysis.page import Drawing, Section, draw
 from dopatorch.analysis.statistics import number
-from dopatorch.animals.tracking import figures, models
+from dopatorch.animals.tracking import comparison, figures, group_figures, models
 from dopatorch.animals.tracking.measure import STAY, TURNS, Escape, Gait, gait, mean, track_table
 from dopatorch.animals.tracking.read import Reading
 from dopatorch.animals.tracking.replay import place_cell_learner, replay
 from dopatorch.animals.tracking.settings import ReplaySettings, TrackSettings
 from dopatorch.animals.tracking.track import repeated
 from dopatorch.animals.tracking.units import common_unit
+from dopatorch.animals.tracking.zones import Zones
 from dopatorch.checks import validate
 from dopatorch.errors import BadValue, SettingError, within
 from dopatorch.experiments.animals.findings import Findings
+from dopatorch.experiments.animals.simulated import RECORD_ALL, tracks_of
 from dopatorch.experiments.assemble import assemble
 from dopatorch.experiments.compose import composer
 from dopatorch.experiments.resolve import resolve
@@ -38,6 +40,8 @@ class TrackStudy(Findings):
 
     Attributes:
         table: a row per track, with its latency, length, speed and turns, as in `tracks.parquet`.
+        animals: a row per subject and phase, with the means of its tracks, as in `animals.parquet`.
+        differences: Welch's test of each measure between each two groups, as in `differences.parquet`.
         tracks: the paths themselves, in the order of the table.
         estimate: the rat model's steps and turns, or None if the tracks do not give them.
         warnings: what was decided, what was left out, and what looks wrong.
@@ -52,14 +56,19 @@ class TrackStudy(Findings):
         self._running: dict[str, Any] = {key: getattr(settings, key) for key in ("seed", "engine", "threads")}
         stay = STAY if settings.stay is None else settings.stay
         self._escape = Escape(settings.platform, settings.time_limit, stay)
+        self._zones = Zones(settings.pool, settings.platform, settings.wall, settings.zones or {})
         self._rewarded = self._escape.known or any(track.reward is not None for track in self.tracks)
         longest_interval = round(max(track.interval for track in self.tracks), 9)
         self._step_time = max(settings.step_time or STEP_TIME, longest_interval)
         self._check_settings()
         gaits = [gait(self._escape.search(track), self._step_time, settings.resting) for track in self.tracks]
-        self.table = track_table(self.tracks, gaits, self._escape)
+        self.table = track_table(self.tracks, gaits, self._escape, self._zones)
+        self.animals = comparison.animal_table(self.table)
+        self._obstacle = comparison.obstacle(self.table)
+        self.differences = comparison.differences(self.animals[:0] if self._obstacle else self.animals)
         self._gaits = {"animals": Gait.pooled(gaits)}
         self._figures: dict[str, Drawing] = {}
+        self._group_figures: dict[str, Drawing] = {}
         self._warn()
         has_lengths = all(track.unit for track in self.tracks)
         self.estimate = self._run_models() if has_lengths else None
@@ -84,7 +93,9 @@ class TrackStudy(Findings):
         return pd.DataFrame(columns, labels)
 
     def __repr__(self) -> str:
-        return "\n".join([self._extent(), self._comparison_text().to_string(index=False), *self._estimates()])
+        tables = [self._comparison_text(), *(table for _, table in self._group_tables())]
+        gait, *groups = (table.to_string(index=False) for table in tables)
+        return "\n".join([self._extent(), gait, *self._estimates(), *groups])
 
     def _check_settings(self) -> None:
         """Raises for those that contradict each other, or could have no effect."""
@@ -95,6 +106,8 @@ class TrackStudy(Findings):
             raise BadValue("platform", f"={list(platform)} lies outside pool={list(pool)}")
         if settings.stay is not None and not platform:
             raise BadValue("stay", " has no effect without platform=")
+        if settings.wall and not (pool and settings.wall < pool[2]):
+            raise BadValue("wall", f"={settings.wall:g} needs a pool= of a greater radius")
         if settings.step_time and settings.step_time < self._step_time * 0.999:
             raise BadValue(
                 "step_time",
@@ -131,6 +144,10 @@ class TrackStudy(Findings):
             warn("Each track that names no subject is replayed as a new animal's.")
         if self._step_time > (self._settings.step_time or STEP_TIME):
             warn(f"Steps last {self._step_time:.3g} s, the longest sampling interval of any track.")
+        if self._obstacle:
+            warn(f"The groups are not compared, as {self._obstacle}.")
+        elif len(self.differences) and (alone := self.animals.subject[self.animals.group.isna()].nunique()):
+            warn(f"Subjects that have no group, and are left out of the comparison: {alone:,}.")
         if twins := repeated(self.tracks):
             warn(
                 f"Several tracks are {twins[0].name}, among them {twins[0].file}. So there is no learning "
@@ -159,15 +176,26 @@ class TrackStudy(Findings):
         self._figures["statistics"] = partial(
             figures.statistics, real, generated, self._step_time, self._unit
         )
-        if (trials := self.table.order.fillna(0).max()) > 1:
-            overrides = models.maze_overrides(arena, self._escape, self.table.speed.mean(), longest)
-            given = [f"{key}={value}" for key, value in running.items() if value is not None]
-            given += ["experiment=water_maze", f"episodes={trials}"]
-            maze = assemble(resolve(composer("config"), [*given, *overrides]))
-            maze.finish()
-            latencies = Results(Trained(maze)).table("latency")
-            self._figures["learning"] = partial(figures.learning, self.table, latencies, overrides)
+        if self.table.order[~self.table.probe].nunique() > 1:
+            limit = self.table.duration[~self.table.probe].max()
+            self._run_maze(models.maze_overrides(arena, self._escape, self.table, limit), running)
         return estimate
+
+    def _run_maze(self, overrides: list[str], running: dict[str, Any]) -> None:
+        """Runs the actor-critic through the animals' trials. In their pool, it is measured as they are."""
+        same_pool = self._zones.pool and self._zones.platform
+        given = [f"{key}={value}" for key, value in running.items() if value is not None]
+        given += ["experiment=water_maze", f"episodes={self.table.order.max()}"]
+        maze = assemble(resolve(composer("config"), [*given, *overrides, *(RECORD_ALL if same_pool else ())]))
+        maze.finish()
+        results = Results(Trained(maze))
+        latencies = results.episodes.pivot(index="learner", columns="episode", values="latency")
+        latencies = latencies.dropna(axis=1).rename(columns=lambda episode: episode + 1)
+        self._figures["learning"] = partial(figures.learning, self.table, latencies, overrides)
+        if same_pool:
+            tracks = tracks_of(results)
+            model = track_table(tracks, [Gait.pooled([])] * len(tracks), self._escape, self._zones)
+            self._group_figures["trials"] = partial(group_figures.trials, self.table, model, self._unit)
 
     def _replay(self) -> pd.DataFrame | None:
         if self._settings.replay is None:
@@ -226,9 +254,35 @@ class TrackStudy(Findings):
         super().write(directory)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        if self._replayed is None:
-            return {"tracks": self.table}
-        return {"tracks": self.table, "replay": self._replayed}
+        more = {"animals": self.animals, "differences": self.differences, "replay": self._replayed}
+        return {"tracks": self.table} | {name: x for name, x in more.items() if x is not None and len(x)}
+
+    def _group_tables(self) -> list[tuple[str, pd.DataFrame]]:
+        if self.differences.empty:
+            return []
+        headings = comparison.headings(self.animals, self._unit)
+        tests = "Welch's test and 95% interval. Holm's p is corrected for all of these rows."
+        return [
+            ("Means over the animals, with 95% intervals.", comparison.means_text(self.animals, self._unit)),
+            (tests, comparison.differences_text(self.differences, headings)),
+        ]
+
+    def _group_section(self, directory: Path | None) -> Section:
+        drawings = dict(self._group_figures)
+        measures = comparison.headings(self.animals, self._unit)
+        if measures and self.animals.subject.nunique() > 1:
+            drawings["animals"] = partial(group_figures.means, self.animals, self._unit)
+        if "quadrant_target" in measures:
+            drawings["quadrants"] = partial(group_figures.quadrants, self.animals)
+        if (pool := self._zones.pool) and all(track.unit for track in self.tracks):
+            searches = [self._escape.search(track) for track in self.tracks]
+            drawings["occupancy"] = partial(
+                group_figures.occupancy, searches, self.table, pool, self._zones.platform
+            )
+        text = "Each animal counts once, with the mean of its trials of training, or with its probe."
+        return Section(
+            "Animals and groups", text, [], self._group_tables(), draw(drawings.items(), directory)
+        )
 
     def _sections(self, directory: Path | None = None) -> list[Section]:
         summary = Section(
@@ -242,4 +296,9 @@ class TrackStudy(Findings):
         caption = "tracks.parquet has more."
         if len(self.tracks) > LISTED:
             caption = f"These are the first {LISTED}. {caption}"
-        return [summary, Section("Each track", tables=[(caption, self._listing())])]
+        sections = [
+            summary,
+            self._group_section(directory),
+            Section("Each track", tables=[(caption, self._listing())]),
+        ]
+        return [each for each in sections if each.tables or each.figures]
