@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import dopatorch
 from dopatorch.agents import QLearning
-from dopatorch.animals.fitting.groups import holm
+from dopatorch.analysis.statistics import holm
 from dopatorch.animals.fitting.models import Model, Parameter
 from dopatorch.errors import SettingError
 from dopatorch.nn import Gibbs

@@ -239,7 +239,7 @@ def test_the_command_writes_a_config_that_the_rat_takes(command, tmp_path):
     assert len(table) == 72
     assert len(replayed) == table.samples.sum()
     assert table.speed.mean() == pytest.approx(30, rel=0.05)
-    assert (tmp_path / "run/report.html").read_text("utf-8").count("<img") == 4
+    assert (tmp_path / "run/report.html").read_text("utf-8").count("<img") == 5
     saved = yaml.safe_load((tmp_path / "run/conf/measured/rat.yaml").read_text("utf-8"))
     suggested = shlex.split(out.partition("To use them: dopatorch ")[2].splitlines()[0])
     assert command(*suggested, "seeds=1", "episodes=1", "figures=[]", "hydra.run.dir=rat")[0] == 0

@@ -70,17 +70,18 @@ def paired_interval(first: np.ndarray, second: np.ndarray) -> Interval:
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def welch(mean: np.ndarray, variance: np.ndarray, count: np.ndarray, level: float = 1 - 2 * TAIL) -> tuple:
-    """The first group's mean minus the second's, the ends of its interval, and p, by Welch's test.
-
-    The two groups lie along each argument's first axis. Groups that do not vary have no test.
-    """
-    difference = mean[0] - mean[1]
-    squared_error = (variance / count).sum(0)
-    freedom = squared_error**2 / ((variance / count) ** 2 / (count - 1)).sum(0)
-    margin = special.stdtrit(freedom, (1 + level) / 2) * np.sqrt(squared_error)
-    p = 2 * special.stdtr(freedom, -np.abs(difference) / np.sqrt(squared_error))
-    return difference, difference - margin, difference + margin, p
+def welch(
+    first: np.ndarray, second: np.ndarray, level: float = 1 - 2 * TAIL
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each column, the difference of the means with its interval, (3, columns), and the p-value."""
+    sizes = np.array([[len(first)], [len(second)]])
+    squares = np.array([x.var(0) for x in (first, second)]) / (sizes - 1)  # of each mean's standard error
+    error = np.sqrt(squares.sum(0))
+    freedom = error**4 / (squares**2 / (sizes - 1)).sum(0)
+    difference = first.mean(0) - second.mean(0)
+    margin = special.stdtrit(freedom, (1 + level) / 2) * error
+    p = 2 * special.stdtr(freedom, -np.abs(difference) / error)
+    return np.array([difference, difference - margin, difference + margin]), p
 
 
 def holm(p: np.ndarray) -> np.ndarray:

@@ -211,7 +211,7 @@ class WaterMaze(Arena):
         yield from scope.misses("probes", max(self.settings.get("probes", ()), default=None))
 
     def on_episode(self, episode: Tensor) -> None:
-        if self.goals and self.is_probe is not None:
+        if self.goals and self.probes is not None and self.is_probe is not None:
             self.is_probe.copy_((episode[:, None] == self.probes).any(1))
             self.goals.centres.masked_fill_(self.is_probe[:, None, None], torch.inf)
 

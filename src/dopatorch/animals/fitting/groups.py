@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from dopatorch.analysis.statistics import holm, welch
 from dopatorch.animals.fitting.estimates import Pooled
 from dopatorch.animals.fitting.fit import Fit
 from dopatorch.animals.fitting.uncertainty import Beliefs
@@ -91,25 +91,3 @@ class Groups:
 
 def _by_parameter(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
-
-
-@np.errstate(invalid="ignore", divide="ignore")
-def welch(first: np.ndarray, second: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each column, the difference of the means with its interval, (3, columns), and the p-value."""
-    sizes = np.array([[len(first)], [len(second)]])
-    squares = np.array([x.var(0) for x in (first, second)]) / (sizes - 1)  # of each mean's standard error
-    error = np.sqrt(squares.sum(0))
-    freedom = error**4 / (squares**2 / (sizes - 1)).sum(0)
-    difference = first.mean(0) - second.mean(0)
-    margin = special.stdtrit(freedom, (1 + level) / 2) * error
-    p = 2 * special.stdtr(freedom, -np.abs(difference) / error)
-    return np.array([difference, difference - margin, difference + margin]), p
-
-
-def holm(p: np.ndarray) -> np.ndarray:
-    """The p-values, corrected for their number by Holm's method. NaN is no test."""
-    order = np.argsort(p)
-    tests = np.count_nonzero(~np.isnan(p))
-    corrected = np.empty(len(p))
-    corrected[order] = np.maximum.accumulate(p[order] * (tests - np.arange(len(p))))
-    return corrected.clip(max=1)

@@ -2,7 +2,6 @@
 
 import itertools
 
-import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.statistics import holm, mean_interval, number, welch, with_interval
@@ -67,8 +66,10 @@ def differences(animals: pd.DataFrame) -> pd.DataFrame:
     for phase, own in animals.groupby("phase", sort=False):
         pairs = itertools.combinations(own.groupby("group"), 2)
         for measure, ((minus, second), (group, first)) in itertools.product(headings(own, ""), pairs):
-            summaries = (x[measure].agg(["mean", "var", "count"]) for x in (first, second))
-            rows.append([phase, measure, group, minus, *welch(*np.transpose(list(summaries)))])
+            samples = [x[[measure]].dropna().to_numpy() for x in (first, second)]
+            if all(map(len, samples)):
+                interval, p = welch(samples[0], samples[1])
+                rows.append([phase, measure, group, minus, *interval[:, 0], p[0]])
     table = pd.DataFrame(rows, columns=DIFFERENCES)
     return table.assign(p_holm=holm(table.p.to_numpy(float)))
 

@@ -124,7 +124,7 @@ def quadrants(animals: pd.DataFrame) -> Plate:
 def occupancy(searches: Sequence[Track], table: pd.DataFrame, pool: Disc, platform: Disc | None) -> Plate:
     """Where each group spent its time, in training and in each probe."""
     x, y = (centre + pool[2] * np.linspace(-1.2, 1.2, SQUARES + 1) for centre in pool[:2])
-    maps = [np.histogram2d(*each.position.T, (x, y), weights=dwell(each))[0].ravel() for each in searches]
+    maps = [np.histogramdd(each.position, (x, y), weights=dwell(each))[0].ravel() for each in searches]
     keys = [phases(table), _groups(table), _animals(table)]
     shares = pd.DataFrame(maps).groupby(keys).mean().groupby(level=[0, 1]).mean()
     rows = phases(table.sort_values(["probe", "order"])).unique()
@@ -135,8 +135,9 @@ def occupancy(searches: Sequence[Track], table: pd.DataFrame, pool: Disc, platfo
         panel = axes[list(rows).index(phase) * len(columns) + columns.index(group)]
         image = 100 * own.to_numpy().reshape(SQUARES, SQUARES).T
         mesh = panel.pcolormesh(x, y, image, cmap="Blues", norm=scale)
-        for disc, colour in filter(all, ((pool, "black"), (platform, COLOURS[1]))):
-            panel.add_patch(Circle(disc[:2], disc[2], fill=False, edgecolor=colour))  # type: ignore[index]
+        panel.add_patch(Circle(pool[:2], pool[2], fill=False))
+        if platform:
+            panel.add_patch(Circle(platform[:2], platform[2], fill=False, edgecolor=COLOURS[1]))
         panel.set(title=f"{group}, {phase}", aspect="equal")
     for panel in axes:
         panel.set_axis_off()
