@@ -223,6 +223,7 @@ def test_a_probe_has_no_platform_and_teaches_nothing():
     assert_fused_equals_eager(rat, SMALL.replace(probes=[1]), steps=12, max_steps=4)
 
 
+@pytest.mark.slow
 def test_a_run_is_measured_as_its_paths_would_be_from_a_file(tmp_path):
     run = {"seeds": 3, "episodes": 3, "record": {"seeds": "all"}, "grid": {"env.speed": [10, 30]}}
     results = dopatorch.train(ActorCritic(PlaceCells(20, 15, output="rates")), SMALL, **run)

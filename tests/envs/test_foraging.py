@@ -65,7 +65,7 @@ def test_a_round_wall_mirrors_about_its_radius():
     assert env.position[0].tolist() == pytest.approx([16 - 5 * 0.28, 12 - 5 * 0.96], abs=1e-2)
 
 
-@pytest.mark.parametrize("layout", [POOL, ROOMS])
+@pytest.mark.parametrize("layout", [POOL, pytest.param(ROOMS, marks=pytest.mark.slow)])
 def test_any_floor_is_covered_evenly_and_never_left(layout):
     env = Foraging(**layout)
     steps = trace(env, 20)

@@ -70,9 +70,8 @@ class Groups:
                 difference = self.beliefs.means.difference(first, second)
                 summary, p = difference.summary(self.level), difference.p_value()
             else:
-                summary, p = welch(
-                    *(self.fit.estimates[self.number == k] for k in (first, second)), self.level
-                )
+                one, other = (self.fit.estimates[self.number == k] for k in (first, second))
+                summary, p = welch(one, other, self.level)
             tables.append(
                 self._rows(summary, "difference", group=self.names[first], minus=self.names[second], p=p)
             )

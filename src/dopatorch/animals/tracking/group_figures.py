@@ -131,7 +131,7 @@ def occupancy(searches: Sequence[Track], table: pd.DataFrame, pool: Disc, platfo
     columns = list(_colours(table))
     figure, axes = panels(len(columns), len(rows), size=(3.0, 2.6))
     scale = PowerNorm(0.5, 0, 100 * shares.to_numpy().max())
-    for (phase, group), own in shares.iterrows():  # type: ignore[misc]
+    for (phase, group), own in shares.iterrows():
         panel = axes[list(rows).index(phase) * len(columns) + columns.index(group)]
         image = 100 * own.to_numpy().reshape(SQUARES, SQUARES).T
         mesh = panel.pcolormesh(x, y, image, cmap="Blues", norm=scale)
