@@ -17,10 +17,9 @@ EXPERIMENTS = sorted(path.stem for path in CONF.glob("experiment/*.yaml"))
 LEARNERS = 3
 
 
-def small_run(name, dtype="float64"):
-    run = assemble(
-        resolve(composer("config"), [f"experiment={name}", "seeds=2", "episodes=2", f"dtype={dtype}"])
-    )
+def small_run(name, dtype="float64", *overrides):
+    settings = [f"experiment={name}", "seeds=2", "episodes=2", f"dtype={dtype}", *overrides]
+    run = assemble(resolve(composer("config"), settings))
     if any(getattr(part, "eager_only", None) for part in run.cohorts[0].modules()):
         pytest.skip("its environments live in Python")
     return run

@@ -100,6 +100,13 @@ def test_the_size_of_the_team_changes_no_bit(name, team, dtype):
         assert_same_as_cpu(crowd(run.cohorts[-1], 5), team, chunks=(1, 24))
 
 
+@pytest.mark.slow
+def test_skipping_the_weights_of_silent_cells_changes_no_bit():
+    run = small_run("rat", "float32", "features.cells=5000")
+    with run.environment():
+        assert_same_as_cpu(crowd(run.cohorts[0], 5))
+
+
 def test_full_tapes_and_few_rows_for_each_host_thread_lose_nothing(monkeypatch):
     monkeypatch.setattr(tapes, "TAPE_BYTES", 2000)
     monkeypatch.setattr(tapes, "ROWS_PER_THREAD", 3)

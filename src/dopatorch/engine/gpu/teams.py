@@ -99,6 +99,8 @@ class Team(Layout):
         def moved(node: Node) -> Node:
             if turns and node is turns.along:
                 return self._position(turns)
+            if self._may_spare_a_read(node):
+                return Node("if", node.dtype, map(moved, node.args))
             if node.op != "load":
                 return rebuilt(node, map(moved, node.args))
             if node.data in self.rows and turns and turns.along in node.axes:
@@ -110,6 +112,14 @@ class Team(Layout):
             return _from_member(place, self.owner(node.data, address)) if node.data in self.rows else place
 
         return moved(root)
+
+    def _may_spare_a_read(self, node: Node) -> bool:
+        """Whether it chooses between a constant and an element in main memory, as for a silent cell."""
+        if node.op != "select" or node.args[2].op != "const":
+            return False
+        read = node.args[1]
+        at_home = read.op == "load" and read.data.kind == "learner" and read.data not in self.private
+        return at_home and not any(x.op == "check" for x in computed(read))
 
     def _position(self, turns: Turns) -> Node:
         """This thread's point of the axis."""
