@@ -1,5 +1,6 @@
 """A learner's results depend on its seed and settings alone."""
 
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,6 @@ from dopatorch.agents import ActorCritic, QLearning, Sarsa
 from dopatorch.core.population import reseed, select
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.fused import native, runner
-from dopatorch.engine.fused.layout import lane_count
 from dopatorch.envs import Arena, Cliff
 from dopatorch.nn import EpsilonGreedy, Gibbs, Linear, OneHot, PlaceCells, Schedule, Straightening
 from dopatorch.training.history import History
@@ -103,9 +103,8 @@ QUICK = {"cliff": 32, "rat": 8, "neural_sarsa": 16, "learnt_representation": 8}
 @pytest.mark.parametrize(
     ("name", "lanes"),
     [
-        pytest.param(name, lanes, marks=() if QUICK.get(name) == lanes else pytest.mark.slow)
-        for name in EXPERIMENTS
-        for lanes in (8, 16, 32)
+        pytest.param(name, QUICK.get(name, 8 << k % 3), marks=() if name in QUICK else pytest.mark.slow)
+        for k, name in enumerate(EXPERIMENTS)
     ],
 )
 def test_a_learner_is_the_same_alone_in_a_lane_and_watched(name, lanes):
@@ -136,12 +135,22 @@ def test_a_learner_is_the_same_alone_in_a_lane_and_watched(name, lanes):
             torch.testing.assert_close(histories[0].tables, history.tables, rtol=0, atol=0, equal_nan=True)
 
 
-def test_small_learners_get_more_lanes_and_small_populations_fewer():
-    cliff, rat = (
-        choose_engine(small_run(x, "float32").cohorts[0], "fused").recording for x in ("cliff", "rat")
-    )
-    assert lane_count(cliff, 16) == lane_count(rat, 16) == 8
-    assert lane_count(cliff, 1024) == 2 * lane_count(rat, 1024) >= 16
+def test_a_race_keeps_to_the_quicker_kernel():
+    run = Run.checked(recipe(Sarsa(), Cliff()), seeds=16, episodes=10**5, threads=1)
+    (engine,) = run.engines
+    engine.widen()
+    engine.program.watched.zero_()
+    engine.program.run_until(10**5)
+    kernels = dict(engine.kernels)
+
+    def slowly(kind, *arguments):
+        sum(range(10**7))
+        return kernels[kind](*arguments)
+
+    for slow in ("lanes", "plain"):
+        engine.kernels = kernels | {slow: functools.partial(slowly, slow)}
+        assert engine.race(200_000)
+        assert engine.in_lanes == (slow == "plain")
 
 
 def test_lanes_are_used_once_compiled_even_when_their_tape_fills(monkeypatch):

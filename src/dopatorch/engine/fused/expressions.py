@@ -1,12 +1,14 @@
 """Writes expressions as LLVM instructions, for one element or for a vector of them along one axis."""
 
 import contextlib
+import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
 from dopatorch.engine.fused.instructions import Value, Writer, literal
-from dopatorch.engine.fused.ir import Node, affine, linear, rewrite, stride
+from dopatorch.engine.fused.ir import Node, affine, linear, rebuilt, rewrite, stride
 from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.vectorise import NEAR, ROW, row_axis
 
@@ -143,11 +145,8 @@ class Evaluator(Writer):
         self.lines.append(f"switch {value}, label {last} [{' '.join(f'{k}, label {x}' for k, x in cases)}]")
         for option, label in labels.items():
             self.lines.append(f"{label[1:]}:")
-            hidden = self.emit(
-                f'call {option.type} asm sideeffect "", "=r,0"({option}) memory(inaccessiblemem: readwrite)',
-                value.dtype,
-            )
-            self.write(place, hidden)  # LLVM would see that the option is the value
+            self.barrier()
+            self.write(place, self.hidden(option))  # LLVM would see that the option is the value
             self.lines.append(f"br label {end}")
         self.lines.append(f"{end[1:]}:")
         return self.read(place)
@@ -184,17 +183,32 @@ class Evaluator(Writer):
 
     def each_lane(self, place: Node, count: int = 1, new: Value | None = None) -> list[Value]:
         """Read `count` adjacent elements for each lane in turn, or write its element of `new`."""
-        along, width, values = self.along, self.width, []
-        assert along is not None
-        first = self.position[along]
         dtype = torch.uint8 if place.dtype == torch.bool else place.dtype  # single bits are slow to pack
         new = new and self.cast(new, dtype)
-        with self.one_at_a_time():  # an index is quicker to read again than to take out of a vector
+        return [
+            self.memory(self.pointers[place.data], address, dtype, count, new and self.lane(new, k))
+            for k, address in enumerate(self.lane_addresses(place))
+        ]
+
+    def lane_addresses(self, place: Node) -> Iterator[Value]:
+        """An index that lies in an array is quicker to read again than to take out of a vector."""
+        along, width = self.along, self.width
+        assert along is not None
+        terms, offset = linear(place.args[0])
+        picks = {x: k for x, k in terms.items() if along in x.axes and x is not along}
+        are_fresh = all(x.op == "within" and x.axes == {along} and k > 0 for x, k in picks.items())
+        if picks and are_fresh and width == along.size and width % 2 == 0 and place.data.size < 2**31:
+            rest = affine([(x, k) for x, k in terms.items() if x not in picks], offset)
+            first = self.first_address(rebuilt(place, [rest]))
+            parts = [x.to(torch.int32) * k for x, k in picks.items()]
+            for k, picked in enumerate(self.in_pairs(self.value(functools.reduce(operator.add, parts)))):
+                yield self.total([(first, 1), (picked, 1)], k * terms.get(along, 0))
+            return
+        first = self.position[along]
+        with self.one_at_a_time():
             for k in range(width):
                 self.move_to({along: self.total([(first, 1)], k)})
-                base, address = self.pointers[place.data], self.value(place.args[0])
-                values.append(self.memory(base, address, dtype, count, new and self.lane(new, k)))
-        return values
+                yield self.value(place.args[0])
 
     def read_row(self, place: Node) -> Value | None:
         """Where an unrolled loop goes along a short row that each lane picks, whole rows are transposed."""

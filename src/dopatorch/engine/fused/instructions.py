@@ -4,6 +4,7 @@ No instruction carries a fast-math flag, so LLVM may not reorder floating-point 
 """
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -93,6 +94,21 @@ class Writer:
     def frozen(self, value: Value) -> Value:
         """The same value. Storing it never becomes a masked store, which some processors do very slowly."""
         return self.emit(f"freeze {value}", value.dtype, value.width)
+
+    def hidden(self, value: Value) -> Value:
+        """The same integer, of which LLVM knows nothing."""
+        return self.emit(f'call {value.type} asm "", "=r,0"({value}) #0', value.dtype)
+
+    def in_pairs(self, indices: Value) -> Iterator[Value]:
+        """Each of a vector's int32 indices, which are not negative. One instruction takes out two."""
+        half = indices.width // 2
+        pairs = self.emit(
+            f"bitcast {self.frozen(indices)} to {type_of(torch.int64, half)}", torch.int64, half
+        )
+        for k in range(half):
+            pair = self.hidden(self.lane(pairs, k))
+            yield self.emit(f"and {pair}, {2**32 - 1}")
+            yield self.emit(f"lshr {pair}, 32")
 
     def forget(self) -> None:
         """Has LLVM read large buffers afresh. It would otherwise keep copies, which fit in no register."""

@@ -30,7 +30,7 @@ from dopatorch.engine.fused.ir import (
     where,
     written,
 )
-from dopatorch.engine.fused.layout import FEW, Layout
+from dopatorch.engine.fused.layout import FEW, REGISTER_LANES, Layout
 from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.schedule import variable
 from dopatorch.engine.fused.vectorise import ROW, cost
@@ -75,7 +75,7 @@ class Lanes(Layout):
             self._store(store, self.all), axes=(*store.axes, self.all), vector=self.all, width=width
         )
 
-    def _goes_in_turn(self, statement: Statement) -> bool:
+    def goes_in_turn(self, statement: Statement) -> bool:
         if isinstance(statement, Block) or statement.buffer not in self.types:
             return False
         alone = cost(self._store(statement, self.one), statement.vector)
@@ -84,7 +84,7 @@ class Lanes(Layout):
     def _with_last_additions_apart(self, store: Store) -> list[Store]:
         """The end of a sum is a chain of shuffles for one lane, and a few instructions for all of them."""
         long_sum = store.reduction == "add" and store.vector is store.across and store.ways > ROW
-        if not (long_sum and store.value.dtype.is_floating_point and self._goes_in_turn(store)):
+        if not (long_sum and store.value.dtype.is_floating_point and self.goes_in_turn(store)):
             return [store]
         dtype, way, count = store.value.dtype, axis(ROW), math.prod(x.size for x in store.axes)
         sums = Buffer("temporary", f"{store.buffer.name}.sums", count * ROW * SIZES[dtype])
@@ -100,7 +100,7 @@ class Lanes(Layout):
         result: list[Statement] = []
         if uses is None:
             uses = _uses(body := expanded(body, self._with_last_additions_apart))
-        for number, run in sorted(_runs(body, self._goes_in_turn).items()):
+        for number, run in sorted(_runs(body, self.goes_in_turn).items()):
             if number % 2:
                 own = {x for x, count in _uses(run).items() if x.kind == "temporary" and count == uses[x]}
                 turn = [*self.alone(run, own), Store(self.one, self.one + 1)]
@@ -116,11 +116,19 @@ class Lanes(Layout):
         if not block.repeats or condition.op != "lt" or self.all not in condition.axes:
             return [Block(condition, body, block.repeats)]
         counter, limit = condition.args
-        if counter.axes or not written(body).isdisjoint(x.data for x in limit.loads):
+        if counter.op != "load" or counter.axes or not written(body).isdisjoint(x.data for x in limit.loads):
             return [Block(condition, body, True)]
         highest = variable(f"highest.{counter.data.name}")
-        every = {"vector": self.all, "across": self.all, "ways": self.count}
-        return [Store(highest, limit, (), "max", (self.all,), **every), Block(counter < highest, body, True)]
+        find = Store(
+            highest, limit, (), "max", (self.all,), vector=self.all, across=self.all, ways=self.count
+        )
+        return [find, Block(counter < highest, body, True)]
+
+
+def lanes_for(step: list[Statement], others: list[Statement], most: int) -> Lanes:
+    """Two registers of lanes wait for their reads in turn. Work that goes lane by lane gains nothing."""
+    lanes = Lanes(step, others, min(most, REGISTER_LANES))
+    return lanes if any(map(lanes.goes_in_turn, stores(step))) else Lanes(step, others, most)
 
 
 def _runs(body: list[Statement], is_odd: Callable[[Statement], bool]) -> dict[int, list[Statement]]:

@@ -20,12 +20,12 @@ from dopatorch.engine.fused.ir import (
     walk,
     where,
 )
-from dopatorch.engine.fused.recording import Buffer, Recording
+from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.schedule import SMALL, footprint, scalar, variable
 from dopatorch.engine.verdicts import Unfusable
 
 FEWEST_LANES = 8
-CACHE = 1 << 15  # bytes that any processor keeps closest to it
+REGISTER_LANES = REGISTER_BYTES // SIZES[torch.float]
 COPIED = 1 << 13  # bytes of a tensor that are quicker to copy in one go than to fetch as they are needed
 FEW = 8  # choosing among this many vectors beats picking each lane's element
 LONG = 32  # elements
@@ -33,15 +33,9 @@ OWNER = Buffer("learner", "#owner", 8)
 """The place in the population of the learner that a lane holds, or −1."""
 
 
-def lane_count(recording: Recording, learners: int) -> int:
-    """How many of a thread's learners step together. It has no bearing on the results.
-
-    They fill one register or, if their state stays in the cache, two, which wait for their reads in turn.
-    The learners that are left over run alone, so a small population gets fewer lanes.
-    """
-    count = REGISTER_BYTES // SIZES[torch.float]
-    if 2 * count * sum(x.size for x in recording.buffers if x.kind == "learner") <= CACHE:
-        count *= 2
+def most_lanes(learners: int) -> int:
+    """How many of a thread's learners may step together. Those that are left over run alone."""
+    count = 2 * REGISTER_LANES
     while count > max(FEWEST_LANES, learners // 4):
         count //= 2
     return count

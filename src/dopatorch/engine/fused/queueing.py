@@ -7,7 +7,7 @@ from a queue. When the queue is empty, the rest are handed back unfinished.
 import torch
 
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, axis, written
-from dopatorch.engine.fused.lanes import Lanes
+from dopatorch.engine.fused.lanes import Lanes, lanes_for
 from dopatorch.engine.fused.layout import OWNER, at_home
 from dopatorch.engine.fused.lower import element
 from dopatorch.engine.fused.recording import Buffer, Recording
@@ -32,12 +32,12 @@ def _swap(lanes: Lanes, buffers: set[Buffer], inward: bool) -> list[Statement]:
     return copies
 
 
-def many_learners(recording: Recording, count: int) -> list[Statement]:
-    body, spare = cpu_bodies(recording, watching=False), 2 * count
+def many_learners(recording: Recording, most: int) -> list[Statement]:
+    body, spare = cpu_bodies(recording, watching=False), 2 * most
     if tape_rows(recording.functions["end_episode"].row) < 2 * spare:
         raise Unfusable("its rows are too large for lanes")
     others = body["begin_episode"] + body["end_episode"]
-    lanes = Lanes(body["step"], others, count)
+    lanes = lanes_for(body["step"], others, most)
     taken, waiting, draining = variable("taken"), variable("waiting"), variable("draining", torch.bool)
     clock = scalar(OWNER), element(recording.phase), scalar(BUDGET)
     owner, phase, budget = (lanes.place(x, lanes.one) for x in clock)
@@ -74,6 +74,9 @@ def many_learners(recording: Recording, count: int) -> list[Statement]:
     empty = {owners: -1, phases: Phase.STOPPED, budgets: 0}
     return [
         *(Store(x, x.like(value), (lanes.all,)) for x, value in empty.items()),
-        *(Store(x, x.like(value)) for x, value in {taken: 0, draining: False, waiting: 2**count - 1}.items()),
+        *(
+            Store(x, x.like(value))
+            for x, value in {taken: 0, draining: False, waiting: 2**lanes.count - 1}.items()
+        ),
         Block(~draining | waiting.differs(0), turn, repeats=True),
     ]

@@ -6,6 +6,7 @@ until it has been checked. No result changes.
 
 import functools
 import math
+import operator
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -61,25 +62,26 @@ def _all_ones(number: int) -> int:
 
 def _result(node: Node, args: list[Range]) -> Range | None:
     """The range of an operation on integers, as if it could not overflow. None if there is no rule."""
-    match node.op, *args:
-        case "affine", *_:
-            terms = [_corners(int.__mul__, x, Range(k, k)) for x, k in zip(args, node.data[0])]
-            offset = linear(node)[1]
-            return Range(offset + sum(x.low for x in terms), offset + sum(x.high for x in terms))
-        case "add" | "sub" | "mul", a, b:
-            return _corners(getattr(int, f"__{node.op}__"), a, b)
-        case "div", a, b if a.low >= 0 and b.low > 0:
-            return _corners(int.__floordiv__, a, b)
-        case "shr", a, b if b.inside(Range(0, 8 * SIZES[node.dtype] - 1)):
-            return _corners(int.__rshift__, a, b)
-        case "and", a, b if a.low >= 0 or b.low >= 0:
+    if node.op == "affine":
+        terms = [_corners(operator.mul, x, Range(k, k)) for x, k in zip(args, node.data[0])]
+        offset = linear(node)[1]
+        return Range(offset + sum(x.low for x in terms), offset + sum(x.high for x in terms))
+    if len(args) < 2:
+        return args[0] if node.op == "cast" else None
+    a, b = args[-2:]
+    match node.op:
+        case "add" | "sub" | "mul":
+            return _corners(getattr(operator, node.op), a, b)
+        case "div" if a.low >= 0 and b.low > 0:
+            return _corners(operator.floordiv, a, b)
+        case "shr" if b.inside(Range(0, 8 * SIZES[node.dtype] - 1)):
+            return _corners(operator.rshift, a, b)
+        case "and" if a.low >= 0 or b.low >= 0:
             return Range(0, min(x.high for x in args if x.low >= 0))
-        case "or" | "xor", a, b if a.low >= 0 and b.low >= 0:
+        case "or" | "xor" if a.low >= 0 and b.low >= 0:
             return Range(0, _all_ones(max(a.high, b.high)))
-        case "select", _, a, b:
+        case "select":
             return Range(min(a.low, b.low), max(a.high, b.high))
-        case "cast", a:
-            return a
     return None
 
 
@@ -142,29 +144,34 @@ class _Narrowing(Ranges):
 
     def statements(self, body: list[Statement]) -> list[Statement]:
         result: list[Statement] = []
-        checked: dict[Node, Node] = {}  # a checked copy, by the place that it came from
+        copies: dict[Node, Node] = {}  # by the place that they came from
         for each in body:
             if isinstance(each, Block):
                 condition = self._expression(each.condition, {})
                 result.append(replace(each, condition=condition, body=self.statements(each.body)))
             else:
-                result.append(self._store(each, checked))
-            if isinstance(each, Store) and self._copies_one_index(each):
-                copy = self._expression(each.target, {})
-                checked[each.value.args[0]] = Node("within", torch.int64, [copy], (each.value.size,))
+                result.append(self._store(each, copies))
+                copies |= self._copy(each)
             changed = written([each])
-            checked = {place: copy for place, copy in checked.items() if place.data not in changed}
+            copies = {
+                place: x for place, x in copies.items() if all(y.data not in changed for y in place.loads)
+            }
         return result
 
-    def _copies_one_index(self, store: Store) -> bool:
-        if store.value.op != "check" or store.axes or store.reduction or store.buffer not in self.held:
-            return False
-        (index,), (_, _, wraps) = store.value.args, store.value.data
-        return not wraps and index.op == "load" and not index.args[0].loads
+    def _copy(self, store: Store) -> dict[Node, Node]:
+        """What can be read in place of an index that the store checks, or of an element that it looks up."""
+        if store.axes or store.reduction or store.buffer not in self.simple:
+            return {}
+        value, copy = store.value, self._expression(store.target, {})
+        if value.op == "load" and value.args[0].loads:
+            return {value: copy}
+        if value.op == "check" and value.args[0].op == "load" and not value.data[2]:  # it does not wrap
+            return {value.args[0]: Node("within", torch.int64, [copy], (value.size,))}
+        return {}
 
-    def _store(self, store: Store, checked: dict[Node, Node]) -> Store:
-        target = rebuilt(store.target, [self._expression(store.address, checked)])
-        store = replace(store, target=target, value=self._expression(store.value, checked))
+    def _store(self, store: Store, copies: dict[Node, Node]) -> Store:
+        target = rebuilt(store.target, [self._expression(store.address, copies)])
+        store = replace(store, target=target, value=self._expression(store.value, copies))
         found = self.enter(store)
         if not found or not found.inside(NARROW) or target.dtype != torch.int64:
             return store
@@ -173,10 +180,10 @@ class _Narrowing(Ranges):
         value = _narrow(store.value) or store.value.to(torch.int32)
         return replace(store, target=Node("load", torch.int32, target.args, half), value=value)
 
-    def _expression(self, root: Node, checked: dict[Node, Node]) -> Node:
+    def _expression(self, root: Node, copies: dict[Node, Node]) -> Node:
         @functools.cache
         def visit(node: Node) -> Node:
-            return checked.get(node) or self._node(rebuilt(node, map(visit, node.args)))
+            return copies.get(node) or self._node(rebuilt(node, map(visit, node.args)))
 
         return visit(root)
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from dopatorch.engine.fused import kernel, native, queueing, schedule
-from dopatorch.engine.fused.layout import lane_count
+from dopatorch.engine.fused.layout import most_lanes
 from dopatorch.engine.fused.recording import Recording
 from dopatorch.engine.fused.workers import Tape, run_all, tape_for
 from dopatorch.engine.pace import CHUNK_SECONDS
@@ -19,16 +19,18 @@ from dopatorch.engine.program import Engine, Phase, Program, Sink
 from dopatorch.engine.verdicts import Unfusable
 
 WORTH_COMPILING = 0.004  # seconds left in the run per operator, which takes a third of that to compile
-RACE_SHARE = 1 / 32  # of a chunk
+RACE_SHARE = 128  # one part in so many of a chunk is run without lanes
+BRIEF = 1e-4  # seconds, in which a kernel has not warmed up
 BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do
 
 
 def addresses_of(program: Program, recording: Recording, device: torch.device) -> dict[str, int]:
     """Where the program's tensors are, by name. A kernel trusts their sizes, so those are checked."""
     tensors: dict[str, torch.Tensor] = {x.name: attrgetter(x.name)(program) for x in recording.buffers}
+    learners = len(program.phase)
     for buffer in recording.buffers:
         tensor = tensors[buffer.name]
-        copies = len(program.phase) if buffer.kind == "learner" else 1
+        copies = learners if buffer.kind == "learner" else 1
         if tensor.nbytes != copies * buffer.size or not tensor.is_contiguous() or tensor.device != device:
             raise RuntimeError(f"{buffer.name} changed its layout after the program was compiled")
     return {name: tensor.data_ptr() for name, tensor in tensors.items()}
@@ -60,12 +62,14 @@ class Fused(Engine):
         self.kernels: dict[kernel.Kind, native.Kernel] = {"plain": native.load(recording, "plain")}
         self._arguments = functools.cache(functools.partial(kernel.arguments, recording))
         self._load_watching()
-        self.lanes = lane_count(recording, len(program.phase) // threads)
+        self.lanes = most_lanes(len(program.phase) // threads)
         self.may_widen = len(program.phase) >= 2 * self.lanes * threads
         self.in_lanes = False
         self.seconds = 0.0
         """Spent on running."""
         self.race_due = 0.0
+        self.busy: list[float] = []
+        """The processor's seconds in each call of a kernel, since `run` last began."""
 
     def _load_watching(self) -> None:
         if "watching" not in self.kernels and self.program.watched.any():
@@ -76,8 +80,7 @@ class Fused(Engine):
         start = time.perf_counter()
         self.widen(seconds_left)
         self.compile_seconds += time.perf_counter() - start
-        trial = int(steps * RACE_SHARE)
-        if "lanes" in self.kernels and trial and self.seconds >= self.race_due and self.race(trial, sink):
+        if "lanes" in self.kernels and self.seconds >= self.race_due and self.race(steps, sink):
             self.race_due = 2 * self.seconds + CHUNK_SECONDS
 
     def widen(self, seconds_left: float = math.inf) -> None:
@@ -90,15 +93,28 @@ class Fused(Engine):
                 self.in_lanes = True
 
     def race(self, steps: int, sink: Sink | None = None) -> bool:
-        """Advance without lanes and with them, and keep to the quicker. False if the learners stopped."""
+        """Advance a few learners alone, then all in lanes, and keep to the quicker way.
+
+        Returns False if either was over too soon to tell.
+        """
+        start = time.perf_counter()
         self.locate()
-        speeds, before, running = {}, self.in_lanes, int((self.program.phase != Phase.STOPPED).sum())
-        for in_lanes in (before, not before):
-            self.in_lanes, start = in_lanes, time.perf_counter()
-            speeds[in_lanes] = self.run(steps, sink) / (time.perf_counter() - start)
-        decided = 2 * int((self.program.phase != Phase.STOPPED).sum()) >= running
-        self.in_lanes = speeds[True] >= speeds[False] if decided else before
+        running = np.flatnonzero((self.phase != Phase.STOPPED) & ~self.watched)
+        few = running[::RACE_SHARE]
+        own_steps = math.ceil(steps * min(1, len(running) / RACE_SHARE))
+        before = self.in_lanes
+        alone = self._speed(False, few, own_steps, sink)
+        in_lanes = self._speed(True, running, steps, sink)
+        decided = bool(alone and in_lanes)
+        self.in_lanes = in_lanes >= alone if decided else before
+        self.seconds += time.perf_counter() - start
         return decided
+
+    def _speed(self, in_lanes: bool, learners: np.ndarray, steps: int, sink: Sink | None) -> float:
+        """Steps per second of the kernels' own time, which other jobs hardly change. 0 if it was brief."""
+        self.in_lanes = in_lanes
+        taken = self.run(steps, sink, learners)
+        return taken / sum(self.busy) if sum(self.busy) > BRIEF else 0
 
     def advance(self, steps: int, sink: Sink | None = None) -> int:
         start = time.perf_counter()
@@ -116,10 +132,12 @@ class Fused(Engine):
         self.addresses[schedule.BUDGET.name] = self.budget.ctypes.data
         self.phase, self.watched = program.phase.numpy(), program.watched.numpy()
 
-    def run(self, steps: int, sink: Sink | None) -> int:
+    def run(self, steps: int, sink: Sink | None, learners: np.ndarray | slice = slice(None)) -> int:
         """Advance the tensors that were located last, and return the number of steps taken."""
         self.budget.fill(steps)
-        running = self.phase != Phase.STOPPED
+        self.busy.clear()
+        running = np.zeros(len(self.phase), bool)
+        running[learners] = self.phase[learners] != Phase.STOPPED
         # Each block ends with a few learners that fill no lanes, so blocks for lanes are not made too small.
         each = running.sum() // (32 * self.lanes * self.threads) if self.in_lanes else BLOCKS_PER_THREAD
         pieces = self.threads * np.clip(each, 1, BLOCKS_PER_THREAD) if self.threads > 1 else 1
@@ -168,9 +186,11 @@ class Fused(Engine):
             queue = np.append(len(learners), learners)
             addresses[queueing.QUEUE.name] = queue.ctypes.data
             table = np.array([addresses[name] for name in self._arguments(kind)], np.uintp)
+            start = time.thread_time()
             status = self.kernels[kind](
                 table.ctypes.data, learners.ctypes.data, 1 if kind == "lanes" else len(learners)
             )
+            self.busy.append(time.thread_time() - start)
             self.check(status)
             _hand_over(tapes, sink)
             learners = learners[(self.budget[learners] > 0) & (self.phase[learners] != Phase.STOPPED)]
