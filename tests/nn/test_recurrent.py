@@ -102,6 +102,12 @@ def in_float64():
         yield
 
 
+@pytest.fixture(autouse=True)
+def in_short_stretches(monkeypatch):
+    """So that gradients pass from one stretch to the next, and the last is only partly filled."""
+    monkeypatch.setattr("dopatorch.learning.unrolled.STRETCH", 3)
+
+
 def trained(agent, engine):
     learners = populate(Simulation(agent, Journal()), [0, 1, 2])
     learners.run_until(100)

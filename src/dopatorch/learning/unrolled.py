@@ -1,14 +1,16 @@
 """Backpropagation through time, as loops that stay loops when fused."""
 
+import math
+
 import torch
 from torch import Tensor
-from torch.func import vmap
 
-from dopatorch.core import Part, repeat, state
-from dopatorch.core.tensors import pick_row, put_row
+from dopatorch.core import Part, repeat
+from dopatorch.core.tensors import pick, pick_row, pick_rows, put_row
 from dopatorch.learning.buffers import Rollout
-from dopatorch.nn.network import Fixed
-from dopatorch.nn.recurrent import Moment, Recurrent
+from dopatorch.nn.recurrent import Activations, Moment, Recurrent
+
+STRETCH = 32  # steps, over which only the state's gradient goes back one step at a time
 
 
 class Unrolled(Part):
@@ -26,7 +28,6 @@ class Unrolled(Part):
         features.taught = True
         self.features = features
         self.moments = Rollout[Moment](Moment(*map(torch.clone, features.latest)), capacity)
-        self.of_state = state(torch.zeros(features.network.state_size), finite=False)
 
     def append(self) -> None:
         """Note the step that made the latest code. Call it for each code that an action is chosen by."""
@@ -72,21 +73,24 @@ class Unrolled(Part):
         """
         count = self._counts(where)
         cell = self.features.network
-        self.of_state.zero_()
+        most_stretches = math.ceil(self.moments.capacity / STRETCH)
+        length = math.ceil(self.moments.capacity / most_stretches)
+        of_state = total.new_zeros(len(total), cell.state_size)
 
-        def through(weight: Tensor, fixed: Fixed, row: Tensor, direction: Tensor) -> tuple:
-            _, back = cell.linearise(weight, fixed, row[None], of_inputs=True)
-            return back(direction[None])
+        def through_stretch(number: Tensor) -> None:
+            left = count - number * length
+            times = (left[:, None] - 1 - torch.arange(length, device=left.device)).clamp(min=0)
+            activations = Activations(cell, Moment(*(pick_rows(x, times) for x in self.moments.items)))
+            directions = total.new_zeros(len(total), length, cell.outputs)
 
-        def go_back(k: Tensor) -> None:
-            t = (count - 1 - k).clamp(min=0)
-            moment = self.moments.at(t)
-            direction = torch.where(
-                (k < count)[:, None], torch.cat([pick_row(of_codes, t), self.of_state], 1), 0
-            )
-            pieces, of_row = vmap(through)(cell.weight, cell.fixed_at(moment), moment.row, direction)
-            for start, piece in pieces.items():
+            def go_back(k: Tensor) -> None:
+                direction = torch.cat([pick_row(of_codes, pick(times, k)), of_state], 1)
+                direction = torch.where((k < left)[:, None], direction, 0)
+                put_row(directions, k, direction)
+                of_state.copy_(activations.of_row(k, direction)[:, self.features.memory][:, :-1])
+
+            repeat(left.clamp(0, length), go_back, length)
+            for start, piece in activations.of_weights(directions).items():
                 total.narrow(1, start, piece.shape[1]).add_(piece)
-            self.of_state.copy_(of_row[:, 0, self.features.memory][:, :-1])
 
-        repeat(count, go_back, self.moments.capacity)
+        repeat((count + length - 1) // length, through_stretch, most_stretches)

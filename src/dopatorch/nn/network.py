@@ -186,7 +186,7 @@ class Network(Approximator):
             pieces: Pieces = {}
             if self.torso and earlier is not None:
                 pieces, earlier = through_torso(earlier)
-            for start, x in zip(self.starts, map(_flat, gradients)):
+            for start, x in zip(self.starts, map(flat, gradients)):
                 pieces[start] = pieces[start] + x if start in pieces else x
             return pieces, earlier
 
@@ -247,7 +247,7 @@ def join(*networks: Network) -> None:
         for origin, x in zip(network.origins, learnt_of(network.skeleton[0]).values()):
             if origin not in starts:
                 starts[origin] = sum(map(len, pieces))
-                pieces.append(_flat(x.detach()))
+                pieces.append(flat(x.detach()))
     weight = weights(torch.cat(pieces))
     for network in members:
         network.starts = [starts[origin] for origin in network.origins]
@@ -260,12 +260,13 @@ def _is_tall(shape: torch.Size) -> bool:
     return len(shape) == 2 and shape[0] > shape[1]
 
 
-def _flat(x: Tensor) -> Tensor:
+def flat(x: Tensor) -> Tensor:
+    """Returns a parameter, or its gradient, as it lies in `weight`."""
     return (x.T if _is_tall(x.shape) else x).flatten()
 
 
-def _shaped(flat: Tensor, shape: torch.Size) -> Tensor:
-    return flat.view(shape[::-1]).T if _is_tall(shape) else flat.view(shape)
+def _shaped(piece: Tensor, shape: torch.Size) -> Tensor:
+    return piece.view(shape[::-1]).T if _is_tall(shape) else piece.view(shape)
 
 
 def whole_gradient(pieces: Pieces, weight: Tensor) -> Tensor:

@@ -4,19 +4,20 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.func import vmap
 from torch.utils._pytree import tree_leaves, tree_map
 
 from dopatorch.core import Count, Discrete, Latch, Space, Transition, state
 from dopatorch.core.generators import Generators
 from dopatorch.core.mapping import vmapped
-from dopatorch.core.tensors import one_hot
+from dopatorch.core.tensors import one_hot, pick_row
 from dopatorch.errors import SettingError
 from dopatorch.nn.features import Encoder, Features
 from dopatorch.nn.modules import Source, duplicate
-from dopatorch.nn.network import COUNTER, Fixed, Network, renew_noise
+from dopatorch.nn.network import COUNTER, Fixed, Network, Pieces, flat, renew_noise
 from dopatorch.nn.network_features import ModuleFeatures
 from dopatorch.nn.recording import examine, tape_of
-from dopatorch.nn.tape import Tape
+from dopatorch.nn.tape import Slots, Tape, play, pull_back
 
 
 class Moment(NamedTuple):
@@ -70,14 +71,50 @@ class Cell(Network):
         shaped = tree_map(lambda like: next(pieces).view(like.shape), self.like_state[0])
         return _flattened(_step(module, x, shaped))
 
-    def fixed_at(self, moment: Moment) -> Fixed:
-        """Returns `fixed_tensors` as they were at that moment."""
-        return self.fixed_tensors() | {COUNTER: moment.counter}
-
     def at_moment(self, moment: Moment) -> tuple[Tensor, ...]:
         """Returns the output and the new state by the present weights, each (learners, …)."""
-        result = vmapped(self.function, self.weight, self.fixed_at(moment), moment.row[:, None])
+        fixed = self.fixed_tensors() | {COUNTER: moment.counter}
+        result = vmapped(self.function, self.weight, fixed, moment.row[:, None])
         return result[:, 0].split([self.outputs - self.state_size, self.state_size], 1)
+
+
+class Activations:
+    """What a cell's backward pass needs from some moments, whose tensors are (learners, steps, …).
+
+    A moment holds the state before it, so all are computed side by side, in products of matrices.
+    """
+
+    def __init__(self, cell: Cell, moments: Moment) -> None:
+        self.starts = cell.starts
+        self.tape = tape_of(
+            cell.skeleton[0], cell._run, moments.row.new_zeros(1, cell.inputs), of_inputs=True
+        )
+
+        def forward(weight: Tensor, fixed: Fixed, moment: Moment) -> Slots:
+            given = cell._given(self.tape, weight, fixed | {COUNTER: moment.counter}, moment.row[None])
+            slots = play(self.tape.forward, dict(enumerate(given)))
+            return {k: slots[k] for k in (*range(len(given)), *self.tape.saved)}
+
+        slots = vmap(vmap(forward, (None, None, 0)))(cell.weight, cell.fixed_tensors(), moments)
+        self.varying = {k: x for k, x in slots.items() if x.stride(1)}
+        self.steady = {k: x[:, 0] for k, x in slots.items() if not x.stride(1)}  # such as the weights
+
+    def _back(self, steady: Slots, varying: Slots, direction: Tensor) -> list[Tensor]:
+        return pull_back(self.tape, steady | varying, direction[None])
+
+    def of_row(self, step: Tensor, direction: Tensor) -> Tensor:
+        """Returns ∂/∂row at one step, (learners,), given ∂/∂(output, state) there."""
+        varying = {k: pick_row(x, step) for k, x in self.varying.items()}
+        return vmapped(lambda along, *slots: self._back(*slots, along)[0][0], direction, self.steady, varying)
+
+    def of_weights(self, directions: Tensor) -> Pieces:
+        """Returns ∂/∂weight summed over the steps, given ∂/∂(output, state) at each."""
+
+        def summed(*slots_and_directions: Any) -> Pieces:
+            _, *gradients = vmap(self._back, (None, 0, 0))(*slots_and_directions)
+            return {start: flat(x.sum(0)) for start, x in zip(self.starts, gradients)}
+
+        return vmap(summed)(self.steady, self.varying, directions)
 
 
 @torch.no_grad()

@@ -229,6 +229,11 @@ class Recorder(TorchDispatchMode):
     def _is_written(self, number: int) -> bool:
         return number >= 0 and storage(self.tensors[number]) in self.written
 
+    def _fits_any_strides(self, view: Call) -> bool:
+        """Whether it only adds or drops axes of length 1."""
+        before, after = (self.tensors[k].squeeze().shape for k in (view.args[0].number, *view.results))
+        return before == after
+
     def _copied(self, number: int) -> Call:
         return Call(_own_copy, [Slot(0), Slot(number)], {}, [number])
 
@@ -236,7 +241,7 @@ class Recorder(TorchDispatchMode):
         playable = []
         for call in calls:
             written = [number for number in call.results if self._is_written(number)]
-            if call.op in VIEWS and not written:
+            if call.op in VIEWS and (not written or self._fits_any_strides(call)):
                 call = call._replace(op=torch.reshape)  # a population's strides may differ
             playable.append(call)
             is_constant = getattr(call.op, "func", None) is _constant
