@@ -18,6 +18,7 @@ def mark(outcome):
 
 
 fused = mark("fused")
+mixed = mark("mixed")
 eager = mark("eager")
 alone = mark("alone")  # right for one learner, refused in a crowd
 unsweepable = mark("unsweepable")  # right for any seeds, refused in a grid

@@ -9,7 +9,7 @@ import operator
 import numpy as np
 import pandas as pd
 import torch
-from idioms_base import LATE, Toy, eager, fused, refused, unsweepable
+from idioms_base import LATE, Toy, eager, fused, mixed, refused, unsweepable
 from torch import nn
 
 from dopatorch.core import Observation, repeat, state, weights
@@ -572,7 +572,7 @@ class SparseTable(Toy):
         return self.table.to_dense()[self.t, self.t]
 
 
-@eager
+@mixed
 class ComplexPhase(Toy):
     def make(self, k):
         self.z = state(torch.tensor(1j))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
-from idioms_base import Toy, eager, fused, refused
+from idioms_base import Toy, eager, fused, mixed, refused
 from torch import nn
 
 from dopatorch.core import Part, hyper, repeat, shared, state
@@ -739,7 +739,7 @@ class DoubleState(Toy):
         return (self.x % 7).float()
 
 
-@eager
+@mixed
 class HalfPrecision(Toy):
     def pay(self):
         return (self.age * self.h * 100.1).half().float()

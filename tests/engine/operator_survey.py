@@ -98,7 +98,7 @@ def require_agreement(operator, sample):
     """With eager torch to rounding, and between a learner alone and in lanes to the bit."""
     program = populate(Example(operator, sample), range(1))
     recording = trace(select(program, [0]))
-    assert not recording.obstacles, recording.obstacles[0]
+    assert not recording.obstacles + recording.errands, (recording.obstacles + recording.errands)[0]
     crowd = select(program, [0] * CROWD)
     in_lanes = Fused(crowd, recording)
     in_lanes.widen()

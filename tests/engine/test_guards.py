@@ -12,7 +12,6 @@ import dopatorch
 from dopatorch.agents import Sarsa
 from dopatorch.core import Part, Stream, populate, repeat, shared, state
 from dopatorch.engine.choose import choose_engine
-from dopatorch.engine.eager import Eager
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.program import Program
 from dopatorch.engine.verdicts import NeedsPython
@@ -118,9 +117,10 @@ def test_what_would_trace_wrongly_is_never_fused(body, reason):
     assert program.table.equal(torch.ones(4))
 
 
-def test_a_missing_operator_runs_eagerly_and_the_line_is_named(caplog):
-    program = populate(Probe(lambda self: self.x.copy_(torch.special.i0e(self.x))), range(3))
-    assert isinstance(choose_engine(program), Eager)
+@pytest.mark.parametrize(("learners", "engine"), [(3, "mixed"), (33, "eager")])
+def test_a_missing_operator_is_left_to_torch_and_the_line_is_named(caplog, learners, engine):
+    program = populate(Probe(lambda self: self.x.copy_(torch.special.i0e(self.x))), range(learners))
+    assert choose_engine(program).name == engine
     assert "test_guards.py" in caplog.text
 
 
@@ -171,15 +171,6 @@ def test_state_that_an_episode_resets_is_not_taken_for_a_constant():
 
 def test_a_profiler_does_not_disturb_the_guards():
     assert isinstance(cProfile.Profile().runcall(choose_engine, populate(Probe(lambda _: None), [0])), Fused)
-
-
-def test_large_matrix_products_go_to_blas(caplog):
-    def body(self):
-        square = self.x.repeat(1, 120)[:, None] * self.x.repeat(1, 120)[..., None]
-        self.x.copy_((square @ square)[:, 0, :4].tanh())
-
-    assert isinstance(choose_engine(populate(Probe(body), range(2))), Eager)
-    assert "BLAS" in caplog.text
 
 
 def test_a_tensor_without_a_learner_axis_is_not_guessed_to_be_shared():

@@ -41,7 +41,7 @@ def idioms(*modules):
 
 EXACT = idioms(idioms_indirect, idioms_own_state, idioms_shared_state, idioms_sound, idioms_rules)
 RANDOM = idioms(idioms_random)
-SOUND = [each for each in EXACT if getattr(*each.values[0]).outcome in ("fused", "eager")]
+SOUND = [each for each in EXACT if getattr(*each.values[0]).outcome in ("fused", "mixed", "eager")]
 
 
 def kind_of(idiom):
@@ -113,7 +113,7 @@ def check(idiom, run, points):
         return
     results = run()
     assert_close(numbers(results), [expected[k] for k in points])
-    if outcome in ("fused", "eager"):
+    if outcome in ("fused", "mixed", "eager"):
         assert results.summary["engine"] == outcome
 
 

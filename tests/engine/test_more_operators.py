@@ -300,7 +300,7 @@ def test_recurrent_layers_and_their_gradients(layer, dtype):
     inputs = [normal(*shape, seed=k)[:1].to(dtype) for k, shape in enumerate([(3, 4), *shapes.values()])]
     program = populate(Apply({"f": value_and_slope}, inputs), range(1))
     recording = trace(program)
-    assert not recording.obstacles
+    assert not recording.obstacles + recording.errands
     getattr(program, "out f").zero_()
     Fused(program, recording).advance(1)
     torch.testing.assert_close(getattr(program, "out f"), value_and_slope(*inputs))

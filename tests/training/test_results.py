@@ -15,14 +15,14 @@ from torch import nn
 
 import dopatorch
 from dopatorch import progress
-from dopatorch.agents import TD, Sarsa
+from dopatorch.agents import A2C, TD, Sarsa
 from dopatorch.core import Part
 from dopatorch.core.description import whole_description
 from dopatorch.envs import ArrayMDP, Cliff, RandomWalk
 from dopatorch.errors import SettingError
 from dopatorch.experiments import from_python
 from dopatorch.experiments.assemble import instantiate
-from dopatorch.nn import EpsilonGreedy, Gibbs
+from dopatorch.nn import EpsilonGreedy, Gibbs, NetworkFeatures, Raw
 from dopatorch.nn.modules import required_arguments
 from dopatorch.training.settings import Record
 
@@ -106,6 +106,44 @@ def test_a_class_that_cannot_be_imported_leaves_the_tables_and_pictures(command,
     status, said, _ = command("report", "run")
     assert (status, "as the run stored them" in said) == (0, True)
     assert Path("run/report.html").read_text(encoding="utf-8").count("<img") == 1
+
+
+def test_a_run_that_was_left_to_the_eager_engine_goes_on_there(command, one_figure):
+    dopatorch.train(TD(), RandomWalk(), episodes=2, engine="eager").save("run")
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace("engine: eager", "engine: auto"))
+    assert command("resume=run", "episodes=3")[0] == 0
+    summary = dopatorch.load("run").summary
+    assert (summary["engine"], summary["episodes"]) == ("eager", 3)
+
+
+def sharing_a_layer(through_features):
+    torch.manual_seed(0)
+    torso = nn.Linear(2, 3)
+    value, actor = nn.Linear(3, 1), nn.Linear(3, 4)
+    if through_features:
+        return A2C(NetworkFeatures(torso), value=value, actor=actor, steps=4)
+    return A2C(Raw(), value=nn.Sequential(torso, value), actor=nn.Sequential(torso, actor), steps=4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("through_features", [True, False])
+def test_a_saved_run_never_unties_a_shared_layer(through_features, one_figure):
+    settings = {"seeds": 2, "episodes": 2, "max_steps": 6}
+    trained = dopatorch.train(sharing_a_layer(through_features), Cliff(), **settings)
+    trained.save("run")
+    loaded = dopatorch.load("run")
+    pd.testing.assert_frame_equal(loaded.episodes, trained.episodes)
+    assert loaded.figures()
+    if not through_features:
+        with pytest.raises(SettingError, match="share a layer"):
+            loaded.learner(1)
+        resting = sharing_a_layer(False).replace(alpha=0)
+        loaded = dopatorch.train(resting, Cliff(), init_from="run", **settings)
+    agent = loaded.learner(1).agent
+    assert agent.value.weight is agent.actor.weight
+    assert torch.equal(agent.actor.weight, trained.learner(1).agent.actor.weight)
+    assert not torch.equal(agent.actor.weight, trained.learner(0).agent.actor.weight)
 
 
 def test_own_code_needs_trust_and_a_changed_rule_is_not_passed_off(command, one_figure, monkeypatch, caplog):

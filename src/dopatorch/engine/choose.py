@@ -10,6 +10,7 @@ from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import parts
 from dopatorch.core.population import moved, select
 from dopatorch.engine.eager import Eager
+from dopatorch.engine.fused.mixed import Mixed
 from dopatorch.engine.fused.recording import Call, Recording
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.gpu.runner import FusedOnGpu
@@ -23,7 +24,10 @@ from dopatorch.errors import SettingError
 log = logging.getLogger(__name__)
 EngineName = Literal["auto", "fused", "eager"]
 ONE_AT_A_TIME = "Running eagerly, one learner at a time: %s"
-MATRIX_WORK = 100_000_000  # per learner, so that the size of the population never changes the engine
+MATRIX_WORK = 100_000_000
+"""A learner's multiplications that go to BLAS: those of one product, or on a GPU of one step."""
+BLAS_THREADS = 4  # for each learner. With fewer, a kernel's own products are quicker.
+FEW = 32  # learners. More can share the cost of Python in an eager step.
 
 
 def _matrix_work(recording: Recording) -> int:
@@ -64,21 +68,29 @@ def _examined(program: Program, wanted: EngineName, threads: int) -> Engine:
     on_cpu = program
     if not program.phase.is_cpu:
         on_cpu = moved(select(program, range(min(3, len(program.phase)))), "cpu")
-    recording = faithful_trace(on_cpu)
+    may_mix = wanted == "auto" and program.phase.is_cpu
+    has_idle_cores = threads >= BLAS_THREADS * len(program.phase)
+    recording = faithful_trace(on_cpu, MATRIX_WORK if may_mix and has_idle_cores else math.inf)
     require_independence(on_cpu, recording)
     can_be_eager = (
         program.phase.is_cpu or not recording.errors
     )  # in lockstep, idle learners would fail checks
-    if not can_be_eager and (wanted == "eager" or recording.obstacles):
+    if not can_be_eager and (wanted == "eager" or recording.obstacles or recording.errands):
         raise NeedsPython(f"{recording.lines[min(recording.errors)]} checks a tensor's values")
     if wanted == "eager":
         return _eager(program)
     if recording.obstacles:
         raise Unfusable(recording.obstacles[0])
-    if wanted == "auto" and can_be_eager and (work := _matrix_work(recording)) > MATRIX_WORK:
-        raise Unfusable(f"BLAS is quicker at a step's matrix products ({work:,} multiplications)")
+    if recording.errands:
+        if not may_mix or len(program.phase) > FEW:
+            raise Unfusable(recording.errands[0])
+        mixed = Mixed(program, recording)
+        log.warning("Leaving some operators to torch: %s", recording.errands[0])
+        return mixed
     if program.phase.is_cpu:
         return Fused(program, recording, threads)
+    if wanted == "auto" and can_be_eager and (work := _matrix_work(recording)) > MATRIX_WORK:
+        raise Unfusable(f"BLAS is quicker at a step's matrix products ({work:,} multiplications)")
     return FusedOnGpu(program, recording, threads)
 
 

@@ -129,6 +129,8 @@ class Job:
     def prepare(self, allow_changes: bool = False) -> None:
         """Go to where the checkpoint is, and compile."""
         self.catch_up(allow_changes)
+        if self.saved and self.saved["engine"] == "eager" and self.run.settings.engine == "auto":
+            self.run.settings = dataclasses.replace(self.run.settings, engine="eager")  # as it began
         if not self.run.finished:
             with at_origin(self.blueprint, self.trusted):
                 self.watchers = watchers_of(self.run, self.directory, self.trusted)

@@ -5,7 +5,6 @@ from typing import Annotated
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import pad
 
 from dopatorch.core import Fraction, Gradient, NonNegative, Positive, hyper, weights
 from dopatorch.core.tensors import share
@@ -41,7 +40,6 @@ class Adam(Optimiser):
 
     def forward(self, update: Update) -> Gradient:
         ascent, given = update.ascent()
-        ascent = pad(ascent, (0, 1), value=1.0)
         mean = _average(self.mean, ascent, self.rate1 * given)
         square = _average(self.square, ascent**2, self.rate2 * given)
         return Gradient.dense(mean / (square.sqrt() + self.epsilon[:, None])).times(update.rate * given)
@@ -74,6 +72,9 @@ class AdamW(Adam):
 
 
 def _average(running: Tensor, new: Tensor, rate: Tensor) -> Tensor:
-    moved = running + rate[:, None] * (new - running)
-    running.copy_(torch.where(moved.abs() < 1e-30, 0, moved))  # a dead unit's would turn subnormal, and slow
-    return share(running[:, :-1], running[:, -1:])
+    mean = running[:, :-1]
+    correction = running[:, -1:]
+    moved = mean + rate[:, None] * (new - mean)
+    mean.copy_(torch.where(moved.abs() < 1e-30, 0, moved))  # a dead unit's would turn subnormal, and slow
+    correction += rate[:, None] * (1 - correction)
+    return mean * share(torch.ones_like(correction), correction)

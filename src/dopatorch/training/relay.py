@@ -131,13 +131,13 @@ def simulation_engine(simulation: Simulation, wanted: EngineName = "auto", threa
 class Relay(Engine):
     """Steps the environments in Python, and between their steps runs the agent's kernel for one turn."""
 
-    name = "fused"
     program: Simulation
 
     def __init__(self, simulation: Simulation, turn: Turn, fused: Fused) -> None:
         super().__init__(simulation)
         self.turn = turn
         self.fused = fused
+        self.name = fused.name
 
     def advance(self, steps: int, sink: Sink | None = None) -> int:
         """Visits one learner after another. If `steps` are very few, some learners take the others' share."""

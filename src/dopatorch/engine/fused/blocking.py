@@ -7,15 +7,17 @@ from dopatorch.engine.fused.ir import SIZES, Node, Store, axis
 from dopatorch.engine.fused.reshape import recut
 from dopatorch.engine.fused.vectorise import sharing
 
-TOTALS = 20 if REGISTER_BYTES == 64 else 12  # registers. The others hold the factors.
-MOST_ROWS = 9  # more gain nothing, and take longer to compile
+TOTALS = 24 if REGISTER_BYTES == 64 else 12  # registers. The others hold the factors.
+MOST_ROWS = 10  # more gain nothing, and take longer to compile
 Blocked = tuple[Store, list[Node]]
 """A store with the axes to unroll."""
 
 
 def block_width(store: Store) -> int:
     """Returns the elements of a block along the vector axis."""
-    return 2 * REGISTER_BYTES // SIZES[store.value.dtype]
+    assert store.vector is not None
+    widest = TOTALS // 6 * REGISTER_BYTES // SIZES[store.value.dtype]
+    return widest if store.vector.size >= widest else 2 * REGISTER_BYTES // SIZES[store.value.dtype]
 
 
 def blocks(store: Store) -> list[Blocked]:

@@ -67,6 +67,12 @@ def _series(x: Node, coefficients: Sequence[float | Node]) -> Node:
     return terms[0] if len(terms) == 1 else _series(x * x, pairs + terms[2 * len(pairs) :])
 
 
+def _horner(x: Node, coefficients: Sequence[float]) -> Node:
+    """Takes fewer operations, which is what counts over a whole layer."""
+    first, *higher = coefficients
+    return _horner(x, higher).apply("fma", x, first) if higher else x.like(first)
+
+
 def _bits(x: Node, dtype: torch.dtype) -> Node:
     return Node("bitcast", dtype, [x])
 
@@ -103,7 +109,7 @@ def log(x: Node) -> Node:
 
 def tanh(x: Node) -> Node:
     x = _within(x, -8.5, 8.5)  # from here on it is within an ulp of ±1
-    return _within(x * _series(x * x, TANH_ABOVE) / _series(x * x, TANH_BELOW), -1, 1)
+    return _within(x * _horner(x * x, TANH_ABOVE) / _horner(x * x, TANH_BELOW), -1, 1)
 
 
 def _sine(name: str, x: Node, shift: float) -> Node:

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from dopatorch.engine.fused.blocking import block_width, blocks
+from dopatorch.engine.fused.epilogues import Finished
 from dopatorch.engine.fused.expressions import Evaluator
-from dopatorch.engine.fused.instructions import Value, literal
-from dopatorch.engine.fused.ir import Block, Node, Statement, Store, identity
+from dopatorch.engine.fused.instructions import REGISTER_BYTES, Value, literal, whole_vector
+from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, identity
 from dopatorch.engine.fused.rows import ROWS_WIDTH, end_to_end
 from dopatorch.engine.fused.silence import stops
-from dopatorch.engine.fused.vectorise import WIDTH, is_product, tiled, weaves
+from dopatorch.engine.fused.vectorise import LARGE, WIDTH, is_product, tiled, weaves
 
 
 class Emitter(Evaluator):
@@ -71,19 +72,34 @@ class Emitter(Evaluator):
             return self.horizontal("or", self.value(condition))
 
     def store(self, store: Store) -> None:
+        if store.value.op == "library":
+            if store.value.data is not None:
+                self.call_torch(store.value.data, *(self.pointers[load.data] for load in store.value.args))
+            return
         if store.value.op == "bits":
             with self.all_lanes(store.value):
                 self.access(store.target, self.value(store.value))
             return
-        if store.vector and is_product(store):
+        is_long = store.vector is not None and store.vector.size >= WIDTH
+        self.in_bulk = is_long and store.work >= LARGE and not store.width
+        if isinstance(store, Finished) or (store.vector and is_product(store, any if self.in_bulk else all)):
             for part, tiles in blocks(store):
                 self.unrolled(part, tiles, block_width(store))
-            return
-        if whole := end_to_end(store):
+        elif whole := end_to_end(store):
             self.unrolled(whole, [], ROWS_WIDTH)
-            return
-        store, tile = tiled(store)
-        self.unrolled(store, [tile] if tile else [], store.width or WIDTH)
+        else:
+            store, tile = tiled(store)
+            self.unrolled(store, [tile] if tile else [], store.width or WIDTH)
+        self.in_bulk = False
+
+    def call_torch(self, site: int, callback: str, *pointers: str) -> None:
+        table = self.allocate(f"[{len(pointers)} x ptr]")
+        for k, pointer in enumerate(pointers):
+            self.lines.append(f"store ptr {pointer}, {self.offset(table, literal(k), torch.int64)}")
+        self.lines.append(f"call void {callback}(i64 {site}, ptr {table})")
+        first = self.read(Value(table, torch.int64))
+        with self.block(lambda: self.operate("ne", torch.bool, [first, literal(0)]), False):
+            self.fail(site + 1, first)
 
     def unrolled(self, store: Store, tiles: list[Node], width: int) -> None:
         """The loops of a store, whose body serves every point of `tiles`."""
@@ -97,6 +113,9 @@ class Emitter(Evaluator):
                 values = [self.weave(*values)]
             for point, value in zip(points, values):
                 self.move_to(point)
+                if isinstance(store, Finished):
+                    self.known[store.total] = value
+                    value = self.frozen(self.value(store.epilogue))
                 if value.width == self.width:
                     self.access(store.target, self.frozen(value) if store.value.op == "select" else value)
                 else:
@@ -108,7 +127,7 @@ class Emitter(Evaluator):
     def reduce(self, store: Store, points: list[dict[Node, Value]]) -> list[Value]:
         kind, dtype, across = str(store.reduction), store.value.dtype, store.across or store.reduced[-1]
         sideways = across is store.vector  # the partial sums lie side by side in one vector
-        width, count = (store.ways, 1) if sideways else (self.width, store.ways)
+        width, count = (store.ways, 1) if sideways else (whole_vector(self.width), store.ways)
         neutral = literal(identity(kind, dtype), dtype)
         nothing = self.splat(literal(False, torch.bool), width)
         totals = [[self.variable(self.splat(neutral, width)) for _ in range(count)] for _ in points]
@@ -138,14 +157,14 @@ class Emitter(Evaluator):
         else:
             others = [x for x in store.reduced if x is not across]
             self.nest(others, None, 1, lambda: self.interleave(across, store.ways, accumulate))
-        self.known, results = {}, []
-        for total, nan in zip(totals, spoilt):
-            result = self.tree(kind, [self.read(each) for each in total], sideways, store.left)
-            if compares:
-                found = self.horizontal("or", self.read(nan)) if sideways else self.read(nan)
-                result = self.unless(found, lambda: literal(math.nan, dtype), result)
-            results.append(result)
-        return results
+        self.known = {}
+        results = [self.tree(kind, [self.read(each) for each in total]) for total in totals]
+        if sideways:
+            results = self.folded(kind, results, store.left)
+        for k, nan in enumerate(spoilt if compares else []):
+            found = self.horizontal("or", self.read(nan)) if sideways else self.read(nan)
+            results[k] = self.unless(found, lambda: literal(math.nan, dtype), results[k])
+        return results if sideways else [self.first(each, self.width) for each in results]
 
     def interleave(self, along: Node, ways: int, body: Callable[[int], None]) -> None:
         """A loop, unrolled `ways` times."""
@@ -160,19 +179,30 @@ class Emitter(Evaluator):
             self.move_to({along: literal(k)})
             body(k - whole)
 
-    def tree(self, kind: str, partial: list[Value], sideways: bool, left: int) -> Value:
+    def tree(self, kind: str, partial: list[Value]) -> Value:
         """Combines the second half with the first, again and again."""
         while half := len(partial) // 2:
             partial = [self.combine(kind, a, b) for a, b in zip(partial[:half], partial[half:])]
-        (result,) = partial
-        if sideways and not result.dtype.is_floating_point:
-            sign = "" if kind not in ("max", "min") else "s" if result.dtype.is_signed else "u"
-            return self.horizontal(sign + kind, result)
-        while sideways and (half := result.width // 2) >= left:
-            result = self.combine(
-                kind, *(self.shuffle(result, result, [*range(k, k + half)]) for k in (0, half))
-            )
-        return result
+        return partial[0]
+
+    def folded(self, kind: str, vectors: list[Value], left: int) -> list[Value]:
+        """Does what `tree` does within each vector. In bulk, two halves then share one vector."""
+        dtype = vectors[0].dtype
+        if not dtype.is_floating_point:
+            sign = "" if kind not in ("max", "min") else "s" if dtype.is_signed else "u"
+            return [self.horizontal(sign + kind, each) for each in vectors]
+        count = len(vectors)
+        size = vectors[0].width
+        while size > left:
+            fits = 2 * vectors[0].width * SIZES[dtype] > REGISTER_BYTES >= vectors[0].width * SIZES[dtype]
+            together = 2 if self.in_bulk and fits and len(vectors) > 1 else 1
+            groups = [vectors[k : k + together] for k in range(0, len(vectors), together)]
+            size //= 2
+            lower = [k for k in range(together * vectors[0].width) if not k & size]
+            halves = lower, [k + size for k in lower]
+            vectors = [self.combine(kind, *(self.shuffle(x[0], x[-1], k) for k in halves)) for x in groups]
+        places = [(x, [*range(k, k + size)]) for x in vectors for k in range(0, x.width, size)]
+        return [self.shuffle(x, x, own) for x, own in places[:count]]
 
     def combine(self, kind: str, total: Value, term: Value) -> Value:
         if kind not in ("max", "min"):

@@ -28,6 +28,11 @@ def type_of(dtype: torch.dtype, width: int) -> str:
     return scalar_type(dtype) if width == 1 else f"<{width} x {scalar_type(dtype)}>"
 
 
+def whole_vector(width: int) -> int:
+    """The next power of two. LLVM takes a vector of any other width through a loop element by element."""
+    return 1 << (width - 1).bit_length()
+
+
 class Value(NamedTuple):
     name: str
     dtype: torch.dtype
@@ -62,6 +67,7 @@ class Writer:
         self.declarations: dict[str, None] = {}
         self.pointer_types: dict[str, str] = {}  # where they are not plain
         self.count = 0
+        self.in_bulk = False  # within a large store, which reads nothing that has only just been written
 
     def name(self) -> str:
         self.count += 1
@@ -150,6 +156,9 @@ class Writer:
         mask = ", ".join(f"i32 {place}" for place in places)
         return self.emit(f"shufflevector {a}, {b}, <{len(places)} x i32> <{mask}>", a.dtype, len(places))
 
+    def first(self, value: Value, width: int) -> Value:
+        return value if value.width == width else self.shuffle(value, value, [*range(width)])
+
     def lane(self, value: Value, place: int) -> Value:
         return value if value.width == 1 else self.emit(f"extractelement {value}, i32 {place}", value.dtype)
 
@@ -219,12 +228,24 @@ class Writer:
             ]
             return self.joined(pieces)
         stored = torch.uint8 if dtype == torch.bool else dtype
+        if self.in_bulk and new is None and dtype.is_floating_point and width < whole_vector(width):
+            return self.masked_load(self.offset(base, offset, dtype), dtype, width)
         at = f"{self.offset(base, offset, dtype)}, align {SIZES[dtype]}"
         if new is not None:
             self.lines.append(f"store {self.cast(new, stored) if dtype == torch.bool else new}, {at}")
             return new
         value = self.emit(f"load {type_of(stored, width)}, {at}", stored, width)
         return self.cast(value, dtype) if dtype == torch.bool else value
+
+    def masked_load(self, address: str, dtype: torch.dtype, width: int) -> Value:
+        """One instruction, where LLVM would piece together a vector of this width."""
+        zeros = Value("zeroinitializer", dtype, whole_vector(width))
+        mask = self.pack([literal(k < width, torch.bool) for k in range(zeros.width)])
+        function = f"{zeros.type} @llvm.masked.load.{zeros.suffix}.p0"
+        self.declarations[f"declare {function}(ptr, {mask.type}, {zeros.type})"] = None
+        return self.first(
+            self.emit(f"call {function}({address}, {mask}, {zeros})", dtype, zeros.width), width
+        )
 
     def bits(self, flags: Value) -> Value:
         """An integer with a bit for each lane."""

@@ -6,8 +6,12 @@ It returns 0, or says what went wrong.
 
 from typing import Literal
 
+from dopatorch.engine.fused.aligning import with_aligned_matrices
 from dopatorch.engine.fused.emit import Emitter
-from dopatorch.engine.fused.ir import walk, written
+from dopatorch.engine.fused.epilogues import with_epilogues
+from dopatorch.engine.fused.ir import expanded, walk, written
+from dopatorch.engine.fused.library import CALLBACK
+from dopatorch.engine.fused.panels import in_panels
 from dopatorch.engine.fused.queueing import QUEUE, many_learners
 from dopatorch.engine.fused.recording import Buffer, Recording
 from dopatorch.engine.fused.schedule import BUDGET, SMALL, footprint, one_learner, tape, taped
@@ -22,6 +26,8 @@ STACK = 1 << 17  # bytes of temporaries on the stack; the rest go on the heap
 def arguments(recording: Recording, kind: Kind) -> list[str]:
     """The names of the buffers that the kernel is given, in order."""
     buffers = [QUEUE, BUDGET, *recording.buffers]
+    if recording.errands:
+        buffers.append(CALLBACK)
     for function in taped(kind == "watching"):
         buffers += [tape(function, column) for column in (None, *recording.functions[function].row)]
     return [buffer.name for buffer in buffers]
@@ -34,11 +40,12 @@ def _on_stack(code: Emitter, buffer: Buffer) -> str:
 def source(recording: Recording, kind: Kind, lanes: int = 1) -> str:
     """The kernel's LLVM text. It holds numbers and generated names, and nothing that a user wrote."""
     body = many_learners(recording, lanes) if kind == "lanes" else one_learner(recording, kind == "watching")
+    body = expanded(with_epilogues(with_aligned_matrices(body)), in_panels)
     changed = written(body)
     used = changed | {load.data for statement in walk(body) for load in statement.loads}
-    external = {buffer.name: buffer for buffer in used if buffer.kind != "temporary"}
+    external = {buffer.name: buffer for buffer in used if buffer.kind not in ("temporary", "pinned")}
     given = {external[name]: k for k, name in enumerate(arguments(recording, kind)) if name in external}
-    temporaries = sorted((each for each in used if each.kind == "temporary"), key=lambda x: (x.size, x.name))
+    temporaries = sorted(used - {*external.values()}, key=lambda x: (x.size, x.name))
     code, heap, stacked = Emitter({buffer: f"%given{k}" for buffer, k in given.items()}), list[Buffer](), 0
     for buffer in temporaries:
         if (stacked := stacked + buffer.size) <= STACK:

@@ -20,8 +20,10 @@ from dopatorch.engine.fused.ir import (
     written,
 )
 from dopatorch.engine.fused.recording import Buffer
-from dopatorch.engine.fused.reshape import by_pieces, by_rows, by_selection, merged
+from dopatorch.engine.fused.reshape import SHORT, by_pieces, by_rows, by_selection, merged
 from dopatorch.engine.fused.simplify import simplified
+
+SCATTERED_DEPTH = 12  # a deeper value is quicker to compute beforehand, in vectors
 
 
 def optimise(body: list[Statement]) -> list[Statement]:
@@ -100,7 +102,8 @@ def _substitutions(
         if isinstance(user, Store) and user in users:
             loads = [load for load in user.loads if load.data == definition.buffer]
             repeated = len(loads) * user.work > definition.work
-            if (repeated and not cheap) or user.value.depth + definition.value.depth > MAX_DEPTH:
+            deepest = SCATTERED_DEPTH if _scatters(user) and not cheap else MAX_DEPTH
+            if (repeated and not cheap) or user.value.depth + definition.value.depth > deepest:
                 return None
             places = {load: _solve(definition, load) for load in loads}
             if None in places.values():
@@ -113,6 +116,11 @@ def _substitutions(
         if not sources.isdisjoint(written([user])):
             return None
     return None
+
+
+def _scatters(store: Store) -> bool:
+    """Whether data picks the place of each of many elements, which must then be stored one by one."""
+    return store.work > 4 * SHORT and {stride(store.address, along) for along in store.axes} == {None}
 
 
 def _is_cheap(node: Node, loops: int) -> bool:

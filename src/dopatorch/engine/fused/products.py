@@ -3,7 +3,10 @@
 import functools
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from dopatorch.engine.fused.ir import (
     SIZES,
@@ -26,6 +29,7 @@ from dopatorch.engine.fused.reshape import SHORT, recut
 from dopatorch.engine.fused.vectorise import LARGE, ROW, cost, is_product, vectorised
 
 REUSED = 4  # reads of each element, which repay a copy
+PASSES = 32  # of a loop whose length depends on data
 Turns = dict[Buffer, int]
 """Buffers that are to be transposed, with the length of their rows."""
 
@@ -34,7 +38,7 @@ def arranged(body: list[Statement]) -> list[Statement]:
     """Returns the body with a vector axis for each store, and its temporaries laid out along those."""
     if not any(map(is_product, stores(body))):
         return expanded(body, lambda store: [vectorised(store)])
-    turns = _best_turns(body)
+    turns = _best_turns(body := _without_covered_fills(body))
     return expanded(body, lambda store: _with_operands_packed(_vectorised(_turned(store, turns))))
 
 
@@ -95,6 +99,33 @@ def _fills(store: Store) -> bool:
     return whole and store.value.op == "const" and not store.reduction
 
 
+def _without_covered_fills(body: list[Statement]) -> list[Statement]:
+    """A concatenation starts from zeros, which its pieces all overwrite."""
+    return [
+        replace(each, body=_without_covered_fills(each.body)) if isinstance(each, Block) else each
+        for k, each in enumerate(body)
+        if isinstance(each, Block) or not (_fills(each) and _is_covered(each, body[k + 1 :]))
+    ]
+
+
+def _is_covered(fill: Store, later: list[Statement]) -> bool:
+    """Whether all that a large fill sets is stored again before any of it is read."""
+    if fill.work < LARGE:
+        return False
+    left = np.ones(fill.work, bool)
+    for each in later:
+        if isinstance(each, Block) or any(load.data == fill.buffer for load in each.loads):
+            break
+        steps, offset = linear(each.address)
+        if (
+            each.buffer == fill.buffer
+            and each.target.dtype == fill.target.dtype
+            and steps.keys() <= {*each.axes}
+        ):
+            left[sum(np.ix_(*(step * np.arange(x.size) for x, step in steps.items())), offset)] = False
+    return not left.any()
+
+
 def _turned(store: Store, turns: Turns) -> Store:
     @functools.cache
     def visit(node: Node) -> Node:
@@ -111,6 +142,15 @@ def _turned(store: Store, turns: Turns) -> Store:
     return store if untouched else store.changed(visit)
 
 
+def _passes(body: list[Statement], outer: int = 1) -> Iterator[tuple[Store, int]]:
+    """Each store, with a guess at how often it runs."""
+    for each in body:
+        if isinstance(each, Block):
+            yield from _passes(each.body, outer * PASSES if each.repeats else outer)
+        else:
+            yield each, outer
+
+
 def _best_turns(body: list[Statement]) -> Turns:
     """Tries each axis of each product as the innermost of all the temporaries that it runs through."""
     users: dict[Buffer, list[Store]] = defaultdict(list)
@@ -123,6 +163,7 @@ def _best_turns(body: list[Statement]) -> Turns:
         store = _vectorised(_turned(store, turns))
         return cost(store, store.vector)
 
+    passes = dict(_passes(body))
     chosen: Turns = {}
     tried = []
     for product in filter(is_product, stores(body)):
@@ -132,7 +173,10 @@ def _best_turns(body: list[Statement]) -> Turns:
                 continue
             tried.append(turns)
             affected = {store for buffer in turns for store in users[buffer]}
-            if math.fsum(instructions(x, chosen | turns) - instructions(x, chosen) for x in affected) < 0:
+            added = (
+                passes[x] * (instructions(x, chosen | turns) - instructions(x, chosen)) for x in affected
+            )
+            if math.fsum(added) < 0:
                 chosen |= turns
     return chosen
 

@@ -15,8 +15,11 @@ from torch._ops import OpOverload
 
 @dataclass(frozen=True)
 class Buffer:
-    kind: Literal["learner", "shared", "temporary", "tape", "scratch"]
-    """A tape carries rows out of one call of the kernel. Scratch is a temporary in a GPU's main memory."""
+    kind: Literal["learner", "shared", "temporary", "pinned", "tape", "scratch"]
+    """A tape carries rows out of one call of the kernel. A pinned buffer is a temporary that torch sees.
+
+    Scratch is a temporary in a GPU's main memory.
+    """
     name: str
     size: int
     """In bytes, for one learner."""
@@ -69,6 +72,8 @@ class Recording:
     """Of every axis of every tensor."""
     obstacles: list[str] = field(default_factory=list, repr=False, compare=False)
     """Why it cannot be compiled."""
+    errands: list[str] = field(default_factory=list, repr=False, compare=False)
+    """Why its kernel would call torch."""
 
     @functools.cached_property
     def digest(self) -> str:

@@ -7,6 +7,7 @@ import torch
 from dopatorch.engine.fused.guessing import with_guesses
 from dopatorch.engine.fused.hoist import with_checks_ahead
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, expanded
+from dopatorch.engine.fused.library import with_operands_pinned
 from dopatorch.engine.fused.lower import dense, element, lower, store
 from dopatorch.engine.fused.optimise import carry_constants, optimise, pruned
 from dopatorch.engine.fused.products import arranged
@@ -71,7 +72,7 @@ def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
         function, budget = without_repeats(recorded), scalar(BUDGET)
         body = lower(function.body, recording.lines)
         body += _append(name, function.row) if name in taped(True) else []
-        result[name] = optimise(body + [Store(budget, budget - 1)] * (name == "step"))
+        result[name] = optimise(with_operands_pinned(body) + [Store(budget, budget - 1)] * (name == "step"))
     carry_constants(result["begin_episode"], [result["step"], result["end_episode"]])
     result = {name: arranged(with_checks_ahead(body)) for name, body in result.items()}
     if not watching:

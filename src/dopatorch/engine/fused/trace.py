@@ -1,7 +1,8 @@
 """Runs a program for one learner and records the ATen operators that it applies."""
 
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -9,13 +10,14 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dopatorch.core.copying import storage
 from dopatorch.core.loops import Body
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused.decompositions import decomposition
 from dopatorch.engine.fused.ir import SIZES
+from dopatorch.engine.fused.library import LIBRARY, Errand, Operand, is_heavy
 from dopatorch.engine.fused.lower import is_lowered
 from dopatorch.engine.fused.masks import Masks
 from dopatorch.engine.fused.primitives import ERRORS, require
@@ -65,9 +67,27 @@ def _depends_on_values(op: OpOverload, args: tuple) -> bool:
     return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*op.tags})
 
 
+def _written(op: OpOverload, arguments: dict[str, Any]) -> list:
+    written = [arguments[x.name] for x in op._schema.arguments if x.alias_info and x.alias_info.is_write]
+    return [x for x in tree_leaves(written) if x is not None]
+
+
+def _unfused_type(given: Iterable) -> torch.dtype | str | None:
+    """A type among these tensors and types that kernels do not compute with."""
+    for x in given:
+        if isinstance(x, Tensor) and x.is_neg():
+            return "a negated view"
+        if isinstance(dtype := x.dtype if isinstance(x, Tensor) else x, torch.dtype) and dtype not in SIZES:
+            return dtype
+        if isinstance(x, list | tuple) and (found := _unfused_type(x)):
+            return found
+    return None
+
+
 class Tracer(OperatorMode):
-    def __init__(self, program: Program, guard: Guard) -> None:
+    def __init__(self, program: Program, guard: Guard, heaviest: float) -> None:
         super().__init__()
+        self.heaviest = heaviest
         self.guard = guard
         own, common = learner_tensors(program), shared_tensors(program)
         self.buffers = {storage(x): Buffer("learner", name, x.nbytes) for name, x in own.items()}
@@ -87,8 +107,6 @@ class Tracer(OperatorMode):
         self.recording.obstacles.append(reason)
 
     def view(self, tensor: Tensor) -> View:
-        if tensor.dtype not in SIZES:
-            self.obstruct(f"{source_line()} uses {tensor.dtype}, which is not fused")
         if tensor.layout != torch.strided or tensor._is_zerotensor():
             raise NeedsPython(f"{source_line()} uses a kind of tensor that is not fused")
         if (buffer := self.buffers.get(storage(tensor))) is None:
@@ -112,12 +130,48 @@ class Tracer(OperatorMode):
 
     def require_own(self, op: OpOverload, arguments: dict[str, Any]) -> None:
         """Before the write, which would leave its mark on every copy of the program."""
-        written = [arguments[x.name] for x in op._schema.arguments if x.alias_info and x.alias_info.is_write]
-        for view in tree_leaves(written):
-            if isinstance(view, View) and view.buffer.kind == "shared":
+        for view in _written(op, arguments):
+            if view.buffer.kind == "shared":
                 raise NeedsPython(f"{source_line()} writes to the shared tensor {view.buffer.name}")
-            if isinstance(view, View) and view.buffer in self.arrays:
+            if view.buffer in self.arrays:
                 raise NeedsPython(f"{source_line()} writes to a NumPy array through a tensor")
+
+    def fusable(self, view: View) -> View:
+        if view.dtype not in SIZES:
+            self.obstruct(f"{source_line()} uses {view.dtype}, which is not fused")
+        return view
+
+    def leave_to_torch(self, reason: str, op: OpOverload, args: tuple, kwargs: dict) -> Any:
+        """Apply the operator, and record it as an errand."""
+        views: list[View] = []
+
+        def operand(x: Tensor, view: Callable[[Tensor], View] = self.view) -> Operand:
+            views.append(view(x))
+            return Operand(len(views) - 1, x.is_conj(), x.is_neg())
+
+        errand = Errand(op, *tree_map_only(Tensor, operand, (args, kwargs)), results=[])
+        result = op(*args, **kwargs)
+        made = [x for x in tree_leaves(result) if isinstance(x, Tensor)]
+        written = [*map(self.view, _written(op, named_arguments(op, args, kwargs)))]
+        if any(not isinstance(x, Tensor | None) for x in tree_leaves(result)):
+            self.obstruct(reason)  # the trace would keep a number that may change
+        if not written and any(storage(x) in self.buffers for x in made):
+            self.obstruct(reason)  # it returns a view, and does not say so
+        elif not written:
+            errand.results = [operand(x, self.temporary) for x in made]
+            written = [views[x.number] for x in errand.results]
+        elif any(storage(x) not in self.buffers for x in made):
+            self.obstruct(reason)
+            for x in made:
+                self.temporary(x)
+        if not made and not written:  # a check, which stands in for a write so that it is kept
+            written = [self.recording.phase]
+        self.recording.errands.append(reason)
+        for k, out in enumerate(x for x in written if 0 not in x.shape):
+            self.record(
+                LIBRARY, {"views": [], "errand": None} if k else {"views": views, "errand": errand}, out
+            )
+        return result
 
     def record(self, op: OpOverload, arguments: dict[str, Any], out: View) -> None:
         if len(self.recording.lines) == MAX_OPERATORS:
@@ -134,7 +188,7 @@ class Tracer(OperatorMode):
         kwargs, name = kwargs or {}, op.overloadpacket.__name__
         if name == "lift_fresh":  # a literal, from torch.tensor(...)
             literal = args[0].clone(memory_format=torch.contiguous_format)
-            self.record(op, {"values": literal.reshape(-1).tolist()}, self.temporary(literal))
+            self.record(op, {"values": literal.reshape(-1).tolist()}, self.fusable(self.temporary(literal)))
             if not args[0].untyped_storage().resizable():
                 self.arrays.add(self.buffers[storage(literal)])
             return literal
@@ -160,6 +214,15 @@ class Tracer(OperatorMode):
             return result
         if op._schema.is_mutable:
             self.require_own(op, arguments)
+        if kind := _unfused_type([*args, *kwargs.values()]):
+            return self.leave_to_torch(f"{source_line()} uses {kind}, which is not fused", op, args, kwargs)
+        if is_heavy(op, args, self.heaviest):
+            return self.leave_to_torch(
+                f"{source_line()} has a large product, which BLAS spreads over the idle cores",
+                op,
+                args,
+                kwargs,
+            )
         circular = op.namespace == "prims" and op in self.decomposing
         if not circular and (simpler := decomposition(op, is_lowered(op))) is not None:
             self.decomposing.append(op)
@@ -168,11 +231,13 @@ class Tracer(OperatorMode):
             self.decomposing.pop()
             if result is not NotImplemented:
                 return result
-        result = op(*args, **kwargs)
         if not is_lowered(op):
-            self.obstruct(f"{source_line()} uses the operator {op}, which is not fused")
+            reason = f"{source_line()} uses the operator {op}, which is not fused"
+            return self.leave_to_torch(reason, op, args, kwargs)
+        result = op(*args, **kwargs)
         for out in (each for each in tree_leaves(result) if isinstance(each, Tensor)):
-            self.record(op, arguments, self.view(out) if op._schema.is_mutable else self.temporary(out))
+            place = self.view(out) if op._schema.is_mutable else self.temporary(out)
+            self.record(op, arguments, self.fusable(place))
         return result
 
     def loop(self, times: Tensor, body: Body, limit: int | None) -> None:
@@ -195,13 +260,17 @@ class Tracer(OperatorMode):
 
 
 @torch.no_grad()
-def trace(learner: Program, guard: Guard = nullcontext) -> Recording:
-    """Record one call of each of the functions of a population of one, which this changes."""
-    tracer = Tracer(learner, guard)
+def trace(learner: Program, guard: Guard = nullcontext, heaviest: float = math.inf) -> Recording:
+    """Record one call of each of the functions of a population of one, which this changes.
+
+    A product of over `heaviest` multiplications is left to torch.
+    """
+    tracer = Tracer(learner, guard, heaviest)
     for name in FUNCTIONS:
         tracer.body = []
         with guard(None), tracer, Escapes() as escapes, loops_go_to(tracer.loop):
             row = getattr(learner, name)() or {}
             escapes.masks.require_whole(row)
-        tracer.recording.functions[name] = Function(tracer.body, {k: tracer.view(x) for k, x in row.items()})
+        views = {column: tracer.fusable(tracer.view(x)) for column, x in row.items()}
+        tracer.recording.functions[name] = Function(tracer.body, views)
     return tracer.recording

@@ -1,6 +1,7 @@
 """Chooses the axis that each store spreads over a vector, and with it the order of each sum."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import torch
@@ -15,6 +16,7 @@ NEAR = 4  # the largest stride at which reading everything beats picking
 PICK = 3  # instructions to move one element between memory and a lane
 SUM_WIDTH = 32  # more partial sums than one register holds, so that additions overlap
 LARGE = 1024  # elements of work, from which a store is worth more code
+HUGE = 1 << 23  # from here on a product outgrows the caches, unless its vectors lie along its results
 ROW = 4  # picked elements that lie side by side are fetched together, up to this many
 
 
@@ -69,17 +71,23 @@ def sharing(store: Store, vector: Node | None = None) -> list[Node]:
     return [x for x in shared if x is not vector and stride(store.address, x)]
 
 
-def is_product(store: Store) -> bool:
-    """Whether it is a large sum of products in which both factors are reused, as in a matrix product."""
+def is_product(store: Store, reusing: Callable[[Iterable], bool] = all) -> bool:
+    """Whether it is a large sum of products in which both factors are reused, as in a matrix product.
+
+    With `reusing=any` one factor is enough, as in the product of a matrix and a vector.
+    """
     if store.reduction != "add" or store.value.op != "mul" or not store.value.dtype.is_floating_point:
         return False
-    reused = all(set(store.axes) - factor.axes for factor in store.value.args)
+    reused = reusing(set(store.axes) - factor.axes for factor in store.value.args)
     return reused and store.work >= LARGE and not store.reads_itself
 
 
 def vectorised(store: Store) -> Store:
     independent = [x for x in store.axes if stride(store.address, x) and x is not store.ordered]
-    vector = min([None, *reversed([*store.reduced, *independent])], key=lambda x: cost(store, x))
+    options = [None, *reversed([*store.reduced, *independent])]
+    if is_product(store) and store.work >= HUGE:
+        options = [x for x in reversed(independent) if x.size >= WIDTH] or options  # type: ignore[assignment]
+    vector = min(options, key=lambda x: cost(store, x))
     if not store.reduced:
         return replace(store, vector=vector)
     across, most = (vector, SUM_WIDTH) if vector and vector in store.reduced else (store.reduced[-1], 4)

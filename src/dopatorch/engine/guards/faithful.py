@@ -6,6 +6,7 @@ call meets the same Python state as the traced one did, and so applies the same 
 
 import contextlib
 import gc
+import math
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -26,7 +27,7 @@ from dopatorch.engine.verdicts import NeedsPython, binding
 from dopatorch.errors import SettingError
 
 
-def faithful_trace(program: Program) -> Recording:
+def faithful_trace(program: Program, heaviest: float = math.inf) -> Recording:
     """The recording of one learner. Neither the program nor anything that it reaches is changed."""
     if found := learner_views(program):
         raise NeedsPython(f"{found[0]} is a view of another tensor; take the view where it is used")
@@ -36,9 +37,11 @@ def faithful_trace(program: Program) -> Recording:
     try:
         with binding(), generators.in_use():
             with watch.lines():
-                recording = trace(learner, watch.unchanged)
+                recording = trace(learner, watch.unchanged, heaviest)
             if watch.executed:
-                _require_same(recording, trace(learner))  # which is also where a debugger stops
+                _require_same(
+                    recording, trace(learner, heaviest=heaviest)
+                )  # which is also where a debugger stops
     except SettingError:
         raise
     except Exception as error:  # if it is the program's own, its real steps will raise it again
