@@ -68,6 +68,11 @@ def test_every_active_row_counts_however_many_there_are(dtype):
         assert torch.equal(found["scaled"], phi * table[:, :1, :1])
 
 
+@pytest.mark.parametrize(("name", "loops"), [("read", 1), ("teach", 2), ("plain", 0)])
+def test_which_loops_stop_early(name, loops):
+    assert sum(bool(stops(x)) for x in step_of(applying({name: FUNCTIONS[name]}, *inputs(9)))) == loops
+
+
 def test_odd_numbers_mean_what_they_do_in_torch():
     phi, table, rows = inputs(30)
     phi[0, 20, 3], phi[1, 30, 0] = math.nan, -0.0
@@ -105,11 +110,10 @@ def test_picked_rows_end_to_end(count):
     torch.testing.assert_close(fuse({"deep": deep}, *arguments)(*arguments)["deep"], deep(*arguments))
 
 
-@pytest.mark.parametrize(
-    "changes", [{}, pytest.param({"update": "semi_gradient"}, marks=pytest.mark.slow)], ids=str
-)
-def test_a_rat_with_many_cells_stops_early_and_is_the_same_everywhere(changes):
-    agent, env = rat(features=PlaceCells(2000), **changes), Arena(start=(75, 112))
+@pytest.mark.slow
+@pytest.mark.parametrize("update", ["toward_target", "semi_gradient"])
+def test_a_rat_with_many_cells_stops_early_and_is_the_same_everywhere(update):
+    agent, env = rat(features=PlaceCells(2000), update=update), Arena(start=(75, 112))
     population = populate(Simulation(agent.replace(), env.replace(), 20), range(2))
     stopping = [store for store in step_of(population) if stops(store)]
     assert any("weight" in load.data.name for store in stopping if store.reduction for load in store.loads)

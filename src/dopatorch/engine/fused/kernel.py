@@ -16,8 +16,11 @@ from dopatorch.engine.fused.queueing import QUEUE, many_learners
 from dopatorch.engine.fused.recording import Buffer, Recording
 from dopatorch.engine.fused.schedule import BUDGET, SMALL, footprint, one_learner, tape, taped
 
-Kind = Literal["plain", "watching", "lanes"]
-"""A plain kernel does not even compute what only a watched learner records."""
+Kind = Literal["plain", "watching", "lanes", "apart"]
+"""A plain kernel does not even compute what only a watched learner records.
+
+The last two have lanes, and `apart` does not hope that its learners are in unison.
+"""
 
 OUT_OF_MEMORY = -1
 STACK = 1 << 17  # bytes of temporaries on the stack; the rest go on the heap
@@ -39,7 +42,10 @@ def _on_stack(code: Emitter, buffer: Buffer) -> str:
 
 def source(recording: Recording, kind: Kind, lanes: int = 1) -> str:
     """The kernel's LLVM text. It holds numbers and generated names, and nothing that a user wrote."""
-    body = many_learners(recording, lanes) if kind == "lanes" else one_learner(recording, kind == "watching")
+    if kind in ("lanes", "apart"):
+        body = many_learners(recording, lanes, unison=kind == "lanes")
+    else:
+        body = one_learner(recording, kind == "watching")
     body = expanded(with_epilogues(with_aligned_matrices(body)), in_panels)
     changed = written(body)
     used = changed | {load.data for statement in walk(body) for load in statement.loads}

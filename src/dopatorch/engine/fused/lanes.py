@@ -43,6 +43,8 @@ class Lanes(Layout):
     def _moved(self, root: Node, lane: Node, kept: Set[Buffer] = frozenset()) -> Node:
         @functools.cache
         def moved(node: Node) -> Node:
+            if node.op == "first_lane":
+                return self._moved(node.args[0], affine())
             if node.op != "load" or node.data in kept:
                 return rebuilt(node, map(moved, node.args))
             side_by_side = lane is self.all and node.data in self.interleaved
@@ -107,8 +109,12 @@ class Lanes(Layout):
                 result += [Store(self.one, self.one.like(0)), Block(self.one < self.count, turn, True)]
                 continue
             for each in run:
-                result += self._block(each, uses) if isinstance(each, Block) else [self._at_once(each)]
+                result += self._block(each, uses) if isinstance(each, Block) else self.spread(each)
         return result
+
+    def spread(self, store: Store) -> list[Statement]:
+        """What runs the store for every lane at once."""
+        return [self._at_once(store)]
 
     def _block(self, block: Block, uses: Counter[Buffer]) -> list[Statement]:
         """It runs for as long as any lane needs it. So a counter is compared with the highest limit alone."""

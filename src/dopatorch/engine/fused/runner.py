@@ -19,7 +19,7 @@ from dopatorch.engine.program import Engine, Phase, Program, Sink
 from dopatorch.engine.verdicts import Unfusable
 
 WORTH_COMPILING = 0.004  # seconds left in the run per operator, which takes a third of that to compile
-RACE_SHARE = 128  # one part in so many of a chunk is run without lanes
+RACE_SHARE = 128  # in a race, one learner in so many runs without lanes
 BRIEF = 1e-4  # seconds, in which a kernel has not warmed up
 BLOCKS_PER_THREAD = 8  # learners differ in how much they have left to do
 
@@ -65,6 +65,7 @@ class Fused(Engine):
         self.lanes = most_lanes(len(program.phase) // threads)
         self.may_widen = len(program.phase) >= 2 * self.lanes * threads
         self.in_lanes = False
+        self.lane_kind: kernel.Kind = "lanes"
         self.seconds = 0.0
         """Spent on running."""
         self.race_due = 0.0
@@ -86,14 +87,14 @@ class Fused(Engine):
     def widen(self, seconds_left: float = math.inf) -> None:
         """Step several learners at once from now on, if the run will repay compiling."""
         repays = seconds_left > WORTH_COMPILING * len(self.recording.lines)
-        if self.may_widen and (repays or native.is_compiled(self.recording, "lanes", self.lanes)):
+        if self.may_widen and (repays or native.is_compiled(self.recording, self.lane_kind, self.lanes)):
             self.may_widen = False
             with contextlib.suppress(Unfusable):
-                self.kernels["lanes"] = native.load(self.recording, "lanes", self.lanes)
+                self.kernels["lanes"] = native.load(self.recording, self.lane_kind, self.lanes)
                 self.in_lanes = True
 
     def race(self, steps: int, sink: Sink | None = None) -> bool:
-        """Advance a few learners alone, then all in lanes, and keep to the quicker way.
+        """Advance a few learners alone, then the rest in lanes, and keep to the quicker way.
 
         Returns False if either was over too soon to tell.
         """
@@ -101,10 +102,9 @@ class Fused(Engine):
         self.locate()
         running = np.flatnonzero((self.phase != Phase.STOPPED) & ~self.watched)
         few = running[::RACE_SHARE]
-        own_steps = math.ceil(steps * min(1, len(running) / RACE_SHARE))
         before = self.in_lanes
-        alone = self._speed(False, few, own_steps, sink)
-        in_lanes = self._speed(True, running, steps, sink)
+        alone = self._speed(False, few, steps, sink)
+        in_lanes = self._speed(True, np.setdiff1d(running, few), steps, sink)  # so that all stay in unison
         decided = bool(alone and in_lanes)
         self.in_lanes = in_lanes >= alone if decided else before
         self.seconds += time.perf_counter() - start
@@ -193,4 +193,6 @@ class Fused(Engine):
             self.busy.append(time.thread_time() - start)
             self.check(status)
             _hand_over(tapes, sink)
+            if queue[0] == queueing.PARTED:
+                self.lane_kind, self.may_widen, self.in_lanes = "apart", True, False
             learners = learners[(self.budget[learners] > 0) & (self.phase[learners] != Phase.STOPPED)]

@@ -30,9 +30,9 @@ from dopatorch.engine.fused.vectorise import computed, vectorised
 
 
 class Silence(NamedTuple):
-    """After its first `count` elements, an array holds only the constant `filler`."""
+    """After its first `length` elements, an array holds only the constant `filler`."""
 
-    count: Node
+    length: Node
     filler: Node
 
 
@@ -70,7 +70,7 @@ def _stopped(store: Store, known: dict[Buffer, Silence], number: int) -> list[St
         if activity.data not in known:
             before.append(_search(activity, number))
             known[activity.data] = Silence(before[0].target, filler)
-        count = known[activity.data].count
+        count = known[activity.data].length
         if passes_on:
             before.append(_fill(store.target, nothing))
             known[store.buffer] = Silence(count, nothing)
