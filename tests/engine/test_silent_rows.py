@@ -68,7 +68,7 @@ def test_every_active_row_counts_however_many_there_are(dtype):
         assert torch.equal(found["scaled"], phi * table[:, :1, :1])
 
 
-@pytest.mark.parametrize(("name", "loops"), [("read", 1), ("teach", 2), ("plain", 0)])
+@pytest.mark.parametrize(("name", "loops"), [("read", 1), ("teach", 1), ("scaled", 1), ("plain", 0)])
 def test_which_loops_stop_early(name, loops):
     assert sum(bool(stops(x)) for x in step_of(applying({name: FUNCTIONS[name]}, *inputs(9)))) == loops
 
