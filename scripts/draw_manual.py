@@ -10,6 +10,7 @@ from dopatorch.cli.main import main
 
 FOLDER = Path(__file__).parents[1] / "docs" / "figures"
 TRACKS = "tracks data=sample pool=[0,0,60] platform=[20,20,6] time_limit=40"
+SIGNALS = "signals data=sample trace=sample model=[serial_compound,microstimuli,belief_state,rescorla_wagner]"
 CURVES = (
     *("basal_ganglia_maze", "cartpole", "cartpole_ppo", "coagents", "coarse_coding", "fast_but_divergent"),
     *("novelty", "rat_mlp", "sarsa_vs_q", "self_stimulation", "dyna_maze", "latent_learning"),
@@ -52,6 +53,7 @@ PICTURES = {f"experiment={name}": {name: "learning"} for name in CURVES} | {
     "experiment=variable_delay": {"variable_delay": "delay_errors"},
     "experiment=water_maze": {"water_maze_paths": "paths"},
     "fit data=sample model=[q_learning,forgetting]": {"fit_choices": "choices"},
+    SIGNALS: {"signals_events": "events"},
     TRACKS: {"tracks_paths": "paths", "tracks_replay": "replay", "tracks_trials": "trials"},
 }
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dopatorch import agents, core, datasets, envs, nn, rules
     from dopatorch.api import Results, evaluate, experiment, load, train
-    from dopatorch.experiments.animals import fit, tracks
+    from dopatorch.experiments.animals import fit, signals, tracks
 
 _MODULES = ("agents", "core", "datasets", "envs", "learning", "nn", "rules", "spaces")
 _HOMES = {
     **dict.fromkeys(("Results", "evaluate", "experiment", "load", "train"), "dopatorch.api"),
-    **dict.fromkeys(("fit", "tracks"), "dopatorch.experiments.animals"),
+    **dict.fromkeys(("fit", "signals", "tracks"), "dopatorch.experiments.animals"),
 }
 
 

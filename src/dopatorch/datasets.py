@@ -1,4 +1,4 @@
-"""The simulated data that is shipped, for trying out `dopatorch.fit` and `dopatorch.tracks`."""
+"""The simulated data that is shipped, for trying out `dopatorch.fit`, `tracks` and `signals`."""
 
 from pathlib import Path
 
@@ -8,6 +8,8 @@ CHOICES = Path(__file__).parent / "animals" / "fitting" / "sample.csv"
 """The file that `choices()` reads."""
 TRACKS = Path(__file__).parent / "animals" / "tracking" / "sample.csv"
 """The file that `tracks()` reads."""
+EVENTS = Path(__file__).parent / "animals" / "signals" / "sample.csv"
+"""The file that `events()` reads."""
 
 
 def choices() -> pd.DataFrame:
@@ -21,3 +23,11 @@ def tracks() -> pd.DataFrame:
     They swam with `pool=(0, 0, 60)`, `platform=(20, 20, 6)` and `time_limit=40`.
     """
     return pd.read_csv(TRACKS, skiprows=1)
+
+
+def events() -> pd.DataFrame:
+    """A row per cue or reward of three mice, in two sessions of 80 trials.
+
+    A tone pays in 9 trials of 10 after 1.2 to 2.8 s, a light in half of them after 4 s, and a click never.
+    """
+    return pd.read_csv(EVENTS)

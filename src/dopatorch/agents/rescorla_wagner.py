@@ -1,7 +1,7 @@
 """Models that learn once per trial, from which cues came and how much reward."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field
@@ -39,7 +39,7 @@ class RescorlaWagner(Pavlovian):
         schedule: anneals α.
     """
 
-    rate_names = ("alpha",)
+    rate_names: ClassVar[tuple[str, ...]] = ("alpha",)
     channels = 1
 
     def __init__(

@@ -13,7 +13,7 @@ from dopatorch.errors import SettingError, complain
 from dopatorch.experiments import CONF, GROUPS
 from dopatorch.experiments.slurm import outlasting_preemption
 
-COMMANDS = {name: f"dopatorch.cli.{name}" for name in ("report", "fit", "tracks")}
+COMMANDS = {name: f"dopatorch.cli.{name}" for name in ("report", "fit", "tracks", "signals")}
 """Modules with a `main(arguments)` and a `USAGE`."""
 
 USAGE = """\
@@ -29,6 +29,7 @@ Reinforcement learning as the brain might do it.
   dopatorch report RUN_OR_MULTIRUN_DIR
   dopatorch fit data=trials.csv model=q_learning
   dopatorch tracks data=FILE_OR_DIR unit=cm
+  dopatorch signals data=events.csv trace=photometry.csv
 
 Top-level keys: seed, seeds, episodes, max_steps, grid, record, dtype, device, engine, threads.
 """

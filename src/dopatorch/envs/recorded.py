@@ -10,6 +10,7 @@ from torch import Tensor
 from dopatorch.core import Discrete, Index, Observation, Space, shared, state
 from dopatorch.envs.base import Env, Outcome
 from dopatorch.errors import BadValue, SettingError
+from dopatorch.spaces.stimuli import Stimuli
 
 NO_CHOICE = Discrete(1)
 
@@ -90,7 +91,7 @@ def _points(name: str, values: ArrayLike, space: Space, count: int) -> np.ndarra
         return points.astype(np.int64)
     if points.shape != (count, space.dimensions) or not np.isfinite(points).all():
         raise BadValue(name, f" should be finite numbers of shape ({count}, {space.dimensions})")
-    return points.astype(float)
+    return points.astype(np.int64 if isinstance(space, Stimuli) else float)
 
 
 class Recorded(Env):

@@ -1,4 +1,4 @@
-"""`dopatorch.fit` and `dopatorch.tracks`, which the commands of those names call too.
+"""`dopatorch.fit`, `dopatorch.tracks` and `dopatorch.signals`, which the commands of those names call too.
 
 Each reads its data before it imports torch, so that a faulty file is refused at once.
 """
@@ -13,19 +13,26 @@ import pandas as pd
 from dopatorch import datasets
 from dopatorch.animals.fitting.choices import read_choices
 from dopatorch.animals.fitting.settings import FitSettings
+from dopatorch.animals.sheets import FRAME
+from dopatorch.animals.signals.read import read_events, read_trace
+from dopatorch.animals.signals.settings import SignalSettings
 from dopatorch.animals.tracking.read import read_tracks
 from dopatorch.animals.tracking.settings import TrackSettings
 from dopatorch.checks import validate
 from dopatorch.errors import SettingError
 
 if TYPE_CHECKING:
+    from dopatorch.agents import Pavlovian
     from dopatorch.experiments.animals.fits import Fits
     from dopatorch.experiments.animals.models import Models
+    from dopatorch.experiments.animals.regressors import Signals
     from dopatorch.experiments.animals.study import TrackStudy
     from dopatorch.training.results import Results
 
 Data: TypeAlias = str | os.PathLike | pd.DataFrame
-Settings = TypeVar("Settings", FitSettings, TrackSettings)
+Settings = TypeVar("Settings", FitSettings, TrackSettings, SignalSettings)
+SAMPLE_MODEL = "belief_state"
+SAMPLE_VALUES = {"alpha": 0.2, "gamma": 0.95, "lam": 0.6}
 
 
 def fit(data: Data, model: "Models" = "q_learning", *, verbose: bool = True, **settings: Any) -> "Fits":
@@ -96,6 +103,55 @@ def tracks(data: "Data | Results", *, verbose: bool = True, **settings: Any) -> 
     if verbose and study.warnings:
         print(*study.warnings, sep="\n")
     return study
+
+
+def signals(
+    data: Data,
+    model: "Models | Pavlovian" = "serial_compound",
+    trace: Data | None = None,
+    *,
+    verbose: bool = True,
+    **settings: Any,
+) -> "Signals":
+    """Run prediction models through timed cues and rewards, and fit them to a trace. No file is written.
+
+    Args:
+        data: a table with one row per event: a file, a directory of files, or a DataFrame.
+        model: the name of a shipped model, a `Model` or an agent of your own, or a list of models to compare.
+        trace: likewise a table, with one row per sample of photometry or of a firing rate. `sample` simulates
+            one for these events.
+        verbose: whether to print how the events were understood, and any warnings.
+        **settings: any of `SignalSettings`.
+
+    Returns:
+        The parameters, with v and δ on the recording's clock and the figures.
+    """
+    checked = _checked(SignalSettings, settings)
+    source = _located(data, datasets.EVENTS, "the events")
+    events, notes = read_events(source, checked)
+    is_simulated = isinstance(trace, str) and trace == "sample" and not os.path.exists(trace)
+    if not isinstance(trace, Data | None):
+        raise SettingError("name the recording with trace=PATH (or a DataFrame, in Python)")
+    samples = None
+    if trace is not None and not is_simulated:
+        recording = trace if isinstance(trace, pd.DataFrame) else Path(trace).expanduser()
+        samples, note = read_trace(recording, checked, events)
+        notes.append(note)
+
+    from dopatorch.experiments.animals.regressors import FOR_A_TRACE, Signals
+
+    if is_simulated:
+        unfitted = {name: getattr(SignalSettings(), name) for name in FOR_A_TRACE}
+        truth = dataclasses.replace(checked, values=SAMPLE_VALUES, **unfitted)
+        simulated = Signals(source, events, None, SAMPLE_MODEL, truth, []).simulate(seed=checked.seed)
+        samples = simulated.rename(columns={"signal": "data"})
+        values = ", ".join(f"{name} {x:g}" for name, x in SAMPLE_VALUES.items())
+        notes.append(f"The trace is simulated from {SAMPLE_MODEL}, with {values}.")
+    name = FRAME if isinstance(trace, pd.DataFrame) else str(trace)
+    found = Signals(source, events, samples, model, checked, notes, None if samples is None else name)
+    if verbose:
+        print(*found.notes, *found.warnings, sep="\n")
+    return found
 
 
 def _checked(kind: type[Settings], given: dict[str, Any]) -> Settings:

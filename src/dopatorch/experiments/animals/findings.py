@@ -1,4 +1,4 @@
-"""What the results of `dopatorch.fit` and `dopatorch.tracks` have in common."""
+"""What the results of `dopatorch.fit`, `tracks` and `signals` have in common."""
 
 import abc
 import dataclasses

@@ -23,11 +23,11 @@ class _ModelConfig:
     parameters: dict[str, dict[str, Any]]
 
 
-def _by_name(given: Models) -> dict[str, Any]:
+def _by_name(given: Models, folder: str) -> dict[str, Any]:
     """Each `Model`, or the config that describes it."""
     if isinstance(given, Mapping):
         return dict(given)
-    shipped = {path.stem: path for path in CONF.glob("model/*.yaml")}
+    shipped = {path.stem: path for path in CONF.glob(f"{folder}/*.yaml")}
     found: dict[str, Any] = {}
     for each in given if isinstance(given, list | tuple) else [given]:
         if not isinstance(each, str | Model):
@@ -43,10 +43,13 @@ def _by_name(given: Models) -> dict[str, Any]:
     return found
 
 
-def models(given: Models, bounds: Mapping[str, Any], priors: Mapping[str, Any]) -> list[Model]:
-    """The models, with `bounds` and `priors` in place of their own."""
+def models(
+    given: Models, bounds: Mapping[str, Any], priors: Mapping[str, Any], folder: str = "model"
+) -> list[Model]:
+    """The models, with `bounds` and `priors` in place of their own. Shipped ones are in conf/`folder`."""
     built = [
-        _model(name, each, {"bounds": bounds, "prior": priors}) for name, each in _by_name(given).items()
+        _model(name, each, {"bounds": bounds, "prior": priors})
+        for name, each in _by_name(given, folder).items()
     ]
     if not built:
         raise SettingError("name a model, as in model=q_learning")

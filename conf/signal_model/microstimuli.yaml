@@ -1,0 +1,9 @@
+microstimuli:
+  agent:
+    _target_: dopatorch.agents.NeuronalTD
+    features: {_target_: dopatorch.nn.Microstimuli, count: 12, decay: 0.95}
+    lam: 0.9
+  parameters:
+    alpha: {setting: alpha, bounds: [0, 1]}
+    gamma: {setting: gamma, bounds: [0.5, 1]}
+    lam: {setting: lam, bounds: [0, 1]}
