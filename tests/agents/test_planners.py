@@ -255,6 +255,7 @@ def test_revaluation_tells_three_kinds_of_agent_apart():
     assert results.learners.advantage.to_numpy() == pytest.approx(values[:, 0] - values[:, 1])
 
 
+@pytest.mark.slow
 def test_planning_shortens_the_early_episodes_of_the_dyna_maze():
     results = experiment("dyna_maze", "seeds=2000", "episodes=10")
     model = results.untrained(0).env.model
@@ -266,6 +267,7 @@ def test_planning_shortens_the_early_episodes_of_the_dyna_maze():
         assert found == pytest.approx(mean, abs=tolerance)
 
 
+@pytest.mark.slow
 def test_dyna_plus_finds_the_shortcut():
     results = experiment("shortcut_maze", "seeds=200")
     plain, plus = results.by_point(results.learners.late_reward.to_numpy())
@@ -276,6 +278,7 @@ def test_dyna_plus_finds_the_shortcut():
     ).mean() < 0.03  # 0.5% do in a plain loop, most having no route yet when it opens
 
 
+@pytest.mark.slow
 def test_dyna_plus_gets_round_a_block():
     results = experiment("blocking_maze", "seeds=200")
     plain, plus = results.by_point(results.learners.late_reward.to_numpy()).mean(1)

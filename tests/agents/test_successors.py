@@ -6,7 +6,7 @@ import torch
 from support import assert_fused_equals_eager
 
 import dopatorch
-from dopatorch.agents import Sarsa, Situation, SrSarsa, SuccessorTD
+from dopatorch.agents import TD, Sarsa, Situation, SrSarsa, SuccessorTD
 from dopatorch.analysis import exact
 from dopatorch.analysis.survey import Survey
 from dopatorch.core import populate
@@ -134,6 +134,13 @@ def test_sparse_place_cells_give_what_dense_ones_do():
     dense = values(True)
     assert dense.max() > 1e-3
     assert values(False) == pytest.approx(dense, abs=1e-5)
+
+
+def test_a_predictor_without_odds_walks_as_one_with_equal_odds():
+    maze = ROOM.replace(bumps="illegal")
+    run = {"seeds": 5, "episodes": 2, "max_steps": 15, "record": {"seeds": "all"}, "engine": "eager"}
+    plain, even = (dopatorch.train(TD(odds=odds), maze, **run).trace for odds in (None, [2, 2, 2, 2]))
+    assert plain.equals(even)
 
 
 def test_the_mean_successors_of_a_control_agent_are_worth_its_mean_value():

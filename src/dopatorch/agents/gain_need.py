@@ -60,7 +60,7 @@ class GainNeed(Replayer):
 
     def build(self, task: Task) -> None:
         super().build(task)
-        self.map = MeanModel(self.states, 1)
+        self.map = MeanModel(self.states, 1)  # P̂, from state to state
         self.rewarded = weights(False)
         self.start = state(-1)  # of this episode, once it has had a step
         self.latest = state(0)  # pair
@@ -156,9 +156,8 @@ class GainNeed(Replayer):
         def add(pair: Tensor, target: Tensor, real: Tensor) -> None:
             place = pair // self.actions
             chosen = one_hot(pair % self.actions, self.actions)
-            total.add_(
-                real * self._gain(pick_row(self.q, place), chosen, target[:, None], self.legal_in(place))
-            )
+            own = self._gain(pick_row(self.q, place), chosen, target[:, None], self.legal_in(place))
+            total.add_(real * own)
 
         self._walk_back(order, k, length, add)
         return total
@@ -169,9 +168,8 @@ class GainNeed(Replayer):
 
         def step_back(ago: Tensor) -> None:
             pair = pick(order, (k - ago).clamp(min=0))
-            later.copy_(
-                td_target(pick(self.model.reward, pair), self.gamma, later, pick(self.model.terminated, pair))
-            )
+            reward = pick(self.model.reward, pair)
+            later.copy_(td_target(reward, self.gamma, later, pick(self.model.terminated, pair)))
             visit(pair, later, ago < length)
 
         repeat(length, step_back, self.planning)

@@ -171,10 +171,7 @@ class DynaQ(Replayer):
         if self.kappa is not None:
             self._note_the_try(pair)
         if self.planning:
-            drawn = self.model.sample(self.random.uniform(self.planning))
-            repeat(
-                torch.full_like(pair, self.planning), lambda k: self._replay(pick(drawn, k)), self.planning
-            )
+            repeat(torch.full_like(pair, self.planning), lambda _: self._replay(), self.planning)
 
     def _note_the_try(self, pair: Tensor) -> None:
         self.clock += 1
@@ -187,7 +184,8 @@ class DynaQ(Replayer):
             self.actions,
         )
 
-    def _replay(self, pair: Tensor) -> None:
+    def _replay(self) -> None:
+        pair = self.model.sample(self.random)
         target = self.target(pair)
         if self.kappa is not None:
             untried_for = self.clock - pick(self.tried_at, pair)

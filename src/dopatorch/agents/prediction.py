@@ -1,6 +1,7 @@
 """Prediction: following a fixed policy, and learning its state values V by temporal differences."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from dopatorch.core.tensors import pick, share
 from dopatorch.errors import BadValue
 from dopatorch.learning import Learnt, Trace, TraceKind, VisitCounts
 from dopatorch.nn import Approximator, Encoding, Features, Gibbs, Linear, OneHot, Policy, Schedule
+from dopatorch.rules.choice import allowed
 from dopatorch.rules.td import td_error
 
 Odds = Sequence[NonNegative] | Sequence[Sequence[NonNegative]] | np.ndarray
@@ -52,7 +54,7 @@ class Predictor(PolicyAgent):
     """
 
     trains_features = True
-    rate_names = ("alpha",)
+    rate_names: ClassVar[tuple[str, ...]] = ("alpha",)
 
     def __init__(
         self,
@@ -82,6 +84,8 @@ class Predictor(PolicyAgent):
         self.log_odds = shared(table.log().clamp(min=NEVER))
         self.finite = isinstance(task.observations, Discrete)
         self.place = state(0)
+        follows_odds = self.follows_preferences and type(self).preferences is Predictor.preferences
+        self.wanders = follows_odds and self.odds is None and type(self.policy) is Gibbs
 
     def _learnt(self, trace: Trace | None) -> Learnt:
         counting = None if self.visit_power is None else VisitCounts(self.visit_power, self.value.optimiser)
@@ -94,6 +98,14 @@ class Predictor(PolicyAgent):
 
     def preferences(self, code: Encoding) -> Tensor:
         return _row(self.log_odds, self.place)
+
+    def act(self) -> Tensor:
+        if not self.wanders:
+            return super().act()
+        odds = allowed(
+            self.present_preferences(), self.here.get().legal
+        )  # a softmax would double a step's time
+        return self.policy.random.choice(odds / odds.sum(1, keepdim=True))
 
     def behaviour(self, place: Tensor, legal: Tensor | None) -> Tensor:
         """Returns the policy that is followed at these states of a finite task, (learners, actions)."""

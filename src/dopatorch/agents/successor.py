@@ -1,5 +1,6 @@
 """Agents that learn where they will be, ψ, apart from what each place pays, w (Dayan 1993)."""
 
+import torch
 from torch import Tensor
 
 from dopatorch.agents.base import ChoosesAhead, Signals, Situation
@@ -50,6 +51,7 @@ class SuccessorTD(Predictor):
     def build(self, task: Task) -> None:
         super().build(task)
         self.successors.build(self.features, 1)
+        self.error = state(torch.zeros(self.successors.room))  # the latest, which shows an overflow early
         self.learnt_successors = Learnt(self.successors, self.alpha, self.schedule)
         self.learnt_reward = Learnt(self.value, self.alpha_r, self.schedule)
 
@@ -62,19 +64,18 @@ class SuccessorTD(Predictor):
 
     def successor_features(self, situation: Situation) -> Tensor:
         """Returns ψ(s), (learners, features)."""
-        return self.successors.at(situation.code)
+        return self.successors.at(situation.code)[:, : self.features.size]
 
     def state_value(self, situation: Situation) -> Tensor:
-        return (self.successor_features(situation) * self.value.weight.flatten(1)).sum(1)
+        return self.successors.worth(self.successors(situation.code), self.value)[:, 0]
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         signals = self._signals(here, transition, there)
-        psi = self.successor_features(here)
-        next_psi = self.successor_features(there)
-        error = successor_error(
-            psi, self.features.dense(here.code), self.gamma, next_psi, transition.terminated
-        )
-        self.learnt_successors.reinforce(self.successors.gradient(here.code, error))
+        psi = self.successors.at(here.code)
+        next_psi = self.successors.at(there.code)
+        phi = self.successors.seen(here.code)
+        self.error.copy_(successor_error(psi, phi, self.gamma, next_psi, transition.terminated))
+        self.learnt_successors.reinforce(self.successors.gradient(here.code, self.error))
         surprise = transition.reward - self.value.at(here.code)
         self.learnt_reward.reinforce(self.value.eligibility(here.code), surprise)
         return signals
@@ -117,12 +118,13 @@ class SrSarsa(ChoosesAhead):
     def build(self, task: Task) -> None:
         super().build(task)
         self.successors.build(self.features, self.policy.inputs)
+        self.error = state(torch.zeros(self.successors.room))  # the latest, which shows an overflow early
         self.reward.build(self.features, 1)
         self.learnt_successors = Learnt(self.successors, self.alpha, self.schedule)
         self.learnt_reward = Learnt(self.reward, self.alpha_r, self.schedule)
 
     def preferences(self, code: Encoding) -> Tensor:
-        return (self.successors(code) * self.reward.weight.flatten(1)[:, None]).sum(2)
+        return self.successors.worth(self.successors(code), self.reward)
 
     def state_value(self, situation: Situation) -> Tensor:
         return best_value(self.preferences(situation.code), situation.legal)
@@ -130,7 +132,7 @@ class SrSarsa(ChoosesAhead):
     def successor_features(self, situation: Situation) -> Tensor:
         """Returns the mean of ψ(s, a) under the policy, (learners, features)."""
         odds = self.policy.probabilities(self.preferences(situation.code), situation.legal)
-        return (odds[..., None] * self.successors(situation.code)).sum(1)
+        return (odds[..., None] * self.successors(situation.code)).sum(1)[:, : self.features.size]
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         next_values = self.preferences(there.code)
@@ -141,10 +143,9 @@ class SrSarsa(ChoosesAhead):
 
         psi = self.successors.at(here.code, transition.action)
         next_psi = self.successors.at(there.code, next_action)
-        error = successor_error(
-            psi, self.features.dense(there.code), self.gamma, next_psi, transition.terminated
-        )
-        self.learnt_successors.reinforce(self.successors.gradient(here.code, error, transition.action))
+        phi = self.successors.seen(there.code)
+        self.error.copy_(successor_error(psi, phi, self.gamma, next_psi, transition.terminated))
+        self.learnt_successors.reinforce(self.successors.gradient(here.code, self.error, transition.action))
         surprise = transition.reward - self.reward.at(there.code)
         self.learnt_reward.reinforce(self.reward.eligibility(there.code), surprise)
         return {"value": value, "delta": delta}

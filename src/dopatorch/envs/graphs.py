@@ -102,7 +102,7 @@ class Graph(FiniteMDP):
                 raise BadValue(name, f" has state {min(strays)}, to which no edge leads")
         starts = start, start if new_start is None else new_start
         for name, nodes, graph in zip(("start", "new_start"), starts, graphs):
-            if strays := set(np.ravel(nodes)) - graph.keys():
+            if strays := set(np.ravel(nodes).tolist()) - graph.keys():
                 raise BadValue(name, f" has state {min(strays)}, from which no edge leads")
         masks = [_legal(graph, shape) for graph in graphs]
         places = checked_coordinates(coordinates, shape[0])

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dopatorch.core import Part, weights
+from dopatorch.core import Part, Stream, weights
 from dopatorch.core.tensors import one_hot, pick, pick_row, put_row
 
 
@@ -38,9 +38,10 @@ class SampleModel(Part):
         put_row(self.next_state, pair, next_state)
         put_row(self.terminated, pair, terminated)
 
-    def sample(self, uniform: Tensor) -> Tensor:
-        """Returns known pairs, all equally likely, for random numbers in (0, 1); (learners, draws)."""
-        return self.listed.gather(1, (uniform.double() * self.count[:, None]).long())
+    def sample(self, random: Stream) -> Tensor:
+        """Returns one of each learner's known pairs, all equally likely; (learners,)."""
+        fraction = random.bits(1)[:, 0].long() & (2**31 - 1)
+        return pick(self.listed, (fraction * self.count).bitwise_right_shift(31))
 
 
 class MeanModel(Part):

@@ -45,6 +45,9 @@ def blocks(code: Encoding) -> Gradient:
 
 def dense(code: Encoding, size: int) -> Tensor:
     """Returns any code as (learners, size)."""
+    if isinstance(code, Sparse) and code.values.shape[1] == 1:  # a vector is slow to read after a scatter
+        places = torch.arange(size, dtype=torch.int32, device=code.values.device)
+        return torch.where(places == code.indices.int(), code.values, 0)
     if isinstance(code, Sparse):
         return blocks(code).add_to(code.values.new_zeros(len(code.values), size))
     return code

@@ -104,14 +104,15 @@ def cumulative_reward(results: Results, see: str = "") -> Plate:
     figure, (axes,) = panels(size=WIDE)
     for point in shown:
         band(axes, steps, earned[point], label=legend_label(results, point))
-    changes = {results.untrained(point).env.settings.get("change_at_step") for point in shown} - {None}
-    for step in changes:
+    changes = {results.untrained(point).env.settings.get("change_at_step") for point in shown}
+    reached = [step for step in changes if step and step < steps[-1]]
+    for step in reached:
         axes.axvline(step, color="black", linestyle=":", linewidth=0.8)
     axes.set(xlabel=STEPS, ylabel="Cumulative reward")
     return plate(
         figure,
         "The summed returns of the episodes that have ended.",
-        "The task changes at the dotted line." if changes else "",
+        "The task changes at the dotted line." if reached else "",
         see,
         averaging(results.settings.seeds),
         omission(results, shown),
@@ -145,7 +146,14 @@ def _draw_bout(axes: Axes, model: Model, states: np.ndarray, actions: np.ndarray
     turns = np.sort(np.unique([states, actions], axis=1, return_index=True)[1])
     turns = turns[states[turns] >= 0]
     across, up = 0.85 * model.directions[actions[turns]].T
-    style = {"units": "xy", "scale": 1, "width": 0.13, "headwidth": 3, "headlength": 3, "headaxislength": 3}
+    style: dict = {
+        "units": "xy",
+        "scale": 1,
+        "width": 0.13,
+        "headwidth": 3,
+        "headlength": 3,
+        "headaxislength": 3,
+    }
     arrows = axes.quiver(
         x[states[turns]], y[states[turns]], across, up, turns + 1, clim=(1, len(states)), **style
     )
