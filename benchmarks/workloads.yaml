@@ -136,3 +136,18 @@ value_rnn:
   gpu_episodes: 10
   toolkit_episodes: 100
   peers: [jax, torch]
+successor_td:
+  overrides:
+    - maze
+    - env=four_rooms
+    - agent=successor_td
+    - max_steps=1000
+    - measures=[basic.performance]
+  episodes: {1: 100000, 64: 5000, 1024: 300}
+  gpu_episodes: 5
+  peers: [jax]
+dyna_q:
+  overrides: [dyna_maze, conditions=null, max_steps=1000]
+  episodes: {1: 2000000, 64: 90000, 1024: 5500}
+  gpu_episodes: 500
+  peers: [jax]

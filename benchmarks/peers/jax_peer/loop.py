@@ -35,6 +35,7 @@ class Learner(NamedTuple):
     rates: int = 1  # how many of the first hyperparameters are learning rates
     window: int = 1  # on a GPU, the steps between chances to begin an episode
     never_ends: bool = False  # whether every episode lasts `max_steps`
+    wide: bool = False  # whether it gains from vectors of 512 bits
 
 
 def alone(learner: Learner, episodes: int, max_steps: int, seed: Array, hyper: Array) -> Rows:
@@ -107,6 +108,7 @@ def layout(
 def compile_run(
     learner: Learner | RolloutLearner, seeds: np.ndarray, hyper: np.ndarray, episodes: int, max_steps: int
 ) -> Run:
-    options = {"xla_cpu_prefer_vector_width": 512} if isinstance(learner, RolloutLearner) else None
+    wide = isinstance(learner, RolloutLearner) or learner.wide
+    options = {"xla_cpu_prefer_vector_width": 512} if wide else None
     compiled = jax.jit(layout(learner, len(seeds), episodes, max_steps)).lower(seeds, hyper).compile(options)
     return lambda seeds, hyper: jax.device_get(compiled(seeds, hyper))

@@ -41,6 +41,10 @@ WORKLOADS = {
     "conv_dqn": Workload(
         "conv_dqn", (0.001, 0.95, 0.1), 200, {"filters": 8, "capacity": 1000, "batch": 32, "refresh": 100}
     ),
+    # the successors' rate, the rewards', gamma
+    "successor_td": Workload("successor_td", (0.1, 0.1, 0.95), 1000, {}),
+    # alpha, gamma, epsilon
+    "dyna_q": Workload("dyna_q", (0.1, 0.95, 0.1), 1000, {"planning": 5}),
     # alpha, gamma
     "value_rnn": Workload("value_rnn", (0.003, 0.98), 200, {"hidden": 50}),
 }

@@ -1,4 +1,4 @@
-"""Gridworlds without walls, given as tables. The actions are up, right, down and left."""
+"""Gridworlds, given as tables. The actions are up, right, down and left."""
 
 import math
 from pathlib import Path
@@ -23,6 +23,7 @@ def grid(rows: list[str]) -> Grid:
     row, column = np.divmod(np.arange(len(cells))[:, None], width)
     down, right = np.array([[-1, 0, 1, 0], [0, 1, 0, -1]])
     entered = (row + down).clip(0, height - 1) * width + (column + right).clip(0, width - 1)
+    entered = np.where(np.array(list(cells))[entered] == "#", row * width + column, entered)
     coordinates = np.hstack([column, height - 1 - row]).astype(np.float32)
     return Grid(cells.index("S"), cells.index("G"), entered.astype(np.uint32), coordinates)
 
@@ -30,6 +31,21 @@ def grid(rows: list[str]) -> Grid:
 ROOM = grid(["S.....", *["......"] * 4, ".....G"])
 # The goal is near the start, so that even a short run has a learning curve to compare.
 FIELD = grid(Path(__file__).with_name("maze.txt").read_text().split())
+DYNA = grid([".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", "........."])
+_FOUR_ROOMS = """
+S....#.....
+.....#.....
+...........
+.....#.....
+.....#.....
+#.####.....
+.....###.##
+.....#.....
+.....#.....
+...........
+.....#....G
+"""
+FOUR_ROOMS = grid(_FOUR_ROOMS.split())
 
 
 def images(room: Grid) -> np.ndarray:
