@@ -49,6 +49,7 @@ def test_counted_beliefs_are_the_share_of_waits_that_ended_in_a_later_reward():
     assert features.never[0].tolist() == [(~trials.rewarded).sum(), 0]
 
 
+@pytest.mark.slow
 def test_an_episodic_serial_compound_is_surprised_by_one_less_the_chance_of_a_delay():
     env = envs.Conditioning("3000 A+(jitter=4, sd=2.5)", steps=16, cue_at=0, interval=10)
     grid = {"env.probability": [1.0, 0.9]}

@@ -32,7 +32,7 @@ def events(*rows):
         pytest.param(agents.AverageRewardNeuronalTD(nn.Microstimuli(4), lam=0.5), marks=pytest.mark.slow),
         pytest.param(agents.NeuronalTD(nn.BeliefState()), marks=pytest.mark.slow),
         pytest.param(agents.NeuronalTD(nn.Presence()), marks=pytest.mark.slow),
-        agents.Kalman(),
+        pytest.param(agents.Kalman(), marks=pytest.mark.slow),
     ],
 )
 def test_played_events_give_the_signals_of_the_simulation_that_made_them(agent):
@@ -76,6 +76,7 @@ def test_a_delay_always_has_the_same_number_of_steps(delay):
     assert 0.15 <= np.diff(steps).min() <= np.diff(steps).max() < 0.35
 
 
+@pytest.mark.slow
 def test_learning_carries_over_sessions_and_never_between_subjects():
     together = signals(SAMPLE).steps()
     alone = signals(SAMPLE.query("mouse == 'M2'")).steps()
@@ -124,6 +125,7 @@ def test_every_model_fits_its_own_signal(name):
     assert found.gain[0] == pytest.approx(3, rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_command_fits_ranks_and_draws(command, tmp_path):
     ONE.to_csv("events.csv", index=False)
     trace = signals(ONE, values=TRUTH).simulate()
@@ -136,6 +138,14 @@ def test_the_command_fits_ranks_and_draws(command, tmp_path):
     np.testing.assert_allclose(written[["time", "data"]], trace[["time", "signal"]])
     assert pd.read_parquet("run/fits.parquet").gamma[1] == pytest.approx(0.95, abs=0.03)
     assert {path.stem for path in tmp_path.glob("run/figures/*.png")} == {"events", "ranking"}
+
+
+def test_the_command_writes_signals_without_a_trace(command):
+    ONE[:20].to_csv("events.csv", index=False)
+    status, _, errors = command("signals", "data=events.csv", "values.gamma=0.9", "hydra.run.dir=run")
+    assert status == 0, errors
+    expected = signals(ONE[:20], values={"gamma": 0.9}).regressors()
+    pd.testing.assert_frame_equal(pd.read_parquet("run/signals.parquet"), expected)
 
 
 def test_other_layouts_of_the_same_events_read_alike(tmp_path):
