@@ -67,7 +67,8 @@ class Run:
         self.setup_seconds = time.perf_counter() - start
         self.history = History(self.size, 1 if settings.open_ended else settings.episodes)
         self.recorded = settings.record.numbers(settings.episodes)
-        edges = {k + 1 for k in self.recorded or ()} ^ (self.recorded or set())
+        watched = self.recorded if settings.record.seeds or settings.record.learners else None
+        edges = {k + 1 for k in watched or ()} ^ (watched or set())
         self.stages = sorted({*edges, *doublings(settings.episodes), settings.episodes} - {0})
         self.reached = 0
         """The number of episodes that the last whole stage ended at."""
