@@ -16,6 +16,7 @@ _ATOMS = frozenset(
     {type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range, slice}
     | {torch.dtype, torch.device, torch.Size, torch.finfo, torch.iinfo, torch.layout, torch.memory_format}
 )
+_NUMPY_ATOMS = (np.number, np.bool_, np.str_, np.dtype)
 _COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque, bytearray)
 _FIELDS: dict[type, tuple[str, ...]] = {
     types.FunctionType: ("__defaults__", "__kwdefaults__", "__closure__"),
@@ -40,7 +41,7 @@ _HEAP_TYPE = 1 << 9
 
 def is_atom(value: Any) -> bool:
     """Whether the value cannot change, and holds nothing that can."""
-    return type(value) in _ATOMS or isinstance(value, np.number | np.bool_ | np.str_ | np.dtype)
+    return type(value) in _ATOMS or isinstance(value, _NUMPY_ATOMS)
 
 
 @functools.lru_cache(1024)
@@ -98,7 +99,7 @@ def attributes(value: Any) -> dict[str, Any]:
 
 def items(value: Any) -> list[Any]:
     """A collection's elements in order. A mapping's keys and values take turns."""
-    if isinstance(value, collections.OrderedDict | types.MappingProxyType):
+    if isinstance(value, (collections.OrderedDict, types.MappingProxyType)):
         return list(itertools.chain.from_iterable(value.items()))
     if isinstance(value, dict):
         return list(itertools.chain.from_iterable(dict.items(value)))

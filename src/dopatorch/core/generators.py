@@ -13,7 +13,7 @@ from numpy.random import bit_generator
 def is_managed(generator: Any) -> bool:
     """Whether this is one of the process's generators, of which each learner has its own state."""
     own = (torch.default_generator, np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
-    return any(generator is each for each in own)
+    return id(generator) in map(id, own)
 
 
 def _states() -> tuple[Any, Any, Any]:

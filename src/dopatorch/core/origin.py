@@ -48,7 +48,12 @@ def _holds_installed_packages(folder: Path) -> bool:
 
 def is_shipped(module: nn.Module) -> bool:
     """Whether the module's own class comes with dopatorch or torch."""
-    return package_of(module_of(type(module))) in ("dopatorch", "torch")
+    return _is_shipped(type(module))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(1024)
+def _is_shipped(kind: type) -> bool:
+    return package_of(module_of(kind)) in ("dopatorch", "torch")
 
 
 def is_all_shipped(root: nn.Module) -> bool:

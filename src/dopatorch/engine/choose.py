@@ -10,6 +10,7 @@ from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import parts
 from dopatorch.core.population import moved, select
 from dopatorch.engine.eager import Eager
+from dopatorch.engine.fused import native
 from dopatorch.engine.fused.mixed import Mixed
 from dopatorch.engine.fused.recording import Call, Recording
 from dopatorch.engine.fused.runner import Fused
@@ -71,7 +72,8 @@ def _examined(program: Program, wanted: EngineName, threads: int) -> Engine:
     may_mix = wanted == "auto" and program.phase.is_cpu
     has_idle_cores = threads >= BLAS_THREADS * len(program.phase)
     recording = faithful_trace(on_cpu, MATRIX_WORK if may_mix and has_idle_cores else math.inf)
-    require_independence(on_cpu, recording)
+    if recording.by_user or not native.is_compiled(recording, "plain", 1):  # else it has passed before
+        require_independence(on_cpu, recording)
     can_be_eager = (
         program.phase.is_cpu or not recording.errors
     )  # in lockstep, idle learners would fail checks

@@ -161,7 +161,7 @@ def assemble(blueprint: Blueprint, trusted: bool = True) -> Run:
                 built[name] = instantiate(config, trusted)
             if not isinstance(built[name], kind):
                 raise SettingError(f"{name}._target_ must be a dopatorch {kind.__name__}")
-        return recipe(built["agent"], built["env"], blueprint.settings["max_steps"])
+        return recipe(built["agent"], built["env"], blueprint.settings["max_steps"], fresh=True)
 
     def build(point: Point) -> Any:
         number = blueprint.variant_at(point)

@@ -8,12 +8,12 @@ import itertools
 import math
 import pkgutil
 import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.typing import DataFrameGroupBy
 
 from dopatorch import studies
 from dopatorch.analysis.comparison import Comparison, Objective
@@ -27,6 +27,7 @@ from dopatorch.studies.basic import evaluated, performance
 from dopatorch.training.results import Results
 
 PRODUCTS = {"measures": "Measure", "figures": "Plate"}
+OVER_SEEDS: dict[str, Any] = {"mean": np.nanmean, "median": np.nanmedian, "count": np.nansum}
 
 
 def _full_name(kind: str, name: str) -> str:
@@ -106,10 +107,14 @@ class Analysis:
             raise Unknown("objective.measure", self.objective.measure, measures | fallback)
         for name, measure in (measures | {k: x for k, x in fallback.items() if k not in measures}).items():
             column = pd.Series(measure.values, dtype="boolean" if measure.over_seeds == "count" else float)
-            results.learners[name] = column.mask(results.overflowed)
+            results.learners[name] = column.mask(results.overflowed) if results.overflowed.any() else column
         if self.objective.measure not in measures:
             measures[self.objective.measure] = fallback[self.objective.measure]
         return Evaluation(self, results, measures)
+
+
+def _for_json(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _cell(measure: Measure, figure: float, known: int, missing: int) -> str:
@@ -131,45 +136,51 @@ class Evaluation:
     measures: dict[str, Measure]
 
     @functools.cached_property
-    def _by_point(self) -> DataFrameGroupBy:
-        learners = self.results.learners
-        return learners.groupby(learners.learner // self.results.settings.seeds)
+    def _by_point(self) -> dict[str, np.ndarray]:
+        """Each measure as (grid points, seeds), with NaN where it is not known."""
+        columns = {x: self.results.learners[x].to_numpy(float, na_value=np.nan) for x in self.measures}
+        return {name: self.results.by_point(column) for name, column in columns.items()}
 
     @functools.cached_property
-    def known(self) -> pd.DataFrame:
-        """A row per grid point: how many seeds have each measure."""
-        return self._by_point[list(self.measures)].count()
+    def known(self) -> dict[str, np.ndarray]:
+        """For each grid point, how many seeds have each measure."""
+        return {name: (~np.isnan(values)).sum(1) for name, values in self._by_point.items()}
 
     @functools.cached_property
-    def headline(self) -> pd.DataFrame:
-        """A row per grid point: each measure over the seeds that have it, and how many overflowed."""
-        how = {name: each.over_seeds.replace("count", "sum") for name, each in self.measures.items()}
-        figures = self._by_point.agg(how).astype(float).mask(self.known == 0)
-        return figures.assign(overflowed=self.results.by_point(self.results.overflowed).sum(1))
+    def headline(self) -> dict[str, np.ndarray]:
+        """For each grid point, each measure over the seeds that have it, and how many overflowed."""
+        with warnings.catch_warnings(action="ignore"):  # no seed may have one
+            figures = {
+                x: OVER_SEEDS[each.over_seeds](self._by_point[x], 1) for x, each in self.measures.items()
+            }
+        figures = {name: np.where(self.known[name], x, np.nan) for name, x in figures.items()}
+        return figures | {"overflowed": self.results.by_point(self.results.overflowed).sum(1)}
 
     @functools.cached_property
-    def missing(self) -> pd.DataFrame:
-        """A row per grid point: how many seeds finished and still lack each measure."""
-        return self.known.rsub(self.results.settings.seeds - self.headline.overflowed, axis=0)
+    def missing(self) -> dict[str, np.ndarray]:
+        """For each grid point, how many seeds finished and still lack each measure."""
+        finished = self.results.settings.seeds - self.headline["overflowed"]
+        return {name: finished - known for name, known in self.known.items()}
 
     @property
     def objective(self) -> float:
         """At the best grid point. One without the measure, or with an overflow, is as bad as can be."""
         objective = self.analysis.objective
-        scores = (objective.sign * self.headline[objective.measure]).mask(self.headline.overflowed > 0)
-        return objective.sign * float(scores.fillna(-math.inf).max())
+        scores = objective.sign * self.headline[objective.measure]
+        counts = ~np.isnan(scores) & (self.headline["overflowed"] == 0)
+        return objective.sign * float(scores.max(where=counts, initial=-math.inf))
 
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds. JSON has no inf, so a figure that is not finite is null there."""
-        figures = self.headline.replace([np.inf, -np.inf], np.nan)
-        missing = self.missing.loc[:, self.missing.any()].add_suffix("_missing")
-        rows = pd.concat([self.results.points, figures, missing], axis=1)
+        missing = {f"{name}_missing": x for name, x in self.missing.items() if x.any()}
+        columns = {key: self.results.points[key] for key in self.results.grid_keys} | self.headline | missing
+        cells = zip(*(map(_for_json, column.tolist()) for column in columns.values()))
         return {
             "experiment": self.analysis.blueprint.experiment,
             **self.results.summary,
-            "objective": self.objective if math.isfinite(self.objective) else None,
+            "objective": _for_json(self.objective),
             "measures": {name: each.label for name, each in self.measures.items()},
-            "results": rows.astype(object).where(rows.notna(), None).to_dict("records"),
+            "results": [dict(zip(columns, row)) for row in cells],
         }
 
     @functools.cached_property
@@ -182,10 +193,11 @@ class Evaluation:
     def table(self) -> pd.DataFrame:
         """The headline as text."""
         headline = self.headline
-        text = {"setting": [self.results.label(k) for k in headline.index]} if self.results.grid_keys else {}
+        points = range(len(self.results.grid))
+        text = {"setting": [self.results.label(k) for k in points]} if self.results.grid_keys else {}
         for name, measure in self.measures.items():
             cells = zip(headline[name], self.known[name], self.missing[name])
             text[measure.label] = [_cell(measure, *each) for each in cells]
         if self.results.overflowed.any():
-            text["overflowed"] = [f"{n} of {self.results.settings.seeds}" for n in headline.overflowed]
+            text["overflowed"] = [f"{n} of {self.results.settings.seeds}" for n in headline["overflowed"]]
         return pd.DataFrame(text)

@@ -5,7 +5,7 @@ import itertools
 import json
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -223,7 +223,8 @@ class Job:
         for point, grid in evaluation.results.points.to_dict("index").items() or [(0, {})]:
             variant = self.blueprint.variants[self.blueprint.variant_at(self.run.points[point])]
             chosen = {group: option for group, option in variant.choices.items() if group in ("agent", "env")}
-            board.results(point, chosen | given | grid, evaluation.headline.loc[point].to_dict())
+            figures = {name: float(column[point]) for name, column in evaluation.headline.items()}
+            board.results(point, chosen | given | grid, figures)
         summary = evaluation.summary() | {"figures": captions, "changes": self.changes}
         # Last, so that it marks a finished run.
         write_text(self.directory / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
@@ -241,8 +242,8 @@ class Job:
         checkpoint.save(self.directory / CHECKPOINTS, self.run, extra)
 
     def _write_tables(self, results: Results) -> None:
-        frames = Trained(self.run).episode_frames(ROW_GROUP)
-        tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+        frames = cast(Trained, results.source).episode_frames(ROW_GROUP)
+        tables = (pa.Table.from_pandas(frame, preserve_index=False, nthreads=1) for frame in frames)
         first = next(tables)
         with (
             replacing(self.directory / "episodes.parquet") as draft,

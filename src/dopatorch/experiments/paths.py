@@ -9,6 +9,7 @@ from hydra.errors import HydraException
 from dopatorch.experiments import loader
 
 PATH_KEY = re.compile(r"\+*(data|resume|init_from|.*[._](file|path|dir|subdir|folder))")
+PLAIN = re.compile(r"[\w.-]+", re.ASCII)  # a word or a number, which Hydra's slow parser need not try
 
 
 def quoted(override: str) -> str:
@@ -18,10 +19,10 @@ def quoted(override: str) -> str:
     file. Paths that are swept or listed are told apart at their commas, unless the whole names a file.
     """
     key, equals, value = override.partition("=")
-    if not equals or value in ("", "null"):
+    is_path = PATH_KEY.fullmatch(key)
+    if not equals or value in ("", "null") or (PLAIN.fullmatch(value) and not is_path):
         return override
     parsed = _parsed(value)
-    is_path = PATH_KEY.fullmatch(key)
     if parsed and not is_path:
         return override
     if _exists(value):

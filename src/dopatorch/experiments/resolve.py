@@ -68,14 +68,18 @@ def tuned_config(compose: Composer, overrides: Sequence[str]) -> tuple[dict[str,
     return _tuned(compose, overrides)[:2]
 
 
+def _plain(value: Any) -> Any:
+    is_node = OmegaConf.is_config(value)
+    return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_node else value
+
+
 def _tuned(compose: Composer, overrides: Sequence[str]) -> TunedConfig:
     config = compose(overrides)
     choices = {k: v for k, v in config.hydra.runtime.choices.items() if k in (*GROUPS, "experiment") and v}
     OmegaConf.set_struct(config, False)
     try:
         sources = Tuning(compose, config, _set_keys(overrides)).apply()
-        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        plain: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+        plain: Any = {key: _plain(config[key]) for key in config if key != "hydra"}
     except OmegaConfBaseException as error:
         raise SettingError(str(error).splitlines()[0]) from None
     if unknown := plain.keys() - set(TOP_LEVEL):

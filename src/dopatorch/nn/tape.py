@@ -13,7 +13,6 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from dopatorch.core.copying import storage
 from dopatorch.errors import SettingError
@@ -95,13 +94,19 @@ def _place(x: Tensor) -> tuple:
     return storage(x), x.storage_offset(), x.shape, x.stride(), x.dtype
 
 
+def _among(arguments: Sequence, kind: type) -> list:
+    """The arguments of this kind, with those in lists. torch's `tree_leaves` takes ten times as long."""
+    lists = (x if type(x) in (list, tuple) else [x] for x in arguments)
+    return [x for each in lists for x in each if isinstance(x, kind)]
+
+
 def _written(op: OpOverload, args: tuple, kwargs: dict) -> list[Tensor]:
     schema = op._schema.arguments
     named = dict(zip((x.name for x in schema), args)) | kwargs
     changed = [named.get(x.name) for x in schema if x.alias_info and x.alias_info.is_write]
     if op is aten.native_batch_norm.default and named["training"]:  # its schema does not say so
         changed = [named["running_mean"], named["running_var"]]
-    return [x for x in tree_leaves(changed) if isinstance(x, Tensor)]
+    return _among(changed, Tensor)
 
 
 class Escapes(TorchFunctionMode):
@@ -200,7 +205,7 @@ class Recorder(TorchDispatchMode):
         call = Call(op, self.slot(args), {key: self.slot(x) for key, x in kwargs.items()}, [])
         if not op.is_view and not name.endswith("_like"):
             sources = args[1:] if name in ("copy_", "fill_", "zero_") else args
-            self.read |= {storage(x) for x in tree_leaves(sources) if isinstance(x, Tensor)} - self.written
+            self.read |= set(map(storage, _among(sources, Tensor))) - self.written
         if torch.Tag.inplace_view in op.tags:
             call = call._replace(op=getattr(aten, name[:-1]))
         else:
@@ -254,14 +259,13 @@ class Recorder(TorchDispatchMode):
 
 
 def _slots_in(call: Call) -> list[Slot]:
-    leaves = tree_leaves((call.args, call.kwargs), is_leaf=lambda x: type(x) is Slot)
-    return [x for x in leaves if type(x) is Slot]
+    return _among([*call.args, *call.kwargs.values()], Slot)
 
 
 def _depends_on_values(op: OpOverload, args: tuple) -> bool:
     if op.overloadpacket.__name__ in ("index", "index_put", "index_put_", "_index_put_impl_"):
         return any(i is not None and i.dtype == torch.bool for i in args[1])
-    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*op.tags})
+    return torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags
 
 
 def pull_back(tape: Tape, slots: Slots, direction: Tensor) -> list[Tensor]:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Annotated
 
 import numpy as np
+import scipy
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pydantic import AfterValidator
-from scipy.stats import expectile
 
 from dopatorch.analysis.figures import (
     COLOURS,
@@ -236,7 +236,7 @@ def expectiles(results: Results) -> Plate | None:
         tau = float(taus[k])
         reversal = results.table(f"reversal_{k}")[shown.number, :count]
         course.plot(np.arange(count) + 1, reversal, color=colour, label=f"τ={tau:.3g}", linewidth=0.8)
-        course.axhline(expectile(rewards, tau), color=colour, linestyle="--", linewidth=0.8)
+        course.axhline(scipy.stats.expectile(rewards, tau), color=colour, linestyle="--", linewidth=0.8)
         error = sizes - reversal[count // 2 :].mean()
         tuning.plot(sizes, np.where(error > 0, tau, 1 - tau) * error, color=colour)
     tuning.axhline(0, color=GREY, linewidth=0.6)

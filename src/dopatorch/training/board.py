@@ -32,9 +32,12 @@ def _histogram(tag: str, values: np.ndarray) -> list[Value]:
         return []
     low, high = values[[0, -1]]
     margin = 1e-6 * max(abs(low), abs(high), 1e-3)
-    counts, edges = np.histogram(values, 30, (low - margin, high + margin))
+    edges = np.linspace(low - margin, high + margin, 31)
+    counts = np.diff(values.searchsorted(edges))
     moments = {"num": len(values), "sum": values.sum(), "sum_squares": values @ values}
-    histogram = HistogramProto(min=low, max=high, bucket_limit=edges[1:], bucket=counts, **moments)
+    histogram = HistogramProto(
+        min=low, max=high, bucket_limit=edges[1:].tolist(), bucket=counts.tolist(), **moments
+    )
     return [Value(tag=tag, histo=histogram)]
 
 
@@ -108,14 +111,33 @@ class Board:
 
     def write(self, folder: str, events: Iterable[tuple[int, Iterable[Value]]]) -> None:
         """Append values to a folder's file, each at its step."""
+        now = time.time()
+        records = (Event(wall_time=now, step=step, summary=Summary(value=x)) for step, x in events)
+        self._append(folder, [each.SerializeToString() for each in records], now)
+
+    def _write_series(self, folder: str, steps: np.ndarray, series: Mapping[str, np.ndarray]) -> None:
+        """As `write`, for scalars. One event is filled in again and again, which is far quicker."""
+        event = Event(wall_time=time.time())
+        values = [event.summary.value.add(tag=tag) for tag in series]
+        records = []
+        for step, row in zip(steps.tolist(), np.column_stack([*series.values()]).tolist()):
+            event.step = step
+            for value, x in zip(values, row):
+                value.simple_value = x
+            whole = event
+            if math.isnan(sum(row)):
+                known = Summary(value=_scalars(dict(zip(series, row))))
+                whole = Event(wall_time=event.wall_time, step=step, summary=known)
+            records.append(whole.SerializeToString())
+        self._append(folder, records, event.wall_time)
+
+    def _append(self, folder: str, records: list[bytes], now: float) -> None:
         with self.files[folder].open("ab") as file:
-            now = time.time()
-            records = []
             if not file.tell():
-                records.append(Event(wall_time=now, file_version="brain.Event:2"))
-                records.append(Event(wall_time=now, session_log=SessionLog(status=SessionLog.START)))
-            records += [Event(wall_time=now, step=step, summary=Summary(value=x)) for step, x in events]
-            file.write(framed([each.SerializeToString() for each in records]))
+                version = Event(wall_time=now, file_version="brain.Event:2")
+                start = Event(wall_time=now, session_log=SessionLog(status=SessionLog.START))
+                records = [version.SerializeToString(), start.SerializeToString(), *records]
+            file.write(framed(records))
             self.sizes[folder] = file.tell()
 
     def curves(self) -> None:
@@ -146,8 +168,7 @@ class Board:
                     series[f"episode/{name}"] = np.nanmean(means, 0)
                     if name in ("return", "steps"):
                         series[f"episode/{name}_sd"] = np.nanstd(means, 0)
-            values = (_scalars({tag: x[k] for tag, x in series.items()}) for k in range(len(ends)))
-            self.write(self.folders[point], zip((ends - 1).tolist(), values))
+            self._write_series(self.folders[point], ends - 1, series)
             self.logged[point] = last
 
     def _evaluations(self) -> None:
@@ -198,8 +219,7 @@ class Board:
             with warnings.catch_warnings(action="ignore"):  # every learner may have overflowed
                 series = {tag: curve.mean(0, where=sound) for tag, curve in curves.items()}
             series["learners/overflowed"] = (~sound).sum(0)
-            values = (_scalars({tag: x[k] for tag, x in series.items()}) for k in np.flatnonzero(new))
-            self.write(folder, zip(ends[new].tolist(), values))
+            self._write_series(folder, ends[new], {tag: x[new] for tag, x in series.items()})
             self.logged[point] = int(ends[new][-1])
 
     def milestone(self) -> None:
@@ -209,11 +229,12 @@ class Board:
         speed = Value(tag="speed/steps_per_second", simple_value=run.steps / run.train_seconds)
         self.write(self.shared, [(episode, [speed])])
         steps = [rows for rows in run.history.merged_steps() if "delta" in rows]
+        points = [cohort.learner.cpu().numpy() // run.settings.seeds for cohort in run.cohorts]
         for point in np.unique(np.linspace(0, len(self.folders) - 1, HISTOGRAM_POINTS).round().astype(int)):
             values = []
-            for cohort in run.cohorts:
-                mine = (cohort.learner // run.settings.seeds == point).nonzero()[:8, 0]
-                for name, weight in cohort.agent.named_parameters():
+            for cohort, own in zip(run.cohorts, points):
+                mine = np.flatnonzero(own == point)[:8]
+                for name, weight in cohort.agent.named_parameters() if len(mine) else ():
                     values += _histogram(f"weights/{name}", weight[mine].cpu().numpy().ravel())
             for rows in steps:
                 now = np.flatnonzero(rows["episode"] == episode)

@@ -78,10 +78,13 @@ class Joint(Run):
         if not all(map(is_all_shipped, first.cohorts)) and len(super()._plan()) != len(first.cohorts):
             raise Apart("the user's code tells these runs apart")
         joined = []
+        self._tensors: list[list[dict[str, torch.Tensor]]] = []
+        """For each cohort, each member's own."""
         for k, cohort in enumerate(first.cohorts):
             tensors = [learner_tensors(member.cohorts[k]) for member in self.members]
+            self._tensors.append(tensors)
             numbers = torch.cat([own["learner"] + n * first.size for n, own in enumerate(tensors)])
-            joined.append(Cohort(cohort, False, numbers.tolist(), tensors))
+            joined.append(Cohort(cohort, False, numbers.tolist(), list(tensors)))
         return joined
 
     def _individuals(self, cohort: Simulation) -> list[Individual]:
@@ -94,11 +97,9 @@ class Joint(Run):
             return
         count = len(self.members)
         for k, cohort in enumerate(self.cohorts):
-            pieces = {name: x.cpu().chunk(count) for name, x in learner_tensors(cohort).items()}
-            for number, member in enumerate(self.members):
-                for name, own in learner_tensors(member.cohorts[k]).items():
-                    if name != "learner":
-                        own.copy_(pieces[name][number])
+            for name, x in learner_tensors(cohort).items():
+                if name != "learner":
+                    torch._foreach_copy_([own[name] for own in self._tensors[k]], x.cpu().chunk(count))
         self._hand_back_steps()
         for member, rows in zip(self.members, self._rows):
             member.history.tables = {name: table[rows] for name, table in self.history.tables.items()}

@@ -23,6 +23,7 @@ from dopatorch.training.simulation import Simulation
 
 Recipe = Callable[[Point], Simulation]
 """Builds one learner at a grid point."""
+KEPT_TASKS = 16
 
 
 @dataclass
@@ -48,9 +49,12 @@ def grid_points(build: Recipe, settings: Settings) -> list[Point]:
     return applicable(points(settings.grid), keys_at)
 
 
-def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> GridRecipe:
-    """Grid keys name `agent`, `env` or their settings. `policy` and `features` are short for the agent's."""
-    recipes = {(id(agent), id(env)): _recipe(agent, env, max_steps)}
+def recipe(agent: Agent, env: Env, max_steps: int | None = None, fresh: bool = False) -> GridRecipe:
+    """Grid keys name `agent`, `env` or their settings. `policy` and `features` are short for the agent's.
+
+    `fresh` says that both have just been made, and that nothing else has had them.
+    """
+    recipes = {(id(agent), id(env)): _recipe(agent, env, max_steps, fresh)}
 
     def pair(point: Point) -> tuple[Agent, Env]:
         for key, kind in (("agent", Agent), ("env", Env)):
@@ -72,12 +76,14 @@ def recipe(agent: Agent, env: Env, max_steps: int | None = None) -> GridRecipe:
     return GridRecipe(build, keys_at)
 
 
-def _recipe(agent: Agent, env: Env, max_steps: int | None) -> Recipe:
+def _recipe(agent: Agent, env: Env, max_steps: int | None, fresh: bool = False) -> Recipe:
     _require_apart(agent, env)
-    _require_as_made("agent", agent)
-    _require_as_made("env", env)
+    for name, part in (("agent", agent), ("env", env)):
+        if not (fresh and is_all_shipped(part)):
+            _require_as_made(name, part)
     originals: Any = nn.ModuleList([agent, env])
-    latest: dict[Description, Env] = {}  # most grids leave the task alone, and a task can be slow to build
+    # Most grids leave the task alone, and a task can be slow to build.
+    latest: dict[Description, Env] = {}
 
     def build(point: Point) -> Simulation:
         names = _agent_keys(agent, point)
@@ -92,7 +98,8 @@ def _recipe(agent: Agent, env: Env, max_steps: int | None) -> Recipe:
         own_agent, own_env = originals if is_all_shipped(originals) else clone(originals)
         key = describe(changes)
         if key is None or key not in latest or not is_all_shipped(env):
-            latest.clear()
+            if len(latest) == KEPT_TASKS:
+                latest.clear()
             with within("env"):
                 latest[key] = own_env.replace(**changes)
         with within("agent"):

@@ -155,7 +155,7 @@ class Results:
     @cached_property
     def overflowed(self) -> np.ndarray:
         """Whether each learner was stopped by an inf or a NaN, (learners,)."""
-        return (self._source.roster.status == "overflowed").to_numpy(copy=True)
+        return self._source.roster["status"].to_numpy() == "overflowed"
 
     @property
     def columns(self) -> list[str]:

@@ -97,10 +97,15 @@ class Trained(Source):
         self.columns = list(run.history.tables)
         numbers = np.arange(run.size)
         point, offset = np.divmod(numbers, run.settings.seeds)
-        self.roster = pd.DataFrame({"learner": numbers, "seed": run.settings.seed + offset}).assign(
-            **{str(key): column.to_numpy()[point] for key, column in grid_table(run.points).items()},
-            status=np.where(run.column("overflowed"), "overflowed", "finished"),
-            episodes=run.column("episode"),
+        grid = grid_table(run.points) if run.points[0] else {}
+        self.roster = pd.DataFrame(
+            {
+                "learner": numbers,
+                "seed": run.settings.seed + offset,
+                **{str(key): column.to_numpy()[point] for key, column in grid.items()},
+                "status": np.where(run.column("overflowed"), "overflowed", "finished"),
+                "episodes": run.column("episode"),
+            }
         )
         if run.settings.total_steps:
             self.roster["steps"] = run.column("steps_taken")
@@ -118,15 +123,17 @@ class Trained(Source):
 
     def episode_frames(self, rows: int) -> Iterator[pd.DataFrame]:
         """`episodes` in pieces of about this many rows."""
-        identity = self.roster[["learner", "seed", *self.grid[0]]]
+        identity = {key: self.roster[key].array for key in ("learner", "seed", *self.grid[0])}
         completed = self.roster.episodes.to_numpy()
         step = max(1, rows // self.settings.episodes)
-        for first in range(0, len(identity), step):
+        for first in range(0, len(completed), step):
             some = slice(first, first + step)
             done = np.arange(self.settings.episodes) < completed[some, None]
             who, episode = np.nonzero(done)
-            values = {name: self.table(name)[some][done] for name in self.columns}
-            yield identity[some].take(who).reset_index(drop=True).assign(episode=episode, **values)
+            columns = {key: column.take(first + who) for key, column in identity.items()} | {
+                "episode": episode
+            }
+            yield pd.DataFrame(columns | {x: self.table(x)[some][done] for x in self.columns}, copy=False)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:

@@ -74,6 +74,8 @@ class Recording:
     """Why it cannot be compiled."""
     errands: list[str] = field(default_factory=list, repr=False, compare=False)
     """Why its kernel would call torch."""
+    by_user: bool = field(default=True, repr=False, compare=False)
+    """Whether any code of the user's may have run in it."""
 
     @functools.cached_property
     def digest(self) -> str:

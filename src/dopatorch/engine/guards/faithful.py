@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from dopatorch.core.generators import Generators
 from dopatorch.core.loops import Body
+from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.population import learner_views, select
 from dopatorch.engine.fused.recording import Recording
 from dopatorch.engine.fused.trace import trace
@@ -38,6 +39,7 @@ def faithful_trace(program: Program, heaviest: float = math.inf) -> Recording:
         with binding(), generators.in_use():
             with watch.lines():
                 recording = trace(learner, watch.unchanged, heaviest)
+            recording.by_user = bool(watch.executed) or not is_all_shipped(program)
             if watch.executed:
                 _require_same(
                     recording, trace(learner, heaviest=heaviest)

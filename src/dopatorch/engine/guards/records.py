@@ -1,6 +1,7 @@
 """Records of Python objects as they once were, which tell what has changed and can put it back."""
 
 import gc
+import operator
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -57,6 +58,8 @@ class Holder:
 
     def _changed_attributes(self) -> list[str]:
         now = attributes(self.value)
+        if [*now] == [*self.attributes] and all(map(operator.is_, now.values(), self.attributes.values())):
+            return []
         names = self.attributes | now
         changed = [x for x in names if not _is_same(self.attributes.get(x, MISSING), now.get(x, MISSING))]
         if isinstance(self.value, type):  # Python keeps caches of its own there
