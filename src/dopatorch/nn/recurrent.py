@@ -99,22 +99,22 @@ class Activations:
         self.varying = {k: x for k, x in slots.items() if x.stride(1)}
         self.steady = {k: x[:, 0] for k, x in slots.items() if not x.stride(1)}  # such as the weights
 
-    def _back(self, steady: Slots, varying: Slots, direction: Tensor) -> list[Tensor]:
+    def _back(self, direction: Tensor, steady: Slots, varying: Slots) -> list[Tensor]:
         return pull_back(self.tape, steady | varying, direction[None])
 
     def of_row(self, step: Tensor, direction: Tensor) -> Tensor:
         """Returns ∂/∂row at one step, (learners,), given ∂/∂(output, state) there."""
         varying = {k: pick_row(x, step) for k, x in self.varying.items()}
-        return vmapped(lambda along, *slots: self._back(*slots, along)[0][0], direction, self.steady, varying)
+        return vmapped(lambda *given: self._back(*given)[0][0], direction, self.steady, varying)
 
     def of_weights(self, directions: Tensor) -> Pieces:
         """Returns ∂/∂weight summed over the steps, given ∂/∂(output, state) at each."""
 
-        def summed(*slots_and_directions: Any) -> Pieces:
-            _, *gradients = vmap(self._back, (None, 0, 0))(*slots_and_directions)
+        def summed(*given: Any) -> Pieces:
+            _, *gradients = vmap(self._back, (0, None, 0))(*given)
             return {start: flat(x.sum(0)) for start, x in zip(self.starts, gradients)}
 
-        return vmap(summed)(self.steady, self.varying, directions)
+        return vmap(summed)(directions, self.steady, self.varying)
 
 
 @torch.no_grad()

@@ -76,4 +76,6 @@ def _finished(product: Store, reader: Store) -> Finished | None:
         stride(reader.address, x) for x in product.axes
     ):
         return None
-    return Finished(**vars(product) | {"target": reader.target}, total=product.target, epilogue=reader.value)
+    return Finished(
+        **vars(replace(product, target=reader.target)), total=product.target, epilogue=reader.value
+    )

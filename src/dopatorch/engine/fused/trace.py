@@ -149,7 +149,7 @@ class Tracer(OperatorMode):
             views.append(view(x))
             return Operand(len(views) - 1, x.is_conj(), x.is_neg())
 
-        errand = Errand(op, *tree_map_only(Tensor, operand, (args, kwargs)), results=[])
+        errand = Errand(op, tree_map_only(Tensor, operand, args), tree_map_only(Tensor, operand, kwargs), [])
         result = op(*args, **kwargs)
         made = [x for x in tree_leaves(result) if isinstance(x, Tensor)]
         written = [*map(self.view, _written(op, named_arguments(op, args, kwargs)))]

@@ -86,7 +86,7 @@ def vectorised(store: Store) -> Store:
     independent = [x for x in store.axes if stride(store.address, x) and x is not store.ordered]
     options = [None, *reversed([*store.reduced, *independent])]
     if is_product(store) and store.work >= HUGE:
-        options = [x for x in reversed(independent) if x.size >= WIDTH] or options  # type: ignore[assignment]
+        options = [x for x in reversed(independent) if x.size >= WIDTH] or options
     vector = min(options, key=lambda x: cost(store, x))
     if not store.reduced:
         return replace(store, vector=vector)
