@@ -51,6 +51,6 @@ nav:
   - Dopamine: [dopamine.md, conditioning.md, beyond_td.md, basal_ganglia.md, agency.md]
   - Hebbian learning: [hebbian.md, neural_sarsa.md]
   - Gradients: [policy_gradients.md, natural_gradients.md, coagents.md]
-  - Real animals: [tracks.md, fitting.md, signals.md]
+  - Real animals: [tracks.md, fitting.md, inference.md, group_study.md, signals.md]
   - Internals: [architecture.md, speed.md]
   - Changelog: changelog.md

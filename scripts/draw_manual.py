@@ -1,5 +1,7 @@
 """Draws the pictures of docs/figures again: all but the slow `cartpole`, or those that are named."""
 
+import contextlib
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -9,6 +11,7 @@ from PIL import Image
 from dopatorch.cli.main import main
 
 FOLDER = Path(__file__).parents[1] / "docs" / "figures"
+TUTORIAL = "group_study"  # a page whose code draws its `figure`
 TRACKS = "tracks data=sample pool=[0,0,60] platform=[20,20,6] time_limit=40"
 SIGNALS = "signals data=sample trace=sample model=[serial_compound,microstimuli,belief_state,rescorla_wagner]"
 CURVES = (
@@ -52,7 +55,7 @@ PICTURES = {f"experiment={name}": {name: "learning"} for name in CURVES} | {
     "experiment=value_rnn": {"value_rnn": "reward_errors"},
     "experiment=variable_delay": {"variable_delay": "delay_errors"},
     "experiment=water_maze": {"water_maze_paths": "paths"},
-    "fit data=sample model=[q_learning,forgetting]": {"fit_choices": "choices"},
+    "fit data=sample model=[q_learning,forgetting]": {"fit_choices": "choices", "fit_selection": "selection"},
     SIGNALS: {"signals_events": "events"},
     TRACKS: {"tracks_paths": "paths", "tracks_replay": "replay", "tracks_trials": "trials"},
 }
@@ -63,15 +66,30 @@ def draw(command: str, pictures: dict[str, str]) -> None:
         if status := main([*command.split(), f"hydra.run.dir={run}"]):
             sys.exit(status)
         for name, figure in pictures.items():
-            image = Image.open(Path(run, "figures", f"{figure}.png")).convert("RGB")
-            image.quantize(method=Image.Quantize.MAXCOVERAGE).save(FOLDER / f"{name}.png", optimize=True)
+            keep(Path(run, "figures", f"{figure}.png"), name)
+
+
+def draw_tutorial() -> None:
+    page = (FOLDER.parent / f"{TUTORIAL}.md").read_text(encoding="utf-8")
+    names: dict = {}
+    with tempfile.TemporaryDirectory() as run, contextlib.chdir(run):
+        exec("".join(re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)), names)
+        names["figure"].savefig("figure.png", dpi=160)
+        keep(Path("figure.png"), TUTORIAL)
+
+
+def keep(picture: Path, name: str) -> None:
+    image = Image.open(picture).convert("RGB")
+    image.quantize(method=Image.Quantize.MAXCOVERAGE).save(FOLDER / f"{name}.png", optimize=True)
 
 
 if __name__ == "__main__":
-    known = {name for pictures in PICTURES.values() for name in pictures}
+    known = {name for pictures in PICTURES.values() for name in pictures} | {TUTORIAL}
     wanted = set(sys.argv[1:]) or known - {"cartpole"}
     if unknown := wanted - known:
         sys.exit(f"there is no picture {', '.join(sorted(unknown))}")
+    if TUTORIAL in wanted:
+        draw_tutorial()
     for command, pictures in PICTURES.items():
         if wanted & pictures.keys():
             draw(command, pictures)

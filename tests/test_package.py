@@ -65,7 +65,13 @@ def test_the_wheel_runs_the_rat_outside_the_checkout(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, marks=pytest.mark.slow) if page.stem == "group_study" else page
+        for page in PAGES
+        if blocks(page, "python")
+    ],
+    ids=lambda page: page.name,
 )
 def test_the_docs_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

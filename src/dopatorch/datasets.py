@@ -6,6 +6,8 @@ import pandas as pd
 
 CHOICES = Path(__file__).parent / "animals" / "fitting" / "sample.csv"
 """The file that `choices()` reads."""
+COHORT = Path(__file__).parent / "animals" / "fitting" / "cohort.csv"
+"""The file that `cohort()` reads."""
 TRACKS = Path(__file__).parent / "animals" / "tracking" / "sample.csv"
 """The file that `tracks()` reads."""
 EVENTS = Path(__file__).parent / "animals" / "signals" / "sample.csv"
@@ -15,6 +17,14 @@ EVENTS = Path(__file__).parent / "animals" / "signals" / "sample.csv"
 def choices() -> pd.DataFrame:
     """A row per trial of six forgetful Q-learners, in two sessions of 200 trials of a reversal task."""
     return pd.read_csv(CHOICES)
+
+
+def cohort() -> pd.DataFrame:
+    """A row per trial of 24 forgetful Q-learners in a reversal task, in the groups `sham` and `lesion`.
+
+    They were drawn around α = 0.5 and 0.25 for those groups, and β = 3.3 and `forgetting` = 0.27 for both.
+    """
+    return pd.read_csv(COHORT)
 
 
 def tracks() -> pd.DataFrame:

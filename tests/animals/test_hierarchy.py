@@ -94,6 +94,15 @@ def test_a_parameter_that_changes_nothing_gets_a_wide_interval():
     assert (high > 0.98).all()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_population_beyond_its_bound_stays_on_it():
+    _, *data = reference.group(0, subjects=6, trials=40)
+    (model,) = models("q_learning", {"alpha": (0.4, 0.4), "beta": (0.1, 1.2)}, {})
+    nll = reference.likelihood(*data)
+    pooled = Pooled(model, lambda k, x: nll(k, np.column_stack([np.full(len(k), 0.4), x])), 6, None, 0)
+    np.testing.assert_allclose([pooled.values, pooled.intervals(0.95)[1]], 1.2, rtol=0.01)
+
+
 def test_profile_intervals_are_those_of_a_fine_grid():
     random = np.random.default_rng(0)
     truth = np.exp(random.uniform([-3, -1], [0, 2], (12, 2)))  # some learn next to nothing

@@ -19,6 +19,7 @@ Fit learning models to each subject's trial-by-trial choices.
   dopatorch fit data=steps.csv columns.state=place model=sarsa
   dopatorch fit data=two_step_files/ model=hybrid
   dopatorch fit data=trials.csv 'bounds.beta=[0,50]' 'priors.alpha=[beta,2,2]'
+  dopatorch fit data=trials.csv hierarchical=true columns.group=genotype held_out=0.25
   dopatorch fit --cfg job                      show every setting, and run nothing
 
 The table has one row per trial, with the columns subject, choice, reward and optionally session.

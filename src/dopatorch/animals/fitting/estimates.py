@@ -120,6 +120,7 @@ class Pooled:
         low, high = self.natural(ends)
         return np.array([np.minimum(low, self.values), np.maximum(high, self.values)])
 
+    @np.errstate(over="ignore")
     def natural(self, h: np.ndarray) -> np.ndarray:
         """The parameters, (..., free), from their unbounded scales."""
         values = np.empty(h.shape)

@@ -113,6 +113,8 @@ def fit(
     sessions = Sessions(model, choices, None, max(1, COPIES * free), engine, threads)
     start = time.perf_counter()
     method = (Pooled if hierarchical else Separate)(model, sessions.nll, len(subjects), restarts, seed)
+    compiling = sessions.learners.engine.compile_seconds if sessions.learners.engine else 0
+    seconds = time.perf_counter() - start - compiling
     best = method.found
     if len(failed := subjects[~np.isfinite(best.value)]):
         raise SettingError(
@@ -137,7 +139,7 @@ def fit(
         table["log_evidence"] = method.posteriors.evidence
     if "group" in choices.trials:
         table["group"] = choices.trials.groupby("subject").group.first()[subjects].to_numpy()
-    return Fit(model, choices, table, sessions, method, time.perf_counter() - start)
+    return Fit(model, choices, table, sessions, method, seconds)
 
 
 @dataclass(frozen=True)
