@@ -89,3 +89,12 @@ def test_foraging_finds_each_kind_of_cell():
     assert means.vector_length["Head direction"] == pytest.approx(0.8635, abs=0.005)
     assert (means.gridness.drop("Grid") < 0.3).all()
     assert (means.vector_length.drop("Head direction") < 0.2).all()
+
+
+@pytest.mark.slow
+def test_a_forager_gets_no_empty_figures():
+    brief = ("features=grid_cells", "seeds=2", "env.duration=5")
+    mapped = dopatorch.experiment("foraging", *brief, "+grid.env.speed=[8,20]").figures()
+    assert set(mapped) == {"sensitivity", "rate_maps"}
+    learnt = dopatorch.experiment("foraging", *brief, "agent=td", "figures=[navigation.values]").figures()
+    assert [axes.get_title() for axes in learnt["values"].axes[:2] if axes.get_visible()] == ["Value map"]

@@ -244,6 +244,7 @@ def values(results: Results) -> Plate | None:
         return None
     figure, axes = panels(2, len(rats), size=(3.7, 3.3), sharey="row")
     for rat, value_map, field in zip(rats, axes[::2], axes[1::2]):
+        field.set_visible(rat.learner.env.actions.size > 1)
         env = rat.learner.env
         agent = rat.learner.agent
         fine = _spots(rat, 50)

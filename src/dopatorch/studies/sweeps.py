@@ -203,7 +203,9 @@ def heat_maps(comparison: Comparison) -> Plate | None:
     )
 
 
-def best_curves(comparison: Comparison, column: str, table: Table, steps: Table | None = None) -> Plate:
+def best_curves(
+    comparison: Comparison, column: str, table: Table, steps: Table | None = None
+) -> Plate | None:
     """The learning curves of each rival's best setting or, with no rivals, of the best few settings.
 
     `table` takes some of the comparison's rows, and gives their `column` as (learners, episodes). `steps`
