@@ -271,3 +271,31 @@ def test_real_rats_shares_follow_their_trackers_own_zones():
         theirs = [own.str.fullmatch(names).mean() for own in zones]
         assert study.table[column].mean() == pytest.approx(np.mean(theirs), abs=0.02)
         assert np.corrcoef(study.table[column], theirs)[0, 1] > 0.98
+
+
+@pytest.mark.parametrize(
+    ("heading", "training", "probe"),
+    [("probe", False, True), ("isProbe", 0, 1), ("Trial type", "Acquisition", "24 h probe")],
+)
+def test_a_column_or_a_line_above_the_header_may_mark_a_probe(tmp_path, heading, training, probe):
+    positions = dopatorch.datasets.tracks().query("rat == 'A' and day == 3")
+    marked = positions.assign(**{heading: np.where(positions.trial == 4, probe, training)})
+    for number, own in positions.groupby("trial"):
+        above = f"{heading},{probe if number == 4 else training}\n"
+        (tmp_path / f"{number}.csv").write_text(above + own.to_csv(index=False))
+    for data in (marked, tmp_path):
+        assert [x.probe for x in read_tracks(data, probes="auto").tracks] == [False, False, False, True]
+        assert not any(x.probe for x in read_tracks(data, probes=[]).tracks)
+
+
+def test_a_diameter_in_place_of_the_radius_is_remarked_on():
+    positions = dopatorch.datasets.tracks().query("rat == 'A' and day == 1")
+    for radius in (60, 120):
+        warnings = dopatorch.tracks(positions, pool=(0, 0, radius), resting=1e6, **QUICK).warnings
+        assert any("near the wall" in warning for warning in warnings) == (radius == 120)
+
+
+def test_groups_that_were_saved_as_floats_are_whole_numbers(lab):
+    pd.read_csv(lab / "list.csv", sep=";").astype(float).to_csv(lab / "list.csv", index=False)
+    tracks = read_tracks(lab, groups=roster(lab, names={0: "sham"})).tracks
+    assert [track.group for track in tracks[::3]] == ["sham", "sham", "1", "1"]

@@ -34,6 +34,7 @@ def _roster(path: Path, settings: GroupSettings) -> Table:
             f"={path} has no header with all of {wanted}; name yours with groups.subject= and groups.column=",
         ) from None
     table = select(sheet, places(sheet.header, columns))
+    table.cells["group"] = table.cells.group.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
     for key, value in where.items():
         table = table.rows(table.cells[key].map(spelling) == spelling(value))
         if table.cells.empty:
@@ -91,7 +92,7 @@ def _called_probes(tracks: Sequence[Track]) -> list[bool]:
     """A file's name speaks only for a subject's one track in it."""
     counts = Counter((track.file, track.subject) for track in tracks)
     names = (f"{x.day} {x.trial} {x.file if counts[x.file, x.subject] == 1 else ''}" for x in tracks)
-    return [bool(PROBE.search(name)) for name in names]
+    return [track.probe or bool(PROBE.search(name)) for track, name in zip(tracks, names)]
 
 
 def with_probes(tracks: Sequence[Track], probes: Probes) -> tuple[list[Track], list[str]]:

@@ -33,6 +33,8 @@ DETAILS = {
     "trial": ("trial",),
 }
 EZTRACK = {"fps": ["fps"], **{f"distance {unit}": [f"distance {unit}"] for unit in ("px", *CM)}}
+KINDS = ("probe", "is probe", "probe trial", "trial type", "type", "stage", "phase", "protocol")
+YES = ("1", "1.0", "true", "yes", "y")
 PLACEHOLDER = re.compile(r"(track|individual|ind)[ _]?\d+")
 
 
@@ -54,10 +56,10 @@ def from_sheet(sheet: Sheet, file: str, wanted: Wanted, confidence: float) -> It
 
 
 def _further_columns(sheet: Sheet, wanted: Wanted, animal: Animal) -> dict[str, int]:
-    """Those that give ezTrack's units, those that look like groups, and other days and sessions."""
+    """Those that give ezTrack's units or the kind of trial, and those that look like groups or days."""
     if len(set(animal.places.values())) < len(animal.places):
         raise SettingError(f"columns names one column of {sheet.name} twice")
-    extra = places(sheet.header, EZTRACK)
+    extra = places(sheet.header, EZTRACK | {f"kind {name}": [name] for name in KINDS})
     days = set(map(plain, numbered(*DAY_WORDS, *SESSION_WORDS, "block", "phase", "week")))
     alike = {
         "group": mentioning(sheet.header, GROUP_WORDS),
@@ -88,7 +90,9 @@ def _recordings(
             raise table.error("time", backward, f", which is not later than the time before it; {advice}")
         track = _track(file, own, **(fixed | dict(zip(labels, values))))
         slot = tracker_named or bool(PLACEHOLDER.fullmatch(track.subject or ""))
-        track = dataclasses.replace(track, part=animal.part, slot=slot, rated="confidence" in table.cells)
+        rated = "confidence" in table.cells
+        probe = _is_probe(table, own.index[0])
+        track = dataclasses.replace(track, part=animal.part, slot=slot, rated=rated, probe=probe)
         yield Recording(track, *units)
 
 
@@ -145,6 +149,15 @@ def _refuse_cut(table: Table, column: str, rows: pd.DataFrame, labels: pd.DataFr
 
 def _detail(table: Table, label: str) -> str | None:
     return next((table.details[plain(name)] for name in DETAILS[label] if plain(name) in table.details), None)
+
+
+def _is_probe(table: Table, line: int) -> bool:
+    """Whether a column, or a line above the header, says so of the track that begins at this line."""
+    said = {name: table.details.get(plain(name), "") for name in KINDS}
+    said |= {name: table.cells.loc[line, f"kind {name}"] for name in KINDS if f"kind {name}" in table.cells}
+    return any(
+        "probe" in words(text) or ("probe" in name and text.casefold() in YES) for name, text in said.items()
+    )
 
 
 def _stated_unit(table: Table, column: str, known: Mapping[str, float]) -> str:

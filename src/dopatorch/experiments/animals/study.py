@@ -130,6 +130,8 @@ class TrackStudy(Findings):
             positions = np.concatenate([track.position[track.seen] for track in self.tracks])
             if outside := (np.hypot(*(positions - pool[:2]).T) > pool[2]).sum():
                 warn(f"{outside:,} of {len(positions):,} positions lie outside the pool. They are kept.")
+            if table.thigmotaxis.max() == 0:
+                warn(f"No track comes near the wall. The pool is given as [x,y,radius], in {self._unit}.")
         if cut := (table.reached.notna() & table.latency.isna()).sum():
             warn(
                 f"Tracks that stop before the time limit and away from the platform: {cut:,}. "
