@@ -1,6 +1,7 @@
 """The choice models as plain scalar loops over two arms, which share no code with the package."""
 
 import collections
+import itertools
 import math
 
 import numpy as np
@@ -96,4 +97,58 @@ def sarsa_nll(trials, alpha, beta, gamma=0.0, lam=0.0, bonus=0.0, decay=0.0):
             for pair in trace:
                 q[pair] += alpha * delta * trace[pair]
                 trace[pair] *= gamma * lam
+    return total
+
+
+def sr_sarsa_nll(trials, alpha, alpha_r, beta, gamma):
+    """For trials as in `sarsa_nll`. ψ counts arrivals, and w is what entering a state pays."""
+    psi, w, total = collections.defaultdict(collections.Counter), collections.Counter(), 0.0
+    for trial in trials:
+        for t, (state, options, choice, reward, there) in enumerate(trial):
+            values = {k: sum(x * w[s] for s, x in psi[state, k].items()) for k in options}
+            total += surprise({k: beta * x for k, x in values.items()}, choice)
+            later = dict(psi[there, trial[t + 1][2]]) if t + 1 < len(trial) else {}
+            own = psi[state, choice]
+            for s in {there, *own, *later}:
+                own[s] += alpha * ((s == there) + gamma * later.get(s, 0) - own[s])
+            w[there] += alpha_r * (reward - w[there])
+    return total
+
+
+def dyna_q_nll(trials, draws, alpha, beta, gamma):
+    """Each step takes five uniform `draws`, which pick among the pairs, listed as first tried."""
+    q, latest, total = collections.defaultdict(float), {}, 0.0
+    for trial in trials:
+        for t, (state, options, choice, reward, there) in enumerate(trial):
+            total += surprise({k: beta * q[state, k] for k in options}, choice)
+            latest[state, choice] = reward, there, trial[t + 1][1] if t + 1 < len(trial) else []
+            for pair in [
+                (state, choice),
+                *(list(latest)[int(u * len(latest))] for u in itertools.islice(draws, 5)),
+            ]:
+                paid, entered, ways_on = latest[pair]
+                q[pair] += alpha * (paid + gamma * max((q[entered, k] for k in ways_on), default=0) - q[pair])
+    return total
+
+
+def model_based_nll(trials, alpha, beta, gamma, sweeps=60):
+    """An untried pair stays where it is and pays 0. The model is solved after each trial."""
+    q, offers, total = collections.defaultdict(float), {}, 0.0
+    tries, paid, leads = collections.Counter(), collections.Counter(), {}
+    for trial in trials:
+        for t, (state, options, choice, reward, there) in enumerate(trial):
+            total += surprise({k: beta * q[state, k] for k in options}, choice)
+            offers[state] = options
+            pair = state, choice
+            tries[pair] += 1
+            rate = max(alpha, 1 / tries[pair])
+            paid[pair] += rate * (reward - paid[pair])
+            leads[pair] = {s: (1 - rate) * p for s, p in leads.get(pair, {}).items()}
+            if t + 1 < len(trial):
+                leads[pair][there] = leads[pair].get(there, 0) + rate
+        q.clear()
+        for _ in range(sweeps):
+            v = {s: max(q[s, k] for k in offers[s]) for s in offers}
+            for pair in [(s, k) for s in offers for k in offers[s]]:
+                q[pair] = paid[pair] + gamma * sum(p * v[s] for s, p in leads.get(pair, {pair[0]: 1}).items())
     return total

@@ -1,6 +1,7 @@
 """Tables with states, options and several steps to a trial, and directories of tables."""
 
 import functools
+import itertools
 import math
 from pathlib import Path
 
@@ -15,10 +16,12 @@ import dopatorch
 from dopatorch.agents import QLearning
 from dopatorch.animals.fitting.choices import read_choices
 from dopatorch.animals.fitting.fit import fit
+from dopatorch.animals.fitting.held_out import earlier
 from dopatorch.animals.fitting.models import Model, Parameter
 from dopatorch.animals.fitting.sessions import Sessions
 from dopatorch.animals.fitting.simulated import likely_payoffs, simulate
 from dopatorch.animals.fitting.tasks import playback_of
+from dopatorch.core import populate
 from dopatorch.errors import SettingError
 from dopatorch.experiments.animals.models import models
 from dopatorch.nn import Gibbs
@@ -308,3 +311,126 @@ def test_a_planner_is_fitted_to_the_walks_that_it_is_simulated_on(name):
     fitted = fit(model, simulated, engine="fused")
     assert (fitted.table.nll <= fitted.sessions.nll(np.arange(10), truth) + 1e-6).all()
     assert fitted.table.nll.sum() < 0.9 * simulated.chance.sum()
+
+
+@pytest.mark.parametrize("layout", [as_visits, as_choices])
+@pytest.mark.parametrize("name", ["sr_sarsa", "dyna_q", "model_based"])
+def test_a_planners_likelihood_is_that_of_a_scalar_loop_for_every_copy_of_a_subject(name, layout):
+    table, columns = layout()
+    twins = read_choices(pd.concat([table, table.assign(subject=2)]), columns)
+    sessions = Sessions(shipped(name), twins, copies=2, engine="fused")
+    model = sessions.learners.model
+    values = model.scaled(np.random.default_rng(0).uniform(0.1, 0.6, (2, len(model.free))))
+    expected = []
+    for row in values:
+        parameters = dict(zip(model.free, row))
+        if name == "dyna_q":
+            stream = populate(sessions.learners.template, [0]).agent.random
+            parameters["draws"] = (x.bits(1).item() % 2**31 / 2**31 for x in itertools.repeat(stream))
+        expected.append(getattr(reference, f"{name}_nll")(walks(), **parameters))
+    found = sessions.nll(np.repeat([0, 1, 0], 2), np.tile(values, (3, 1)))  # more than run at once
+    assert found == pytest.approx(expected * 3, rel=1e-10)
+
+
+@pytest.mark.parametrize("layout", [as_visits, as_choices])
+def test_forced_steps_are_not_counted_as_choices(layout):
+    free = sum(len(step[1]) > 1 for trial in walks() for step in trial)
+    choices = read_choices(*layout())
+    model = shipped("sarsa", alpha=(0.1, 0.1), gamma=(0.5, 0.5), lam=(0, 0))
+    row = fit(model, choices, restarts=1, engine="fused").table.iloc[0]
+    assert free < len(choices.trials)
+    assert (row.trials, row.missed, row.bic) == (free, 0, pytest.approx(2 * row.nll + math.log(free)))
+    assert earlier(choices, 0.25).free.sum() == round(0.75 * free)
+
+
+PAIRS = pd.DataFrame({"subjID": 1, "type": [12, 12, 43, 34], "choice": [1, 0, 1, 1], "reward": [0, 1, 1, 0]})
+
+
+@pytest.mark.parametrize(
+    ("table", "columns"),
+    [
+        (PAIRS.astype(float), {}),
+        (PAIRS.rename(columns={"subjID": "participant"}), {}),
+        (PAIRS, {"choice": "choice"}),
+        (PAIRS, {"options": "type"}),
+    ],
+)
+def test_pairs_of_options_are_never_taken_for_a_bandit(table, columns):
+    assert read_choices(table, columns).trials.choice.tolist() == [0, 1, 3, 2]
+
+
+def test_known_layouts_need_no_column_of_subjects_and_do_not_mix(folder):
+    pairs = PAIRS.drop(columns="subjID").to_csv(index=False)
+    assert read_choices(folder(a=pairs, b=pairs)).trials.choice.tolist() == [0, 1, 3, 2] * 2
+    with pytest.raises(SettingError, match="a.csv and .*b.csv are of different tasks"):
+        read_choices(folder(b="choice,reward\n0,1\n1,0\n"))
+
+
+@pytest.mark.parametrize("columns", [{}, {"reward": ["gain", "loss"]}])
+def test_the_iowa_gambling_task_may_call_its_choices_decks(columns):
+    table = pd.DataFrame({"deck": [3, 2, 1], "gain": [50, 100, 100], "loss": [0, -1250, 150], "subjID": 1})
+    trials = read_choices(table, columns).trials
+    assert (trials.choice.tolist(), trials.reward.tolist()) == ([2, 1, 0], [50, -1150, -50])
+
+
+def test_values_can_carry_over_between_the_files_of_a_subject(folder):
+    text = "rat,choice,reward\nA,0,1\nA,1,0\n"
+    assert read_choices(folder(mon=text, tue=text), {"session": None}).runs.tolist() == [0] * 4
+
+
+def test_an_option_that_nobody_took_is_asked_about():
+    table = pd.DataFrame({"rat": 1, "l": [1, 1, 0], "r": [2, 0, 2], "choice": [2, 1, 2], "reward": [0, 1, 1]})
+    columns = {"options": ["l", "r"]}
+    with pytest.raises(SettingError, match=r"offers '0', which nobody ever chose.*if not, arms=\[1,2\]"):
+        read_choices(table, columns)
+    assert read_choices(table, columns, arms=[1, 2]).chance == pytest.approx(math.log(2))
+
+
+@pytest.mark.parametrize("heading", ["forced", "free_choice", "isForced", "option 1"])
+def test_a_column_that_marks_forced_trials_is_asked_about(heading):
+    table = TWINS.assign(**{heading: [0, 0, 0, 1] * 10})
+    with pytest.raises(SettingError, match="may differ in the options on offer"):
+        read_choices(table)
+    assert read_choices(table, {"options": None}).free.all()
+
+
+def test_a_row_that_is_there_twice_is_no_second_step():
+    table = TWINS.assign(trial=range(40), cue=[1, 2] * 20)
+    with pytest.raises(SettingError, match="line 8: trial is '5' for the second time"):
+        read_choices(pd.concat([table[:6], table[5:]]), {"state": "cue"})
+
+
+def test_a_walk_that_stays_in_place_is_remarked_on():
+    table, columns = as_visits()
+    notes = read_choices(table.loc[table.index.repeat(2)], columns).notes
+    assert any(note.startswith(f"{len(table)} of the") and "stay in place" in note for note in notes)
+
+
+@pytest.mark.parametrize("stray", ["", "n/a", "1", "123"])
+def test_a_type_that_is_no_pair_is_refused(stray):
+    with pytest.raises(SettingError, match=f"line 3: type is '{stray}', where the others name a pair"):
+        read_choices(PAIRS.assign(type=["12", stray, "43", "34"]))
+
+
+def test_a_point_among_whole_numbers_and_semicolons_may_mark_thousands(folder):
+    with pytest.raises(SettingError, match="line 3: loss is '-1.250', where the point may mark"):
+        read_choices(folder(a="deck;gain;loss\n1;100;-50\n2;100;-1.250\n"))
+    decimals = read_choices(folder(a="deck;gain;loss\n1;100;-0.500\n2;100;-1.250\n"))
+    assert decimals.trials.reward.tolist() == [99.5, 98.75]
+
+
+class Heedless(QLearning):
+    def probabilities(self):
+        return self.alpha.new_full((len(self.alpha), 2), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("offers", "message"),
+    [(["0 1", "1", "1", "0"], "might choose an option that is not on offer"), (["0 1 2"] * 4, "has 3 arms")],
+)
+def test_an_agent_that_does_not_heed_the_options_is_refused(offers, message):
+    choices = read_choices(
+        TWINS[:4].assign(offer=offers), {"options": "offer"}, arms=sorted({*offers[0].split()})
+    )
+    with pytest.raises(SettingError, match=message):
+        fit(Model("mine", Heedless(), {}), choices, engine="eager")

@@ -68,6 +68,13 @@ class Table:
                 raise self.error(
                     column, commas, f", where the comma may mark decimals or thousands: {advice}"
                 )
+        if self.separator == ";" and (points := text.str.contains(".", regex=False)).any():
+            grouped = text[points].str.fullmatch(r"[-+]?[1-9]\d{0,2}(\.\d{3})+").all()
+            if grouped and text.str.fullmatch(r"[-+]?[1-9]\d*").any():
+                advice = "save it with no thousands separators, or with commas between the columns"
+                raise self.error(
+                    column, points, f", where the point may mark decimals or thousands: {advice}"
+                )
         return self._checked(column, as_numbers(text), "a finite number")
 
     def is_clock(self, column: str) -> bool:

@@ -14,7 +14,6 @@ from dopatorch.animals.fitting.codes import (
     MISSED,
     as_codes,
     counted,
-    in_order,
     is_missed,
     listed,
     read_arms,
@@ -88,6 +87,14 @@ class Choices:
         return self.answered[columns].to_numpy(bool) if columns[0] in self.trials else None
 
     @property
+    def free(self) -> pd.Series:
+        """For each row, whether it has a choice that was not forced: one among several options."""
+        options = (
+            len(self.arms) if self.offered is None else self.trials[_offer_columns(self.arms)].sum(axis=1)
+        )
+        return (self.trials.choice != MISSED) & (options > 1)
+
+    @property
     def situations(self) -> np.ndarray:
         """For each answered row, a number that it shares with those of the same state and options."""
         offered = self.offered
@@ -148,9 +155,11 @@ def read_choices(
     trials = choices.trials.join(_schedule(table, found.columns.get("schedule", "auto"), choices))
     if unused:  # no error, as one of a batch of tables may have no misses
         warnings.append(f"No trial has the missed code {listed(sorted(unused))}.")
-    responded = choices.answered.subject.unique()
+    responded = choices.trials.subject[choices.free].unique()
+    if not len(responded):
+        raise SettingError(f"{table.name} has no choice among several options; check columns.options")
     if len(silent := everyone[~everyone.isin(responded)].unique()):
-        warnings.append(f"Left out, as they never responded: {listed(silent)}.")
+        warnings.append(f"Left out, as they were always forced or never responded: {listed(silent)}.")
     choices = Choices(trials[trials.subject.isin(responded)].reset_index(drop=True), choices.arms)
     return dataclasses.replace(choices, notes=[*found.notes, *_statement(table, choices), *warnings])
 
@@ -168,7 +177,7 @@ def _chosen(
     if "options" in table.cells:
         absent = is_missed(codes, skipped, list(as_codes(positions or arms or [])))
         codes, offered = steps.offers(table, codes.mask(absent), positions)
-        arms = arms or in_order(offered)
+        arms = arms or steps.evident_options(table, codes, offered)
         codes, skipped = codes.fillna(""), set()
     names, choice = read_arms(table, codes, arms, skipped)
     if "ends" in trials:
@@ -247,10 +256,12 @@ def _statement(table: Table, choices: Choices) -> list[str]:
     ]
     whole = int(answered.ends.sum()) if "ends" in trials else len(answered)
     missed = (int(trials.ends.sum()) if "ends" in trials else len(trials)) - whole
+    forced = len(answered) - choices.free.sum()
     return [
         "Columns: " + ", ".join(f"{key} = {name}" for key, name in dict.fromkeys(used)) + ".",
         f"Subjects: {len(choices.subjects):,}. Sessions: {sessions:,}. "
         f"Trials: {whole:,} with a choice, and {missed:,} missed.",
+        *([f"Forced, with one option: {forced:,} {unit}. BIC does not count them."] if forced else ()),
         *(_about_states(choices) if "state" in trials else ()),
         f"Arms: {counted(answered.choice.map(dict(enumerate(choices.arms))), choices.arms, unit)}.",
         f"Rewards: {rewards}.",
@@ -266,6 +277,11 @@ def _about_states(choices: Choices) -> list[str]:
     ]
     if "next_state" in rows:
         notes.append("A choice is a move. Arm k is the kth of the states that anyone went to from there.")
+        if stays := (rows.next_state == rows.state).sum():
+            notes.append(
+                f"{stays:,} of the {len(rows):,} moves stay in place, and count as choices. If the rows are "
+                "video frames, keep only the first of each visit."
+            )
     if choices.is_two_step:
         note = f"Two-step task: {choices.arms[0]} usually leads to state {states[1]}"
         if crossed := len(rows[rows.crossed].groupby(["subject", "session"])):

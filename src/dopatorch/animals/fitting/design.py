@@ -42,8 +42,10 @@ LOOKS_LIKE = {
         *("odor", "odour", "tone", "sound", "image", "picture", "symbol", "contrast", "coherence"),
     ),
     "group": GROUP_WORDS,
+    "options": ("forced", "freechoice", "offer", "offered", "options", "option1"),
 }
 SETTLED_BY = {"stimulus": ("stimulus", "state", "options")}
+SLIPS = 0.05  # the share of rows below which repeated trial numbers are slips, and not further steps
 CONFLICTS = (
     ("stimulus", "state", " does not go with columns.state; join them, as in columns.state=[cue,place]"),
     ("choice 2", "choice", " takes one column, or the two of a two-step task"),
@@ -186,6 +188,11 @@ def _question(table: Table, column: str, setting: str, changed: pd.Series) -> Se
             f"columns.stimulus={heading}; to ignore it, columns.stimulus=null"
         )
         return table.error(column, changed, f", so it changes within a session, as a stimulus does. {advice}")
+    if setting == "options":
+        advice = (
+            "Name the columns that list them, as in columns.options=[left,right], or add columns.options=null"
+        )
+        return table.error(column, changed, f", so trials may differ in the options on offer. {advice}")
     session = table.headings.get("session")
     both = f"[{heading},{session}]" if session else heading
     advice = f"add columns.session={both}; to carry values over, columns.session={session or 'null'}"
@@ -243,7 +250,9 @@ def _steps(table: Table, session: pd.Series) -> tuple[pd.Series, pd.Series]:
         resumed = trial != trial.groupby(session).shift()
         repeats = pd.concat([session, trial, step], axis=1).duplicated()
         if "step" not in table.cells:
-            repeats = pd.concat([session, trial], axis=1).duplicated() & resumed
+            repeats = pd.concat([session, trial], axis=1).duplicated()
+            if repeats.mean() >= SLIPS:
+                repeats &= resumed
         _refuse_repeats(table, repeats)
     elif "step" in table.cells:
         trial = (step <= step.groupby(session).shift()).groupby(session).cumsum()

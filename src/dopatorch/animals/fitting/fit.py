@@ -121,16 +121,21 @@ def fit(
             f"{model.name} overflows, or rules out a choice of subject {failed[0]}, at every starting point"
         )
     values = method.values
+    sessions.require_legal_choices(values)
     nll = sessions.nll(np.arange(len(subjects)), values)
-    answered = choices.answered.subject.value_counts()[subjects].to_numpy()
+    rows = choices.trials
+    counts = (
+        pd.DataFrame({"trials": choices.free, "missed": rows.choice == MISSED}).groupby(rows.subject).sum()
+    )
+    trials, missed = counts.loc[subjects].to_numpy().T
     fixed = {name: float(each.bounds[0]) for name, each in model.parameters.items()}
     estimates = fixed | dict(zip(model.free, values.T))
     table = pd.DataFrame({"subject": subjects, "model": model.name, **estimates}).assign(
         nll=nll,
         aic=2 * nll + 2 * free,
-        bic=2 * nll + free * np.log(answered),
-        trials=answered,
-        missed=choices.trials.subject.value_counts()[subjects].to_numpy() - answered,
+        bic=2 * nll + free * np.log(trials),
+        trials=trials,
+        missed=missed,
         at_bound=(np.minimum(best.point, 1 - best.point) < ON_BOUND).any(1),
         converged=best.converged,
         log_prior=method.log_prior,

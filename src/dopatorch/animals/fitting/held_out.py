@@ -15,7 +15,7 @@ from dopatorch.errors import BadValue
 def earlier(choices: Choices, share: float) -> Choices:
     """Each subject's trials, without this share of its choices at the end."""
     trials = in_time(choices.trials)
-    answered = pd.Series(trials.index.isin(choices.answered.index), trials.index).groupby(trials.subject)
+    answered = choices.free[trials.index].groupby(trials.subject)
     total = answered.transform("sum")
     kept = (total * (1 - share)).round()
     if (too_few := (kept == 0) | (kept == total)).any():

@@ -21,6 +21,7 @@ class Scored(Simulation):
 
     def __init__(self, agent: Agent, env: Env) -> None:
         super().__init__(agent, env)
+        self.arms = env.actions.size  # type: ignore[union-attr]
         self.log_likelihood = state(0.0, finite=False)
 
     def step(self) -> Row:
@@ -28,6 +29,8 @@ class Scored(Simulation):
         if choice is None:
             return super().step()
         before = {"probabilities": agent.probabilities().clone()}
+        if (given := before["probabilities"].shape[1]) != self.arms:
+            raise SettingError(f"the agent gives {given} probabilities, and the table has {self.arms} arms")
         if agent.follows_preferences:
             before["preferences"] = agent.present_preferences().clone()  # type: ignore[operator]
         self.log_likelihood += agent.log_probability(choice)
@@ -59,7 +62,8 @@ class Sessions:
         self.answered = (trials.choice != MISSED).to_numpy()
         self.lengths = lengths_of(choices)
         self.owner = choices.subjects.get_indexer(trials.subject.groupby(self.session).first())
-        self.trials_differ = "state" in trials or choices.offered is not None
+        self.offered = choices.offered
+        self.trials_differ = "state" in trials or self.offered is not None
         env, self.selectors = task_of(choices, payoffs)
         self.learners = Learners(Scored, model, env, copies * len(self.lengths), engine, threads)
 
@@ -92,6 +96,16 @@ class Sessions:
             if self.trials_differ and x.dtype.kind == "f":
                 x[~self.answered] = np.nan
         return signals
+
+    def require_legal_choices(self, values: np.ndarray) -> None:
+        """Raises if, with each subject's parameters, the agent might take an option that is not on offer."""
+        if self.offered is None:
+            return
+        if self.record(values)["probabilities"][self.answered][~self.offered].any():
+            raise SettingError(
+                f"{self.learners.model.name} might choose an option that is not on offer; its "
+                "probabilities() must be 0 wherever the observation's legal is false"
+            )
 
     def _run(
         self,

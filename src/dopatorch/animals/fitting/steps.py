@@ -89,6 +89,18 @@ def offers(table: Table, codes: pd.Series, positions: Sequence[Code] | None) -> 
     return codes, offered
 
 
+def evident_options(table: Table, chosen: pd.Series, offered: pd.Series) -> list[str]:
+    """All the options. One that nobody took may stand for an empty place, and would bias the likelihood."""
+    options = in_order(offered)
+    taken = in_order(chosen.dropna())
+    if untaken := [each for each in options if each not in taken]:
+        raise SettingError(
+            f"{table.place((offered == untaken[0]).idxmax())} offers {untaken[0]!r}, which nobody ever "
+            f"chose. If it is an option, add arms=[{','.join(options)}]; if not, arms=[{','.join(taken)}]"
+        )
+    return options
+
+
 def states(table: Table) -> pd.Series:
     """Each row's state, as a category."""
     found = labels(table, "state").astype("category")
