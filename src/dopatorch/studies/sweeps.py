@@ -211,8 +211,10 @@ def best_curves(
     `table` takes some of the comparison's rows, and gives their `column` as (learners, episodes). `steps`
     gives their steps, against which the curves are drawn if all learners had `total_steps`.
     """
-    figure, (axes,) = panels(size=WIDE)
     rows = comparison.rows
+    if "episodes" in rows and rows.episodes.max() == 1:  # which makes no curve
+        return None
+    figure, (axes,) = panels(size=WIDE)
     has_budget = "steps" in rows and rows.steps.notna().all()
     if comparison.rival_keys:
         shown = [each.index[0] for each in comparison.rivals.values()]
