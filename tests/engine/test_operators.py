@@ -268,6 +268,25 @@ def test_indexing_with_negative_and_repeated_indices():
     check(functions, quarters(5, 6), indices, examples=[ones(5, 6), ones(4, dtype=torch.long)])
 
 
+def test_a_row_learns_from_another_that_may_be_itself_or_overlap_it():
+    def moved(x, i, sources):
+        x = x.clone()
+        pair = (i % 2)[:, :, None].expand(-1, -1, 40)
+        source = sources(x).gather(1, pair[:, 1:])
+        return x.scatter_add_(1, pair[:, :1], 2 * source - x.gather(1, pair[:, :1]))
+
+    def shifted(x, by):
+        return x.flatten(1)[:, by : by + 80].view(-1, 2, 40)
+
+    functions = {f"by {by}": lambda x, i, by=by: moved(x, i, lambda x: shifted(x, by)) for by in (0, 7, 40)}
+    functions["mirrored"] = lambda x, i: moved(x, i, lambda x: x.flip(2))
+    run = fuse(functions, ones(3, 40), ones(2, dtype=torch.long), lanes=True)
+    x = torch.arange(LEARNERS * 120.0).view(-1, 3, 40) ** 2 % 101
+    for rows in ([0, 0], [0, 1], [1, 0], [1, 1]):
+        i = torch.tensor(rows).repeat(LEARNERS, 1)
+        torch.testing.assert_close(run(x, i), {name: each(x, i) for name, each in functions.items()})
+
+
 @pytest.mark.parametrize("bad", [5, -6, 2**40, -(2**63)])
 @pytest.mark.parametrize(
     "function",

@@ -160,7 +160,21 @@ def _overwrites(user: Store, value: Node) -> bool:
     if not user.axes:
         return False
     once_each = all(stride(user.address, along) for along in user.axes)
-    return any(load.data == user.buffer and not (once_each and load is user.target) for load in value.loads)
+    own = (load for load in value.loads if load.data == user.buffer)
+    return any(
+        not (once_each and load is user.target or _reads_a_row_like_its_own(user, load)) for load in own
+    )
+
+
+def _reads_a_row_like_its_own(user: Store, load: Node) -> bool:
+    """Whether both go along whole rows in step. These are then one row, or have nothing in common."""
+    if len(user.axes) != 1 or user.reduction or load.dtype != user.target.dtype:
+        return False
+    (along,) = user.axes
+    if any(stride(address, along) != 1 for address in (user.address, load.args[0])):
+        return False
+    terms, offset = linear(affine([(user.address, 1), (load.args[0], -1)]))
+    return all(distance % along.size == 0 for distance in (offset, *terms.values()))
 
 
 def carry_constants(first: list[Statement], later: list[list[Statement]]) -> None:
