@@ -1,5 +1,7 @@
 """Planners, against plain loops over the same steps, and the results for which they are known."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
@@ -10,10 +12,11 @@ import dopatorch
 from dopatorch.agents import DynaQ, GainNeed, ModelBased, PrioritisedSweeping, QLearning
 from dopatorch.analysis import exact
 from dopatorch.analysis.survey import surveys
-from dopatorch.core import populate, repeat_while
+from dopatorch.core import Stream, populate, repeat_while
 from dopatorch.core.population import precision
 from dopatorch.envs import Graph, Maze
 from dopatorch.errors import SettingError
+from dopatorch.learning import ListedModel
 from dopatorch.nn import EpsilonGreedy, Tiles
 from dopatorch.rules.replay import need
 from dopatorch.training.simulation import Simulation
@@ -66,6 +69,19 @@ def test_dyna_plus_plans_with_untried_actions_and_the_root_of_the_time_since():
         rewards[s, a] = reward
         tried_at[s, a] = t
     assert table(results) == pytest.approx(known * (rewards + 0.5 * np.sqrt(3 - tried_at)))
+
+
+def test_a_listed_model_draws_the_latest_outcome_of_each_known_pair_equally_often():
+    model = ListedModel(states=70_000, actions=2)
+    random = Stream()
+    random.seed(torch.tensor([0]), "test")
+    for step in [(139_999, 1.0, 3, False), (0, -2.5, 69_999, True), (139_999, 0.5, 0, True)]:
+        model.record(*(torch.tensor([each]) for each in step))
+    for pair, where in [(0, True), (9, True), (6, False)]:
+        model.admit(torch.tensor([pair]), torch.tensor([where]))
+    drawn = Counter(tuple(each.item() for each in model.sample(random)) for _ in range(900))
+    expected = [(139_999, 0.5, 0, True), (0, -2.5, 69_999, True), (9, 0.0, 4, False)]
+    assert drawn == pytest.approx(dict.fromkeys(expected, 300), abs=50)
 
 
 def test_prioritised_sweeping_follows_a_plain_queue():

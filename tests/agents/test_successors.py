@@ -51,6 +51,12 @@ def test_nothing_follows_a_terminal_state():
     assert true_map(env, 0.5).tolist() == expected
 
 
+@pytest.mark.parametrize("env", [ring(3), ROOM], ids=["continuing", "episodic"])
+def test_a_map_that_diverges_stops_its_learner_early(env):
+    results = dopatorch.train(SuccessorTD(alpha=50.0), env, seeds=1, episodes=100, max_steps=100)
+    assert len(results.episodes) < 20
+
+
 @pytest.mark.parametrize(("forward", "shift"), [(0.5, 0.0), (0.66, -2.88), (1.0, -9.0)])
 def test_a_field_is_skewed_against_the_direction_of_travel(forward, shift):
     field = true_map(ring(301, forward))[:, 150]

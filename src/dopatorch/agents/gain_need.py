@@ -11,7 +11,7 @@ from dopatorch.core import Count, Episode, Fraction, NonNegative, Stream, Task, 
 from dopatorch.core.random import drawn_from
 from dopatorch.core.tensors import one_hot, per_learner, pick, pick_row, put_row
 from dopatorch.errors import BadValue
-from dopatorch.learning import MeanModel
+from dopatorch.learning import MeanModel, SampleModel
 from dopatorch.nn import Features, Policy, Schedule
 from dopatorch.rules.choice import greedy, masked
 from dopatorch.rules.replay import gain, need
@@ -60,6 +60,7 @@ class GainNeed(Replayer):
 
     def build(self, task: Task) -> None:
         super().build(task)
+        self.model = SampleModel(self.states, self.actions)
         self.map = MeanModel(self.states, 1)  # P̂, from state to state
         self.rewarded = weights(False)
         self.start = state(-1)  # of this episode, once it has had a step
@@ -68,7 +69,7 @@ class GainNeed(Replayer):
 
     def digest(self, pair: Tensor, reward: Tensor, next_state: Tensor, terminated: Tensor) -> None:
         self.model.record(pair, reward, next_state, terminated)
-        self.back_up(pair, self.target(pair))
+        self.back_up(pair, self.target(reward, next_state, terminated))
         is_first = self.start < 0
         self.start.copy_(torch.where(is_first, pair // self.actions, self.start))
         self.latest.copy_(pair)

@@ -25,7 +25,7 @@ from dopatorch.core import (
 )
 from dopatorch.core.tensors import pick, pick_row, put_row
 from dopatorch.errors import BadValue
-from dopatorch.learning import Learnt, MeanModel, SampleModel
+from dopatorch.learning import Learnt, ListedModel, MeanModel, SampleModel
 from dopatorch.nn import Encoding, EpsilonGreedy, Features, OneHot, Policy, Schedule
 from dopatorch.nn.features import blocks
 from dopatorch.rules.choice import allowed, best_value, masked
@@ -91,7 +91,7 @@ def _place(code: Encoding) -> Tensor:
 
 
 class Replayer(TabularPlanner):
-    """The base of planners that keep each pair's latest outcome, and apply Q-learning's update to it."""
+    """The base of planners that apply Q-learning's update to remembered outcomes."""
 
     rate_names = ("alpha",)
 
@@ -110,15 +110,11 @@ class Replayer(TabularPlanner):
 
     def build(self, task: Task) -> None:
         super().build(task)
-        self.model = SampleModel(self.states, self.actions)
         self.learnt = Learnt(self.q, self.alpha, self.schedule)
 
-    def target(self, pair: Tensor) -> Tensor:
-        """Returns r + γ·max Q(s′) for the stored outcome of each learner's pair, (learners,)."""
-        next_value = self.best(pick(self.model.next_state, pair))
-        return td_target(
-            pick(self.model.reward, pair), self.gamma, next_value, pick(self.model.terminated, pair)
-        )
+    def target(self, reward: Tensor, next_state: Tensor, terminated: Tensor) -> Tensor:
+        """Returns r + γ·max Q(s′). All are (learners,)."""
+        return td_target(reward, self.gamma, self.best(next_state), terminated)
 
     def back_up(self, pair: Tensor, target: Tensor, where: Tensor | None = None) -> None:
         """Move Q of each learner's pair toward a target, for all learners or those of `where`."""
@@ -156,6 +152,7 @@ class DynaQ(Replayer):
 
     def build(self, task: Task) -> None:
         super().build(task)
+        self.model = ListedModel(self.states, self.actions)
         if self.kappa is not None:
             self.clock = weights(0)
             self.tried_at = weights(torch.zeros(self.states * self.actions, dtype=torch.int64))
@@ -167,7 +164,7 @@ class DynaQ(Replayer):
 
     def digest(self, pair: Tensor, reward: Tensor, next_state: Tensor, terminated: Tensor) -> None:
         self.model.record(pair, reward, next_state, terminated)
-        self.back_up(pair, self.target(pair))
+        self.back_up(pair, self.target(reward, next_state, terminated))
         if self.kappa is not None:
             self._note_the_try(pair)
         if self.planning:
@@ -185,8 +182,8 @@ class DynaQ(Replayer):
         )
 
     def _replay(self) -> None:
-        pair = self.model.sample(self.random)
-        target = self.target(pair)
+        pair, reward, next_state, terminated = self.model.sample(self.random)
+        target = self.target(reward, next_state, terminated)
         if self.kappa is not None:
             untried_for = self.clock - pick(self.tried_at, pair)
             target = target + self.kappa * untried_for.to(target.dtype).sqrt()
@@ -221,11 +218,12 @@ class PrioritisedSweeping(Replayer):
 
     def build(self, task: Task) -> None:
         super().build(task)
+        self.model = SampleModel(self.states, self.actions)
         self.priority = weights(torch.zeros(self.states * self.actions), finite=False)
 
     def digest(self, pair: Tensor, reward: Tensor, next_state: Tensor, terminated: Tensor) -> None:
         self.model.record(pair, reward, next_state, terminated)
-        error = self.target(pair) - pick(self.q.flatten(1), pair)
+        error = self.target(reward, next_state, terminated) - pick(self.q.flatten(1), pair)
         put_row(self.priority, pair, pick(self.priority, pair).maximum(error.abs()))
         queued = self.priority.amax(1) > self.threshold
         repeat_while(queued, lambda: self._sweep(queued), self.planning)
@@ -233,7 +231,7 @@ class PrioritisedSweeping(Replayer):
     def _sweep(self, queued: Tensor) -> None:
         model = self.model
         pair = self.priority.argmax(1)
-        self.back_up(pair, self.target(pair), queued)
+        self.back_up(pair, self.target(*model.outcome(pair)), queued)
         put_row(self.priority, pair, torch.where(queued, 0, pick(self.priority, pair)))
         place = pair // self.actions
         leads_here = model.known & (model.next_state == place[:, None]) & queued[:, None]

@@ -102,9 +102,10 @@ class Predictor(PolicyAgent):
     def act(self) -> Tensor:
         if not self.wanders:
             return super().act()
-        odds = allowed(
-            self.present_preferences(), self.here.get().legal
-        )  # a softmax would double a step's time
+        legal = self.here.get().legal
+        if legal is None:
+            return self.policy.random.integers(self.policy.inputs)  # a softmax would double a step's time
+        odds = allowed(self.present_preferences(), legal)
         return self.policy.random.choice(odds / odds.sum(1, keepdim=True))
 
     def behaviour(self, place: Tensor, legal: Tensor | None) -> Tensor:

@@ -47,11 +47,11 @@ class SuccessorTD(Predictor):
         self.successors = Successors()
         self.alpha_r = hyper(alpha_r)
         self.start_value = state(0.0)
+        self.end_value = state(0.0)  # which shows an overflow of ψ early, even if the task is never reset
 
     def build(self, task: Task) -> None:
         super().build(task)
         self.successors.build(self.features, 1)
-        self.error = state(torch.zeros(self.successors.room))  # the latest, which shows an overflow early
         self.learnt_successors = Learnt(self.successors, self.alpha, self.schedule)
         self.learnt_reward = Learnt(self.value, self.alpha_r, self.schedule)
 
@@ -60,6 +60,7 @@ class SuccessorTD(Predictor):
         self.start_value.copy_(self.state_value(self.here.get()))
 
     def end_episode(self, episode: Episode) -> Signals:
+        self.end_value.copy_(self.state_value(self.here.get()))
         return {"start_value": self.start_value}
 
     def successor_features(self, situation: Situation) -> Tensor:
@@ -74,8 +75,8 @@ class SuccessorTD(Predictor):
         psi = self.successors.at(here.code)
         next_psi = self.successors.at(there.code)
         phi = self.successors.seen(here.code)
-        self.error.copy_(successor_error(psi, phi, self.gamma, next_psi, transition.terminated))
-        self.learnt_successors.reinforce(self.successors.gradient(here.code, self.error))
+        error = successor_error(psi, phi, self.gamma, next_psi, transition.terminated)
+        self.learnt_successors.reinforce(self.successors.gradient(here.code, error))
         surprise = transition.reward - self.value.at(here.code)
         self.learnt_reward.reinforce(self.value.eligibility(here.code), surprise)
         return signals

@@ -72,7 +72,8 @@ class Stream(Part):
 
     def integers(self, high: int, *shape: int) -> Tensor:
         """Uniform on 0 … high − 1."""
-        return (self.uniform(*shape).double() * high).long()
+        midpoints = 2 * (self.bits(math.prod(shape)).long() & (2**BITS - 1)) + 1  # 2²⁴ times the uniforms
+        return (midpoints * high).bitwise_right_shift(BITS + 1).reshape(len(self.counter), *shape)
 
     def permutation(self, count: int) -> Tensor:
         """The numbers 0 … count − 1 in a random order, (learners, count), by Fisher and Yates's shuffle."""

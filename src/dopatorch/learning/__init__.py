@@ -8,5 +8,5 @@ from dopatorch.learning.learnt import Learnt
 from dopatorch.learning.optimisers import LimitedStep, Modifier, TowardTarget, VisitCounts, WeightDecay
 from dopatorch.learning.traces import Trace, TraceKind
 from dopatorch.learning.unrolled import Unrolled
-from dopatorch.learning.world_models import MeanModel, SampleModel
+from dopatorch.learning.world_models import ListedModel, MeanModel, SampleModel
 from dopatorch.nn import SGD, Adam, AdamW, Optimiser, RMSprop, Update

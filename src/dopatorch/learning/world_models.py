@@ -6,12 +6,13 @@ from torch import Tensor
 from dopatorch.core import Part, Stream, weights
 from dopatorch.core.tensors import one_hot, pick, pick_row, put_row
 
+LOW = 2**31 - 1  # the mask of a word's low bits
+
 
 class SampleModel(Part):
     """The latest outcome of each pair. Until it is tried, a pair stays where it is and pays 0.
 
-    `reward`, `next_state`, `terminated` and `known` are (learners, pairs). The first `count` entries of
-    `listed` are the pairs that are known.
+    `reward`, `next_state`, `terminated` and `known` are (learners, pairs).
     """
 
     def __init__(self, states: int, actions: int) -> None:
@@ -21,27 +22,65 @@ class SampleModel(Part):
         self.next_state = weights(torch.arange(pairs) // actions)
         self.terminated = weights(torch.zeros(pairs, dtype=torch.bool))
         self.known = weights(torch.zeros(pairs, dtype=torch.bool))
-        self.listed = weights(torch.zeros(pairs + 1, dtype=torch.int64))
-        self.count = weights(0)
 
-    def admit(self, pair: Tensor, where: Tensor) -> None:
-        """Count a pair as known, for the learners of `where`. Both are (learners,)."""
-        was_known = pick(self.known, pair)
-        put_row(self.listed, self.count, pair)
-        put_row(self.known, pair, was_known | where)
-        self.count += where & ~was_known
+    def outcome(self, pair: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the reward, the next state and the termination of each learner's pair."""
+        return pick(self.reward, pair), pick(self.next_state, pair), pick(self.terminated, pair)
 
     def record(self, pair: Tensor, reward: Tensor, next_state: Tensor, terminated: Tensor) -> None:
         """Store what came of each learner's pair. All are (learners,)."""
-        self.admit(pair, torch.ones_like(terminated))
+        put_row(self.known, pair, torch.ones_like(terminated))
         put_row(self.reward, pair, reward)
         put_row(self.next_state, pair, next_state)
         put_row(self.terminated, pair, terminated)
 
-    def sample(self, random: Stream) -> Tensor:
-        """Returns one of each learner's known pairs, all equally likely; (learners,)."""
-        fraction = random.bits(1)[:, 0].long() & (2**31 - 1)
-        return pick(self.listed, (fraction * self.count).bitwise_right_shift(31))
+
+class ListedModel(Part):
+    """The latest outcome of each known pair, in a list that is quick to draw from.
+
+    The first `count` entries of `reward` and `moves` are in use. A move holds the pair, the next state and
+    whether that is terminal in one word, so that one read fetches all three.
+    """
+
+    def __init__(self, states: int, actions: int) -> None:
+        super().__init__()
+        pairs = states * actions
+        self.actions = actions
+        self.reward = weights(torch.zeros(pairs + 1), finite=False)
+        self.moves = weights(torch.zeros(pairs + 1, dtype=torch.int64))
+        self.entry_of = weights(torch.full((pairs,), -1, dtype=torch.int32))
+        self.count = weights(0)
+
+    def record(self, pair: Tensor, reward: Tensor, next_state: Tensor, terminated: Tensor) -> None:
+        """Store what came of each learner's pair. All are (learners,)."""
+        entry = self._enter(pair)
+        put_row(self.reward, entry, reward)
+        put_row(self.moves, entry, _move(pair, next_state, terminated))
+
+    def admit(self, pair: Tensor, where: Tensor) -> None:
+        """List an unknown pair as staying where it is and paying 0, for the learners of `where`."""
+        put_row(self.moves, self.count, _move(pair, pair // self.actions))  # unread unless it is entered
+        self._enter(pair, where)
+
+    def sample(self, random: Stream) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Returns what `record` took for one of each learner's known pairs, all equally likely."""
+        fraction = random.bits(1)[:, 0].long() & LOW
+        entry = (fraction * self.count).bitwise_right_shift(31)
+        move = pick(self.moves, entry)
+        return move & LOW, pick(self.reward, entry), move.bitwise_right_shift(32) & LOW, move < 0
+
+    def _enter(self, pair: Tensor, where: Tensor | bool = True) -> Tensor:
+        """Returns the pair's entry. A new pair takes the next one."""
+        entry = pick(self.entry_of, pair)
+        is_new = (entry < 0) & where
+        entry = torch.where(is_new, self.count.int(), entry)
+        put_row(self.entry_of, pair, entry)
+        self.count += is_new
+        return entry.long()
+
+
+def _move(pair: Tensor, next_state: Tensor, terminated: Tensor | bool = False) -> Tensor:
+    return pair + next_state * 2**32 + terminated * -(2**63)
 
 
 class MeanModel(Part):
