@@ -166,6 +166,26 @@ def test_a_subclass_is_taken_only_at_its_own_word():
         train(agents.Sarsa(), Outspoken(drift=0.1))
 
 
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        (
+            "shortcut_maze total_steps=3000",
+            "env.change_at_step has no effect: it needs a run of more than 3000",
+        ),
+        ("blocking_maze episodes=2 max_steps=100", "env.change_at_step has no effect"),
+        ("changing_world episodes=100", "env.change_at has no effect"),
+        ("shortcut_maze total_steps=3001", None),
+        ("shortcut_maze total_steps=100 env.change_at_step=50", None),
+        ("changing_world episodes=101", None),
+    ],
+)
+def test_a_run_that_ends_before_the_experiment_changes_its_task_says_so(command, said, caplog):
+    with caplog.at_level(logging.WARNING):
+        judged(command)
+    assert [said in message for message in caplog.messages] == ([True] if said else [])
+
+
 def test_a_stored_run_with_an_idle_setting_opens_reports_and_resumes(command):
     overrides = ["experiment=cliff", "seeds=2", "episodes=2", "figures=[]", "features.bins=3"]
     stored = resolve(composer("config"), [*overrides, "record.episodes=[60]"])

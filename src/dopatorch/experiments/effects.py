@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 from collections.abc import Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -18,7 +19,9 @@ from dopatorch.training.effects import Setting, Verdict, require_run_effects
 from dopatorch.training.grid import lies_in
 from dopatorch.training.run import Run
 
+log = logging.getLogger(__name__)
 ENDLESS = 2**61  # episodes
+LENGTHS = ("episodes", "max_steps", "total_steps")
 RESHAPING = (
     *GROUPS,
     "grid",
@@ -57,12 +60,27 @@ def _hear(verdict: Verdict, request: Request, run: Run) -> None:
         verdict.hear(run, typed)
 
 
+def _note_what_comes_too_late(request: Request, run: Run) -> None:
+    """A short run is allowed, but it is not the experiment if the task's change never comes."""
+    planned = {key for key in request.filed if lies_in(key, "env")}
+    if not planned or not any(key_of(each) in LENGTHS for each in request.overrides):
+        return
+    short = Verdict()
+    short.hear(run, lambda setting: setting.key in planned)
+    if short.idle:
+        endless = Verdict()
+        endless.hear(run, lambda setting: setting.key in planned, ENDLESS)
+        for key in sorted(short.idle.keys() - endless.idle.keys()):
+            log.warning("The experiment's %s has no effect: it needs %s.", key, short.idle[key])
+
+
 def check_run(request: Request, run: Run) -> None:
     """Refuses a setting that has no effect at any grid point."""
     verdict = Verdict()
     _hear(verdict, request, run)
     verdict.enforce()
     check_options(request, run)
+    _note_what_comes_too_late(request, run)
 
 
 def _values(text: str) -> list[str]:

@@ -81,14 +81,14 @@ def _record_needs(record: Record, episodes: int, open_ended: bool) -> dict[str, 
 
 
 def settings_at(run: Run, point: Point, episodes: int | None = None) -> list[Setting]:
-    """Every setting at a grid point, judged for the run's number of episodes or for another."""
+    """Every setting at a grid point, judged for the run's own length or for a number of episodes."""
     with run.environment(), Generators(run.settings.seed).in_use():
         learner = run.build(point)
     env = learner.env
     record = run.settings.record
     single_action = isinstance(env.actions, Discrete) and env.actions.size == 1
     scope = Scope(episodes or run.settings.episodes, int(learner.max_steps), env.single_step, single_action)
-    scope = scope._replace(total_steps=run.settings.total_steps)
+    scope = scope._replace(total_steps=None if episodes else run.settings.total_steps)
     parts = [*_parts(learner.agent, "agent"), *_parts(env, "env")]
     needs = _record_needs(record, scope.episodes, run.settings.open_ended)
     for path, part in parts:
