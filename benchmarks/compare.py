@@ -25,7 +25,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--learners", nargs="+", type=int, default=[1, 64, 1024])
-    parser.add_argument("--peers", nargs="*", help="by default, all that have the workload")
+    parser.add_argument("--peers", nargs="*", help="by default, all that have the workload, but for neuronav")
     parser.add_argument("--episodes", type=int, help="per learner; by default, those of workloads.yaml")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="ours and JAX's")
@@ -69,7 +69,9 @@ def measure(name: str, learners: int, options: argparse.Namespace, ours: subproc
         f"threads={options.threads}",
         f"device={options.device}",
     ]
-    peers = [peer for peer in workload["peers"] if options.peers is None or peer in options.peers]
+    peers = workload["peers"]
+    if options.peers is not None:
+        peers = [peer for peer in peers + workload.get("on_request", []) if peer in options.peers]
     runs: dict[str, list] = {side: [] for side in ["dopatorch", *peers]}
     for _ in range(options.repeats):
         print(json.dumps([*workload["overrides"], *sizes, "record.seeds=0"]), file=ours.stdin, flush=True)

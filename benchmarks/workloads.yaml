@@ -3,6 +3,7 @@
 #   where the learners would not yet have started to learn.
 # gpu_episodes: for 65,536 learners, a guess at what takes JAX a few seconds on an H100.
 # toolkit_episodes: for the one learner of a toolkit that runs in Python.
+# on_request: peers that requirements.txt cannot install, which run only if --peers names them.
 cliff:
   overrides: [cliff]
   episodes: {1: 2200000, 64: 100000, 1024: 6000}
@@ -145,9 +146,13 @@ successor_td:
     - measures=[basic.performance]
   episodes: {1: 100000, 64: 5000, 1024: 300}
   gpu_episodes: 5
+  toolkit_episodes: 300
   peers: [jax]
+  on_request: [neuronav]
 dyna_q:
   overrides: [dyna_maze, conditions=null, max_steps=1000]
   episodes: {1: 2000000, 64: 90000, 1024: 5500}
   gpu_episodes: 500
+  toolkit_episodes: 1000
   peers: [jax]
+  on_request: [neuronav]

@@ -20,6 +20,7 @@ LOOPS = {
     "numba": "numba_peer.loop",
     "torch": "torch_peer.loop",
     "mushroom": "interpreted",
+    "neuronav": "interpreted",
     "ratinabox": "interpreted",
 }
 
