@@ -53,6 +53,12 @@ def test_streams_are_uniform_normal_and_unrelated_between_neighbouring_seeds():
         )
 
 
+@pytest.mark.parametrize("high", [1, 3, 4, 1000, 2**28 + 1])
+def test_integers_are_the_uniforms_scaled_and_rounded_down(high):
+    one, other = (populate(Stream(), range(200)) for _ in range(2))
+    assert one.integers(high, 2, 3).equal((other.uniform(2, 3).double() * high).long())
+
+
 @pytest.mark.parametrize(
     "policy",
     [EpsilonGreedy(0.0), EpsilonGreedy(0.3), EpsilonGreedy(1.0), Gibbs(0.7), Straightening()],
