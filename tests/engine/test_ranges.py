@@ -9,7 +9,7 @@ from harness import LEARNERS, Apply, fuse, small_run
 
 from dopatorch.core import populate
 from dopatorch.engine.choose import choose_engine
-from dopatorch.engine.fused.guessing import with_guesses
+from dopatorch.engine.fused.guessing import with_guessed_ends, with_guesses
 from dopatorch.engine.fused.ir import stores
 from dopatorch.engine.fused.schedule import bodies
 from dopatorch.engine.fused.vectorise import computed
@@ -132,3 +132,10 @@ def test_the_action_is_guessed_and_the_random_draws_are_not():
     recording = choose_engine(small_run("cliff", "float32").cohorts[0], "fused").recording
     guessed = nodes(with_guesses(bodies(recording, watching=False)["step"]), "guessed")
     assert [tuple(each.data) for each in guessed] == [(0, 3)]
+
+
+def test_the_end_of_an_episode_is_guessed_and_the_choice_to_explore_is_not():
+    recording = choose_engine(small_run("cliff", "float32").cohorts[0], "fused").recording
+    step = with_guessed_ends(bodies(recording, watching=False)["step"], recording.phase.buffer)
+    (guess,) = nodes(step, "guessed")
+    assert "env.terminal" in {load.data.name for load in guess.loads}

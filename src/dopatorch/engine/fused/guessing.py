@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import torch
 
-from dopatorch.engine.fused.ir import Node, Statement, stores
-from dopatorch.engine.fused.ranges import Ranges
+from dopatorch.engine.fused.ir import Node, Statement, Store, stores
+from dopatorch.engine.fused.ranges import Range, Ranges
+from dopatorch.engine.fused.recording import Buffer
 
 OPTIONS = 4  # among more, a guess is seldom right
 
@@ -31,3 +32,21 @@ def with_guesses(step: list[Statement]) -> list[Statement]:
                 late.add(store.buffer)
         result.append(statement)
     return result
+
+
+def with_guessed_ends(step: list[Statement], phase: Buffer) -> list[Statement]:
+    """Guesses each flag that decides the phase and enters real arithmetic. The loop branches on it anyway."""
+    deciding = {phase}
+    in_arithmetic = {
+        load.data for store in stores(step) if store.target.dtype.is_floating_point for load in store.loads
+    }
+    result: list[Statement] = []
+    for statement in reversed(step):
+        if isinstance(statement, Store) and statement.buffer in deciding and statement.work == 1:
+            if statement.target.dtype == torch.bool and statement.buffer in in_arithmetic:
+                guess = Node("guessed", torch.int32, [statement.value.to(torch.int32)], Range(0, 1))
+                statement = replace(statement, value=guess.to(torch.bool))
+            elif not statement.target.dtype.is_floating_point:
+                deciding |= {load.data for load in statement.loads if load.data.kind == "temporary"}
+        result.append(statement)
+    return result[::-1]

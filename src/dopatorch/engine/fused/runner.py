@@ -82,7 +82,8 @@ class Fused(Engine):
         self.widen(seconds_left)
         self.compile_seconds += time.perf_counter() - start
         if "lanes" in self.kernels and self.seconds >= self.race_due and self.race(steps, sink):
-            self.race_due = 2 * self.seconds + CHUNK_SECONDS
+            patience = 2 if self.in_lanes else 8  # most learners race in lanes, which is dear if those lose
+            self.race_due = patience * self.seconds + CHUNK_SECONDS
 
     def widen(self, seconds_left: float = math.inf) -> None:
         """Step several learners at once from now on, if the run will repay compiling."""

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from dopatorch.engine.fused.guessing import with_guesses
+from dopatorch.engine.fused.guessing import with_guessed_ends, with_guesses
 from dopatorch.engine.fused.hoist import with_checks_ahead
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, expanded
 from dopatorch.engine.fused.library import with_operands_pinned
@@ -94,9 +94,10 @@ def one_learner(recording: Recording, watching: bool) -> list[Statement]:
     body, phase, may_step = cpu_bodies(recording, watching), element(recording.phase), scalar(BUDGET) > 0
     if watching:
         may_step &= room(recording, "step")
+    step = with_guessed_ends(with_guesses(body["step"]), phase.data)
     episode: list[Statement] = [
         Block(phase.equals(Phase.BEGIN), body["begin_episode"]),
-        Block(phase.equals(Phase.STEP) & may_step, with_guesses(body["step"]), repeats=True),
+        Block(phase.equals(Phase.STEP) & may_step, step, repeats=True),
         Block(phase.equals(Phase.END), body["end_episode"]),
     ]
     return [Block((phase < Phase.STOPPED) & may_step & room(recording, "end_episode"), episode, repeats=True)]
