@@ -50,13 +50,41 @@ def test_counted_beliefs_are_the_share_of_waits_that_ended_in_a_later_reward():
 
 
 @pytest.mark.slow
-def test_an_episodic_serial_compound_is_surprised_by_one_less_the_chance_of_a_delay():
-    env = envs.Conditioning("3000 A+(jitter=4, sd=2.5)", steps=16, cue_at=0, interval=10)
-    grid = {"env.probability": [1.0, 0.9]}
-    table = dopatorch.train(agents.NeuronalTD(alpha=0.02), env, seeds=20, grid=grid, **FUSED).episodes
-    late = table[(table["return"] > 0) & (table.episode > 1500)]
-    np.testing.assert_allclose(errors_at(late[late.learner < 20]), [0.952, 0.828, 0.952], atol=0.005)
-    np.testing.assert_allclose(errors_at(late[late.learner >= 20]), [0.957, 0.846, 0.957], atol=0.005)
+@pytest.mark.parametrize(("p", "true"), [(1.0, [0.952, 0.828, 0.952]), (0.9, [0.957, 0.846, 0.957])])
+def test_an_episodic_serial_compound_is_surprised_by_one_less_the_chance_of_a_delay(p, true):
+    env = envs.Conditioning("12000 A+(jitter=4, sd=2.5)", steps=16, cue_at=0, interval=10, probability=p)
+    found = []
+    for seed in range(0, 640, 64):  # in batches, to spare memory. The standard error is under 0.0002.
+        table = dopatorch.train(agents.NeuronalTD(alpha=0.02), env, seed=seed, seeds=64, **FUSED).episodes
+        found.append(errors_at(table[(table["return"] > 0) & (table.episode > 1500)]))
+    np.testing.assert_allclose(np.mean(found, 0), true, atol=0.001)
+
+
+@pytest.mark.parametrize("iti", [None, 2.0])
+def test_beliefs_count_no_probe_and_every_other_trial(iti):
+    env = envs.Conditioning("2 A+; A-; 3 A?; A-; A?; A+", 6, 0, 3, iti=iti)
+    features = (
+        dopatorch.train(agents.NeuronalTD(nn.BeliefState()), env, engine="eager").learner(0).agent.features
+    )
+    assert features.later[0, 0].tolist() == [3, 3, 3, 0, 0, 0]
+    assert features.never[0, 0] == 2
+
+
+def test_given_chances_are_not_replaced_by_those_of_the_run_that_is_started_from():
+    run = {"episodes": 1, "engine": "eager"}
+    first = dopatorch.train(agents.NeuronalTD(nn.BeliefState([0.5, 0.5])), BRIEF, **run)
+    second = dopatorch.train(agents.NeuronalTD(nn.BeliefState([0.25, 0.25])), BRIEF, init_from=first, **run)
+    assert second.learner(0).agent.features.later[0, 0].tolist() == [0.5, 0.25]
+
+
+def test_a_context_is_not_blurred():
+    env = envs.Conditioning("5 A(for=1)+", 6, 0, 3, context="box")
+    run = {"engine": "eager", "record": {"seeds": 1}}
+    trace = dopatorch.train(agents.SensoryFeedback(corrected=False), env, **run).trace
+    value = trace.value.to_numpy()
+    quiet = np.flatnonzero((trace.step == 5) & (trace.episode == 4))[0]
+    assert value[quiet - 1] > 0.1
+    assert trace.delta[quiet] == pytest.approx((0.9 - 1) * value[quiet - 1], abs=1e-6)
 
 
 @pytest.mark.parametrize("agent", [agents.AverageRewardTD(), agents.AverageRewardSarsa()])
@@ -133,7 +161,7 @@ def test_opponent_actors_by_hand():
 
 def test_dopamine_at_choice_trades_choosing_the_best_against_avoiding_the_worst():
     actions = np.repeat([0, 1, 2], 100)
-    paid = np.random.default_rng(0).random((300, 5000)) < np.array([0.8, 0.5, 0.2])[actions, None]
+    paid = np.random.default_rng(0).random((300, 20_000)) < np.array([0.8, 0.5, 0.2])[actions, None]
     learners = forced(agents.OpAL(policy=nn.Gibbs(5.0)), actions.tolist(), torch.tensor(paid).float())
     for level, expected in {-0.5: (0.869, 0.917), 0.0: (0.897, 0.895), 0.5: (0.918, 0.867)}.items():
         learners.dopamine.fill_(level)
@@ -174,11 +202,13 @@ def test_free_rewards_lower_the_response_to_the_cue_more_than_cued_ones():
     designs = ["A+ ...", "A+(background=0.0075) ...", "A+(iti=50), B+(iti=50) ..."]
     env = envs.Conditioning(steps=11, cue_at=0, interval=10, probability=0.75, iti=100.0, context="box")
     agent = agents.NeuronalTD(nn.SerialCompound(10), alpha=0.01, gamma=0.9)
-    run = {"seeds": 8, "episodes": 10_000, "grid": {"env.design": designs}} | FUSED
-    late = dopatorch.train(agent, env, **run).episodes.query("episode >= 5000 and trial_type == 0")
-    np.testing.assert_allclose(
-        late.delta_cue.groupby(late.learner // 8).mean(), [0.2446, 0.1959, 0.2294], atol=0.003
-    )
+    run = {"seeds": 32, "grid": {"env.design": designs}} | FUSED
+    rough = dopatorch.train(agent, env, episodes=6000, **run)
+    # A constant α biases the context's value in proportion to it.
+    table = dopatorch.train(agent.replace(alpha=0.001), env, episodes=20_000, init_from=rough, **run).episodes
+    late = table.query("episode >= 5000 and trial_type == 0")
+    found = late.delta_cue.groupby(late.learner // 32).mean()
+    np.testing.assert_allclose(found, [0.2446, 0.1959, 0.2294], atol=0.001)
 
 
 @pytest.mark.parametrize(("extra", "expected"), [(0.0, [0.920, 0.690]), (0.0075, [0.460, 0.690])])

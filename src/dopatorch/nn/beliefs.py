@@ -49,8 +49,11 @@ class BeliefState(Encoder):
         chances = torch.tensor(self.chances or [0.0] * self.units, dtype=torch.float64)
         later = chances.flip(0).cumsum(0).flip(0).to(torch.get_default_dtype())
         never = max(0.0, round(1 - sum(self.chances), 12)) if self.chances else 0.0
-        self.later = weights(later.repeat(cues, 1))  # how often a reward has come after step k
-        self.never = weights(torch.full([cues], float(never)))
+        kept = state if self.chances else weights  # chances that are given are not learnt
+        self.later = kept(later.repeat(cues, 1))  # how often a reward has come after step k
+        self.never = kept(torch.full([cues], float(never)))
+        # A weight, so that a wait that began in a probe is not counted, even if it ends after it.
+        self.uncounted = kept(torch.zeros(cues, dtype=torch.bool))
         self.waited = state([-1] * cues)  # since each cue, until its outcome is known
 
     def idle_settings(self, scope: Scope) -> Idle:
@@ -59,7 +62,8 @@ class BeliefState(Encoder):
 
     def begin_episode(self) -> None:
         if not self.chances:
-            self.never += self.waited >= 0
+            self.never += self.uncounted
+            self.uncounted.fill_(False)
         self.waited.fill_(-1)
 
     def forward(self, state: Tensor) -> Sparse:
@@ -79,16 +83,19 @@ class BeliefState(Encoder):
         waiting = self.waited >= 0
         paid = waiting & rewarded
         given_up = waiting & ~rewarded & (onsets | (self.waited + 1 == self.units))
+        goes_on = waiting & ~paid & ~given_up
         if not self.chances:
             passed = torch.arange(self.units, device=onsets.device) <= self.waited[..., None]
-            self.later += passed & paid[..., None]
-            self.never += given_up
-        goes_on = waiting & ~paid & ~given_up
+            self.later += passed & (self.uncounted & paid)[..., None]
+            self.never += self.uncounted & ~paid & ~goes_on
+            self.uncounted.copy_(onsets | (self.uncounted & goes_on))
         self.waited.copy_(torch.where(onsets, 0, torch.where(goes_on, self.waited + 1, -1)))
 
 
 class BlurredCompound(Features):
     """While a cue is on, its units are a Gaussian about the steps since its onset, and add up to 1.
+
+    A context has no time to be unsure of, and keeps its unit 0 at 1.
 
     Args:
         sigma: the Gaussian's standard deviation, in steps.
@@ -111,5 +118,6 @@ class BlurredCompound(Features):
         moment = Moment.of(state)
         ages = moment.held_ages[:, :-1, None].clamp(0, self.units - 1)
         z = (torch.arange(self.units, device=state.device) - ages) / self.sigma[:, None, None]
-        bell = torch.where(z.abs() < 8, torch.exp(-(z**2) / 2), 0)  # subnormal products are slow
+        reach = torch.where(moment.cues_on, 8, 0)[..., None]  # beyond 8, subnormal products are slow
+        bell = torch.where(z.abs() <= reach, torch.exp(-(z**2) / 2), 0)
         return (bell * (moment.present / bell.sum(2))[..., None]).flatten(1)
