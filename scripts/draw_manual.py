@@ -80,7 +80,8 @@ def draw_tutorial() -> None:
 
 def keep(picture: Path, name: str) -> None:
     image = Image.open(picture).convert("RGB")
-    image.quantize(method=Image.Quantize.MAXCOVERAGE).save(FOLDER / f"{name}.png", optimize=True)
+    image = image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1)  # which keeps greys grey
+    image.save(FOLDER / f"{name}.png", optimize=True)
 
 
 if __name__ == "__main__":

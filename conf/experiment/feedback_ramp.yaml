@@ -18,4 +18,4 @@ measures: [conditioning.shift]
 objective: {measure: delta_cue, ranked: false}
 figures:
   - inference.approach:
-      see: Only with a doubt that feedback corrects does δ follow v up.
+      see: Only with a doubt that feedback corrects does δ follow v up. The last jump in v comes from foreseeing places beyond the end of the track.

@@ -19,6 +19,9 @@ def test_a_curve_that_would_hide_another_is_dashed():
     for samples in ([[1, 2, 3]], [[1, 2, 2]], [[1, 2, 3.001]]):
         band(axes, np.arange(3), np.array(samples))
     assert [line.get_linestyle() for line in axes.lines] == ["-", "-", "--"]
+    for samples in ([[0, 0, 1e-9]], [[0, 1e-7, 0]]):
+        band(axes, np.arange(3), np.array(samples))
+    assert [line.get_linestyle() for line in axes.lines[3:]] == ["-", "--"]
 
 
 def test_a_caption_counts_the_episodes_that_the_time_limit_ended():

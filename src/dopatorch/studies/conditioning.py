@@ -164,7 +164,8 @@ def probes(results: Results, see: str = "") -> Plate | None:
             bar = panel.bar(k, mean, color=COLOURS[k], label=name)
             panel.bar_label(bar, [f"{mean:z.2f}".replace("-", "−")], padding=4)
             panel.plot([k, k], [low, high], "k")
-            panel.plot(k + 0.3, mean_interval(peak[point]).mean, "k<", markersize=4, clip_on=False)
+            highest = mean_interval(peak[point]).mean
+            panel.plot(k + 0.3, highest, "k<", markersize=5, mec="white", mew=0.5, clip_on=False)
             panel.set_xticks([])
             panel.margins(y=0.12)
     longest = max(task_of(results, point).episodes for point in next(iter(models.values())))

@@ -113,7 +113,7 @@ def plot_degradation(
     for point in shown:
         label = legend_label(results, point)
         band(course, (numbers + 0.5) * block, results.by_point(means)[point], label=label)
-    course.set(xlabel=f"Trial of cue {cue}", ylabel=f"δ at cue {cue}", title="The model")
+    course.set(xlabel=f"Trial of cue {cue}", ylabel=f"δ at cue {cue}", title="The simulated agent")
     learners = examples(results, len(COLOURS))
     last_phase = _in_last_phase(results)
     for each in learners:

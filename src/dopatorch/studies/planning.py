@@ -75,7 +75,7 @@ def revaluation(results: Results, see: str = "") -> Plate | None:
         axes.plot([x, x], [low, high], "k")
     axes.axhline(0, color="black", linewidth=0.8)
     axes.set_xticks(range(len(changes)), changes)
-    axes.set(xlabel="What changed", ylabel="Q(0, 0) − Q(0, 1)")
+    axes.set(xlabel="What changed", ylabel="Preference in state 0, Q(0, 0) − Q(0, 1)")
     what = "The preference in state 0 at the end. A bar above 0 is a reversal of the first choice."
     return plate(figure, what, see, averaging(results.settings.seeds), omission(results, shown))
 
@@ -158,7 +158,8 @@ def _draw_bout(axes: Axes, model: Model, states: np.ndarray, actions: np.ndarray
         x[states[turns]], y[states[turns]], across, up, turns + 1, clim=(1, len(states)), **style
     )
     bar = axes.inset_axes((1.03, 0, 0.04, 1))
-    axes.figure.colorbar(arrows, cax=bar, label="Backup", ticks=spread(1, len(states), 2))
+    axes.figure.colorbar(arrows, cax=bar, ticks=spread(1, len(states), 2))
+    bar.set_ylabel("Order of backup", labelpad=-8)
     axes.set(xticks=[], yticks=[])
 
 
@@ -179,14 +180,16 @@ def replay_order(results: Results, see: str = "") -> Plate | None:
     at_goal.set_title(f"At the goal, episode {replays[0] + 1}")
     at_start.set_title(f"At the start, episode {results.completed[rat.number]}")
     links = replay_links(results)
+    bars = []
     for k, way in enumerate(("forward", "reverse")):
         samples = np.stack([results.by_point(links[f"{way}_{bout}"].values)[rat.point] for bout in BOUTS], 1)
         mean, low, high = mean_interval(samples)
         x = np.arange(len(BOUTS)) + 0.4 * k - 0.2
-        counts.bar(x, mean, 0.36, label=way.capitalize())
+        bars.append(counts.bar(x, mean, 0.36))
         counts.plot([x, x], [low, high], "k")
     counts.set_xticks(range(len(BOUTS)), BOUTS.values())
-    counts.set_ylabel("Links in a bout")
+    counts.set(ylabel="Links in a bout", title="All bouts")
+    counts.legend(bars, ["Forward", "Reverse"])  # below the maps, it would seem to explain their colours
     return plate(
         figure,
         "The steps that one learner replayed in two bouts, coloured by their order.",

@@ -69,10 +69,10 @@ def wrapped(count: int, across: int, size: tuple[float, float], **options: Any) 
 
 
 def _hides_a_line(axes: Axes, curve: np.ndarray) -> bool:
-    """Whether the axes have a line that lies within 1% of this curve throughout."""
-    near = np.fmax.reduce(abs(curve), initial=0) / 100
-    drawn = (np.asarray(line.get_ydata()) for line in axes.lines)
-    return any(len(y) == len(curve) and np.allclose(y, curve, 0, near, equal_nan=True) for y in drawn)
+    """Whether the axes have a line that differs from this curve by under 1% of it, or 0.1% of any other."""
+    drawn = [y for line in axes.lines if len(y := np.asarray(line.get_ydata())) == len(curve)]
+    near = np.fmax.reduce(np.abs([curve, *(y / 10 for y in drawn)]), axis=None, initial=0) / 100
+    return any(np.allclose(y, curve, 0, near, equal_nan=True) for y in drawn)
 
 
 def band(axes: Axes, x: np.ndarray, samples: np.ndarray, **style: Any) -> None:
