@@ -95,14 +95,60 @@ def test_variance_explained_is_that_of_a_plain_loop():
     baseline = np.zeros(2)
     last = -np.inf
     parts = ([], [])
-    for number, (time, both) in enumerate(zip(starts[means.index], means.to_numpy()), 1):
-        if time - last <= 10:
-            parts[int((time - starts[0]) % 240 >= 180)].append(both - baseline)
+    part = None
+    times = starts[means.index]
+    for time, both in zip(times, means.to_numpy()):
+        before = part
+        part = int((time - times[0]) % 240 >= 180)
+        if time - last > 10 or part != before:
+            number = 0
+        else:
+            parts[part].append(both - baseline)
+        number += 1
         baseline = baseline + max(1 - np.exp((last - time) / 10), 1 / number) * (both - baseline)
         last = time
     line = np.polyfit(*np.transpose(parts[0]), 1)
     shares = [1 - ((y - np.polyval(line, x)) ** 2).mean() / y.var() for x, y in map(np.transpose, parts)]
     np.testing.assert_allclose(found.table[["gain", "explained", "held_out"]].iloc[0], [line[0], *shares])
+
+
+def test_nothing_that_is_held_out_reaches_the_fit():
+    own = ONE.query("session == 1")
+    trace = signals(own, values=TRUTH).simulate()
+    spoilt = trace.assign(signal=trace.signal + 50 * (trace.time % 240).between(181, 239))
+    clean, other = (signals(own, trace=x, values=TRUTH).table.iloc[0] for x in (trace, spoilt))
+    assert (other.gain, other.explained) == (clean.gain, clean.explained)
+    assert other.held_out < clean.held_out / 10
+
+
+@pytest.mark.parametrize(
+    ("filed", "lived"),
+    [
+        (["day1", "day10", "day2"], ["day1", "day2", "day10"]),
+        (["2024-03-02", "2023-12-30", "2024-03-01"], ["2023-12-30", "2024-03-01", "2024-03-02"]),
+        (["30.01.2024", "02.02.2024"], ["30.01.2024", "02.02.2024"]),
+        (["train 1", "train 2", "test 1"], ["train 1", "train 2", "test 1"]),
+    ],
+)
+def test_sessions_go_in_order_whichever_another_subject_has(filed, lived):
+    runs = [("first", lived[-1]), *(("second", name) for name in filed)]
+    table = pd.concat(PAIR.assign(subject=subject, session=name) for subject, name in runs)
+    rows, _ = read_events(table, SignalSettings())
+    assert list(rows.query("subject == 'second'").session.unique()) == lived
+
+
+@pytest.mark.parametrize(
+    ("data", "settings", "message"),
+    [
+        (events((1, "tone"), (1.1, "reward")), {}, "share a step"),
+        (events((1, "tone"), (13, "reward")), {}, "no cue is learnt"),
+        (events((1, "tone"), (2, "reward"), (7201, "tone"), (7202, "reward")), {}, "no event for 2.0 hours"),
+        (ONE[:14], {"values": {"alpha": 3.0, "lam": 0.0}}, "may be unstable"),
+    ],
+)
+def test_doubtful_times_and_unstable_learning_get_a_warning(data, settings, message):
+    assert message in " ".join(signals(data, **settings).warnings)
+    assert not signals(ONE[:14]).warnings
 
 
 @pytest.mark.slow
@@ -146,6 +192,9 @@ def test_the_command_writes_signals_without_a_trace(command):
     assert status == 0, errors
     expected = signals(ONE[:20], values={"gamma": 0.9}).regressors()
     pd.testing.assert_frame_equal(pd.read_parquet("run/signals.parquet"), expected)
+    status, _, errors = command("report", "run")
+    assert status != 0
+    assert "`dopatorch signals`" in errors
 
 
 def test_other_layouts_of_the_same_events_read_alike(tmp_path):
@@ -164,6 +213,7 @@ def test_other_layouts_of_the_same_events_read_alike(tmp_path):
         read(tmp_path),
         read(wide, {"event": None}, cues=cues, rewards="reward"),
         read(in_ms),
+        read(in_ms.rename(columns={"time (ms)": "time_ms"})),
         read(licking, cues=cues),
         read(ONE.sort_values("event", kind="stable")),
     ):
@@ -185,7 +235,10 @@ FLAT = pd.DataFrame({"time": np.arange(0, 300, 0.1), "signal": 1.0})
         (events((1, "tone"), (2, "no reward")), {}, "'no reward' may be neither"),
         (events((1, "tone"), (2, "drop")), {}, "which events are rewards"),
         (events((1, "tone"), (None, "reward")), {}, "needs its time"),
-        (events((1, "tone"), (1e9, "reward")), {}, "beyond the limit"),
+        (events((1, "reward cue"), (2, "outcome")), {}, "which events are rewards"),
+        (events((1000, "tone"), (1500, "reward")), {}, "milliseconds"),
+        (pd.concat([PAIR, PAIR.assign(time=PAIR.time + 1e9)]), {}, "beyond the limit"),
+        (ONE, {"values": {"alpha": 3.0, "lam": 0.0}}, "diverges on subject M1"),
         (PAIR, {"cues": "bell"}, "names 'bell'"),
         (PAIR, {"trace": FLAT.assign(time=FLAT.time + 1000)}, "one clock"),
         (PAIR, {"trace": FLAT}, "no trace that varies"),

@@ -14,7 +14,7 @@ CONFIG = "config.yaml"
 SUMMARY = "summary.json"
 MULTIRUN = "multirun.yaml"
 """What Hydra leaves in the directory of a sweep."""
-OTHER_TABLES = {"fit": "fits.parquet", "tracks": "tracks.parquet"}
+OTHER_TABLES = {"signals": "signals.parquet", "fit": "fits.parquet", "tracks": "tracks.parquet"}
 
 
 @dataclass
@@ -75,7 +75,10 @@ class Blueprint:
         if not path.is_file():
             raise SettingError(f"{directory} holds no run: it has no {CONFIG}")
         if command := other_command(directory):
-            raise SettingError(f"{directory} holds the results of `dopatorch {command}`, not a training run")
+            raise SettingError(
+                f"{directory} holds the results of `dopatorch {command}`, not a training run. "
+                "That command has written its report.html"
+            )
         try:
             content = yaml.load(path.read_bytes(), yaml.CSafeLoader)
             check_format(path, content["format_version"])

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, band, panels, plate, wrapped
 from dopatorch.animals.signals.read import RUN
+from dopatorch.animals.signals.timeline import OUTCOMES
 
 LAGS = np.linspace(-1, 4, 101)  # seconds
 NEAR = 0.5  # seconds. A time that has no sample this near lies in a gap.
@@ -28,12 +29,19 @@ def around(samples: pd.DataFrame, column: str, marks: pd.DataFrame) -> pd.DataFr
     return table.sub(table.loc[:, LAGS < 0].mean(axis=1), axis=0).groupby(["kind", "subject"]).mean()
 
 
+def _place(kind: str) -> tuple[int, str]:
+    """Cues come first, then their rewards, their omissions and other rewards."""
+    return next((k for k, start in enumerate(OUTCOMES) if kind.startswith(start)), -1), kind
+
+
 def events(signals: Mapping[str, pd.DataFrame], marks: pd.DataFrame, regressor: str) -> Plate:
     """The mean trace and each model's signal around each kind of event. The best model comes first."""
     counts = marks.kind.value_counts()
-    kinds = [kind for kind in marks.kind.unique() if kind in counts[:MOST_KINDS]]
+    kinds = sorted(counts.index[:MOST_KINDS], key=_place)
     first = next(iter(signals.values()))
-    figure, axes = wrapped(len(kinds), 4, (2.7, 2.3), sharex=True, sharey=True)
+    cues = sum(not kind.startswith(OUTCOMES) for kind in kinds)
+    across = cues if 3 <= cues <= 4 else 4  # so that a cue's outcomes tend to lie below it
+    figure, axes = wrapped(len(kinds), across, (2.7, 2.1), sharex=True, sharey=True)
     if "data" in first:
         data = around(first, "data", marks)
         for panel, kind in zip(axes, kinds):
@@ -47,11 +55,11 @@ def events(signals: Mapping[str, pd.DataFrame], marks: pd.DataFrame, regressor: 
     for panel, kind in zip(axes, kinds):
         panel.axvline(0, color=GREY, linestyle=":", linewidth=0.8, zorder=0)
         panel.set_title(f"{kind[:36]} ({counts[kind]:,})")
-    for panel in axes[-4:]:
+    for panel in axes[-across:]:
         panel.set_xlabel("Time from the event (s)")
         panel.tick_params(labelbottom=True)
-    for panel in axes[::4]:
-        panel.set_ylabel("Trace" if "data" in first else f"Sensor's reading of {regressor}")
+    for panel in axes[::across]:
+        panel.set_ylabel("Change in the trace" if "data" in first else f"Sensor's reading of {regressor}")
     return plate(
         figure,
         "The mean around each kind of event, less that of the second before it, with the number of events.",

@@ -20,6 +20,8 @@ CANDIDATES = 8  # for each restart's start
 STRETCH = 4  # the search is logarithmic down to exp(−STRETCH) of a range
 NEAR_ONE = ("gamma", "lam")  # settings that matter by their distance from 1, where others do by that from 0
 ON_BOUND = 1e-6
+UNSTABLE = 10  # a δ of so many times the largest reward
+DIVERGED = 1000
 LEAST_STEPS = 20  # in the fitted part of a trace, and in the held-out part
 
 
@@ -44,6 +46,11 @@ def require_traces(line: Timeline, task: Session) -> None:
                 f"subject {subject} has no trace that varies, or too little of one: a fit needs a session of "
                 "about four minutes or more, with samples throughout"
             )
+
+
+def swings(steps: pd.DataFrame) -> pd.Series:
+    """Each subject's largest |δ|, in units of the largest reward."""
+    return steps.delta.abs().groupby(steps.subject, sort=False).max() / steps.reward.abs().max()
 
 
 class Player:
@@ -100,9 +107,13 @@ class Player:
         subjects = self.line.subjects
         values, scores = self._fitted() if self.task.has_trace else (np.zeros((len(subjects), 0)), {})
         sink = Steps()
-        if (failed := np.isnan(self.score("total", np.arange(len(subjects)), values, sink))).any():
+        failed = np.isnan(self.score("total", np.arange(len(subjects)), values, sink))
+        rows = sink.rows()
+        if not failed.any():
+            failed = (swings(self.line.steps.assign(delta=rows["delta"])) > DIVERGED).to_numpy()
+        if failed.any():
             raise SettingError(
-                f"{self.model.name} overflows on subject {subjects[failed][0]}; lower its learning rate"
+                f"{self.model.name} diverges on subject {subjects[failed][0]}; lower its learning rate or λ"
             )
         fixed = {name: float(each.bounds[0]) for name, each in self.model.parameters.items()}
         estimates = fixed | dict(zip(self.model.free, values.T))
@@ -110,7 +121,7 @@ class Player:
         if "gamma" in table:
             with np.errstate(divide="ignore"):
                 table["horizon"] = self.settings.step / np.abs(np.log(table.gamma))
-        return Run(table.assign(**scores), *self._tables(sink.rows(), scores.get("gain")))
+        return Run(table.assign(**scores), *self._tables(rows, scores.get("gain")))
 
     def _tables(
         self, rows: dict[str, np.ndarray], gains: np.ndarray | None

@@ -1,5 +1,6 @@
 """Reads the times of cues and rewards, and the trace that was recorded meanwhile."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -29,7 +30,7 @@ from dopatorch.errors import BadValue, SettingError
 
 Source: TypeAlias = Path | pd.DataFrame
 RUN = ["subject", "session"]
-TIMES = ("time", "timestamp", "timestamps", "onset", "event time", "t", "seconds", "time s")
+TIMES = ("time", "timestamp", "timestamps", "onset", "event time", "t", "seconds", "time s", "time ms")
 USUAL = {
     "subject": numbered(*SUBJECT_WORDS),
     "session": numbered(*SESSION_WORDS, *DAY_WORDS),
@@ -44,8 +45,13 @@ REWARD_WORDS = {"reward", "rewards", "rew", "us", "water", "juice", "sucrose", "
 DOUBTFUL_WORDS = {
     *("lick", "licks", "poke", "nosepoke", "press", "entry", "exit", "response", "trial", "session", "iti"),
     *("off", "offset", "end", "stop", "omission", "omitted", "no", "shock", "puff", "airpuff"),
+    *("solenoid", "valve", "pump", "drop", "laser", "sync", "frame"),
 }
 """An event that is named with one of these may well be neither a cue nor a reward."""
+CUE_WORDS = {"cue", "cs", "tone", "light", "odor", "odour", "sound", "stimulus", "port"}
+"""With one of these, a name such as `reward cue` is not taken for the reward's."""
+YEAR_FIRST = re.compile(r"\D*(19|20)\d\d\D")
+LONGEST_USUAL_GAP = 400.0  # seconds between events. In milliseconds, even a short delay is more.
 
 
 def _table(source: Source, needed: Sequence[str], optional: Sequence[str], given: Mapping) -> Table:
@@ -64,7 +70,8 @@ def _table(source: Source, needed: Sequence[str], optional: Sequence[str], given
 
 
 def _seconds(table: Table, column: str) -> np.ndarray:
-    unit = table.units[column].lower() or "s"
+    says_ms = words(table.headings[column])[-1:] in (["ms"], ["msec"])
+    unit = table.units[column].lower() or ("ms" if says_ms else "s")
     if unit not in SECONDS:
         raise SettingError(f"{table.name} gives {table.headings[column]} in {unit!r}; give it in seconds")
     return table.numbers(column) * SECONDS[unit]
@@ -107,8 +114,8 @@ def _require_rising(rows: pd.DataFrame, within: list[str], what: str) -> None:
     if (wrong := rows.time <= before).any():
         row = rows[wrong].iloc[0]
         raise SettingError(
-            f"{row.file}, line {row.line}: {what} at {row.time:.10g} s follows one at "
-            f"{before[wrong].iloc[0]:.10g} s. If it is another animal's or session's, name that column with "
+            f"{row.file}, line {row.line}: {what} at {row.time:.14g} s follows one at "
+            f"{before[wrong].iloc[0]:.14g} s. If it is another animal's or session's, name that column with "
             "columns.subject= or columns.session=; if not, sort the rows and remove those that repeat"
         )
 
@@ -151,7 +158,7 @@ def _kinds(names: list[str], settings: SignalSettings) -> tuple[list[str], dict[
     paying = [name for name in unsettled if REWARD_WORDS & set(words(name))]
     guessed = [name for name in unsettled if not cues or (name in paying and not rewards)]
     doubts = [name for name in guessed if DOUBTFUL_WORDS & set(words(name)) or (rewards and name in paying)]
-    if not rewards and len(paying) != 1:
+    if not rewards and (len(paying) != 1 or CUE_WORDS & set(words(paying[0]))):
         raise SettingError(f"say which events are rewards, with rewards=[…]; there are {listed(names)}")
     if doubts:
         raise SettingError(
@@ -166,13 +173,31 @@ def _kinds(names: list[str], settings: SignalSettings) -> tuple[list[str], dict[
     return cues, dict(zip(rewards, factors or [1.0]))
 
 
+def _session_order(names: list[str]) -> list[str]:
+    """By number if they differ only in one, or in a date that starts with its year; otherwise as given."""
+    numbers = {name: [int(x) for x in re.findall(r"\d+", name)] for name in names}
+    are_alike = len({re.sub(r"\d+", "0", name) for name in names}) == 1
+    are_counted = all(len(numbers[name]) == 1 or YEAR_FIRST.match(name) for name in names)
+    return sorted(names, key=numbers.__getitem__) if are_alike and are_counted else names
+
+
 def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
-    """By subject, session and time. Labels that are numbers go by size, and others as they first appear."""
-    keys = [rows.time]
-    for key in reversed(RUN):
-        is_numbered = rows[key].str.fullmatch(r"\d{1,15}").all()
-        keys.append(rows[key].astype(int) if is_numbered else pd.factorize(rows[key])[0])
-    return rows.iloc[np.lexsort(keys)].reset_index(drop=True)
+    """By subject, session and time. Subjects that are numbers go by size, and others as they first appear."""
+    is_numbered = rows.subject.str.fullmatch(r"\d{1,15}").all()
+    subjects = rows.subject.astype(int) if is_numbered else pd.factorize(rows.subject)[0]
+    sessions = rows.groupby("subject").session.transform(
+        lambda own: pd.Index(_session_order(list(own.unique()))).get_indexer(own)
+    )
+    return rows.iloc[np.lexsort([rows.time, sessions.astype(int), subjects])].reset_index(drop=True)
+
+
+def _require_seconds(rows: pd.DataFrame) -> None:
+    gaps = rows.groupby(RUN).time.diff()
+    if (usual := gaps[gaps > 0].median()) > LONGEST_USUAL_GAP:
+        raise SettingError(
+            f"the events are typically {usual:,.0f} s apart, so their times are hardly seconds. If they are "
+            "milliseconds, say so in the heading, as in `time (ms)`; convert any other unit to seconds"
+        )
 
 
 def read_events(source: Source, settings: SignalSettings) -> tuple[pd.DataFrame, list[str]]:
@@ -194,6 +219,8 @@ def read_events(source: Source, settings: SignalSettings) -> tuple[pd.DataFrame,
         raise SettingError(
             f"{row.file}, line {row.line}: a reward has no size; give it, or columns.size=null"
         )
+    rows = _in_order(rows)
+    _require_seconds(rows)
     counts = rows.event.value_counts()
     notes = [
         f"The events' columns: {rows.headings.iloc[0]}.",
@@ -201,9 +228,12 @@ def read_events(source: Source, settings: SignalSettings) -> tuple[pd.DataFrame,
         f"Cues: {', '.join(f'{name} ({counts[name]:,})' for name in cues)}.",
         f"Rewards: {', '.join(f'{name} ({counts[name]:,})' for name in factors)}.",
     ]
+    subject, sessions = max(rows.groupby("subject").session.unique().items(), key=lambda each: len(each[1]))
+    if len(sessions) > 1:
+        notes.append(f"The sessions of {subject}, in order: {listed(list(sessions), 40)}.")
     if others := [name for name in names if name not in counts]:
         notes.append(f"Left out: {listed(others)}.")
-    return _in_order(rows[[*RUN, "time", "event", "is_cue", "size", "duration"]]), notes
+    return rows[[*RUN, "time", "event", "is_cue", "size", "duration"]], notes
 
 
 def read_trace(source: Source, settings: SignalSettings, events: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -228,7 +258,7 @@ def read_trace(source: Source, settings: SignalSettings, events: pd.DataFrame) -
         first, last = spans.loc[run]
         if time.max() < first or time.min() > last + settings.window:
             raise SettingError(
-                f"the trace of {which} runs from {time.min():.10g} to {time.max():.10g} s, and its events "
-                f"from {first:.10g} to {last:.10g} s; they must be on one clock"
+                f"the trace of {which} runs from {time.min():.14g} to {time.max():.14g} s, and its events "
+                f"from {first:.14g} to {last:.14g} s; they must be on one clock"
             )
     return rows[[*RUN, "time", "data"]], f"The trace's columns: {rows.headings.iloc[0]}."

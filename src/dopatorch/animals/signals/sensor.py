@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -84,15 +85,24 @@ class Session(Recorded):
         means = sums / np.maximum(counts, 1)[:, None]
         self.readout = shared(means[:, :2])
         self.data = shared(means[:, 2])
-        runs = [steps[key] for key in RUN]
-        number = steps.assign(seen=counts > 0).seen.groupby(runs).cumsum().to_numpy()
-        gap = steps.time.where(counts > 0).groupby(runs).ffill().groupby(runs).diff().fillna(np.inf)
-        following = np.maximum(-np.expm1(-gap.to_numpy() / settings.drift), 1 / np.maximum(number, 1))
-        self.following = shared(np.where(counts > 0, following, 0))
-        counted = (counts > 0) & (gap <= settings.drift).to_numpy()  # after a long gap there is no baseline
-        phase = (steps.time - steps.time.groupby(runs).transform("min")) % CYCLE / CYCLE
-        is_held_out = (phase >= 1 - settings.held_out).to_numpy()
-        self.parts = shared(np.column_stack([counted & ~is_held_out, counted & is_held_out]).astype(float))
+        following, parts = _stretches(steps[counts > 0], settings)
+        self.following = shared(following.reindex(steps.index, fill_value=0).to_numpy(float, copy=True))
+        self.parts = shared(parts.reindex(steps.index, fill_value=False).to_numpy(float, copy=True))
+
+
+def _stretches(seen: pd.DataFrame, settings: SignalSettings) -> tuple[pd.Series, pd.DataFrame]:
+    """For each step with samples, the rate at which the baseline follows it, and the part that it is in.
+
+    The baseline starts afresh after a long gap, and wherever the part changes, so that nothing that is held
+    out reaches the fit. The step from which it starts is in neither part.
+    """
+    times = seen.groupby(RUN).time
+    gap = times.diff().fillna(np.inf)
+    is_held_out = (seen.time - times.transform("first")) % CYCLE >= CYCLE * (1 - settings.held_out)
+    goes_on = (gap <= settings.drift) & (is_held_out == is_held_out.shift())
+    number = seen.groupby((~goes_on).cumsum()).cumcount() + 1
+    following = (1 / number).clip(lower=-np.expm1(-gap / settings.drift))
+    return following, pd.DataFrame({"fitted": goes_on & ~is_held_out, "held_out": goes_on & is_held_out})
 
 
 class Sensed(Simulation):

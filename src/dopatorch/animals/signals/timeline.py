@@ -15,7 +15,9 @@ MOST_NUMBERS = 4 * 10**7  # in the observations of all the steps, or in the samp
 MOST_UNITS = 10_000  # steps in a window
 SLACK = 0.25  # of a step. Rounding at a half would let a clock's jitter split delays such as 1.5 s in two.
 MARGIN = 10.0  # seconds before a session's first event, and after the window of its last
-EARLY = 3600.0  # a session whose first event comes within so many seconds began at 0
+EARLY = 300.0  # a session whose first event comes within so many seconds began at 0
+LONGEST_SILENCE = 3600.0  # seconds without an event, beyond which one session is probably two
+OUTCOMES = REWARDED, OMITTED, FREE = "Reward after ", "No reward after ", "Other reward"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Timeline:
             that step's start, and any recorded `data`.
         marks: a row per cue, reward and omission, with its `subject`, `session`, `time` and `kind`.
         notes: on the delays that were found.
+        warnings: about times that are probably not what was meant.
     """
 
     stimuli: Stimuli
@@ -37,6 +40,7 @@ class Timeline:
     samples: pd.DataFrame
     marks: pd.DataFrame
     notes: list[str]
+    warnings: list[str]
 
     @property
     def subjects(self) -> pd.Index:
@@ -140,19 +144,40 @@ def _moments(cues: pd.DataFrame, rewards: np.ndarray, steps: pd.DataFrame, stimu
 def _marks(events: pd.DataFrame, cues: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
     onsets = cues.groupby(["trial", "step"]).agg({"event": " + ".join}).reset_index()
     trials = cues.groupby("trial").agg({"event": " + ".join, "due": "last", "paid": "last"})
-    outcomes = np.where(trials.paid, "Reward after ", "No reward after ") + trials.event
+    outcomes = np.where(trials.paid, REWARDED, OMITTED) + trials.event
     free = np.setdiff1d(events.step[events["size"].fillna(0) != 0], trials.due[trials.paid])
-    kinds = [*onsets.event, *outcomes, *["Other reward"] * len(free)]
+    kinds = [*onsets.event, *outcomes, *[FREE] * len(free)]
     return steps.loc[[*onsets.step, *trials.due, *free], [*RUN, "time"]].assign(kind=kinds)
 
 
-def _notes(cues: pd.DataFrame, window: float) -> list[str]:
+def _notes(cues: pd.DataFrame) -> list[str]:
     found = cues.groupby("event").agg(share=("paid", "mean"), delay=("delay", "median"))
-    notes = [
+    return [
         f"A reward follows {name} in {x.share:.0%} of trials, typically after {x.delay:.3g} s."
-        for name, x in found.dropna().iterrows()
+        if x.share
+        else f"No reward follows {name} within the window and before another cue."
+        for name, x in found.iterrows()
     ]
-    return notes or [f"No reward follows a cue within window={window:g} s. Are the times in seconds?"]
+
+
+def _warnings(events: pd.DataFrame, cues: pd.DataFrame, settings: SignalSettings) -> list[str]:
+    found = []
+    if not cues.paid.any():
+        found.append(f"No reward follows a cue within window={settings.window:g} s, so no cue is learnt.")
+    with_reward = cues.step.isin(events.step[~events.is_cue])
+    if with_reward.mean() > 0.1:
+        found.append(
+            f"{with_reward.mean():.0%} of the cues share a step with a reward, and so cannot predict it. "
+            f"If the times are in seconds, take a shorter step than {settings.step:g}."
+        )
+    silences = events.groupby(RUN).time.diff()
+    if silences.max() > LONGEST_SILENCE:
+        subject, session = events.loc[silences.idxmax(), RUN]
+        found.append(
+            f"Subject {subject} has no event for {silences.max() / 3600:.1f} hours of session {session}, and "
+            "the models wait through them. If these are several sessions, give each a label of its own."
+        )
+    return found
 
 
 def timeline(events: pd.DataFrame, trace: pd.DataFrame | None, settings: SignalSettings) -> Timeline:
@@ -189,6 +214,5 @@ def timeline(events: pd.DataFrame, trace: pd.DataFrame | None, settings: SignalS
     stimuli = Stimuli.named((*sorted(cues.event.unique()), *context), units, settings.context)
     moments = _moments(cues, np.flatnonzero(table.reward), table, stimuli)
     marks = _marks(events, cues, table)
-    return Timeline(
-        stimuli, table, moments, pd.concat(samples, ignore_index=True), marks, _notes(cues, settings.window)
-    )
+    wanted = pd.concat(samples, ignore_index=True)
+    return Timeline(stimuli, table, moments, wanted, marks, _notes(cues), _warnings(events, cues, settings))

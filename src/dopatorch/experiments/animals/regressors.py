@@ -12,7 +12,7 @@ from dopatorch.analysis.page import Drawing, Section, draw
 from dopatorch.animals.fitting.learners import in_float64
 from dopatorch.animals.fitting.models import Model, Parameter
 from dopatorch.animals.signals import figures
-from dopatorch.animals.signals.fit import Player, require_traces
+from dopatorch.animals.signals.fit import UNSTABLE, Player, require_traces, swings
 from dopatorch.animals.signals.read import RUN
 from dopatorch.animals.signals.sensor import Kernel, Session
 from dopatorch.animals.signals.settings import SignalSettings
@@ -70,7 +70,7 @@ class Signals(Findings):
     Attributes:
         table: a row per subject and model, with the parameters and how well they fit, as in `fits.parquet`.
         notes: how the events were understood.
-        warnings: about fits that should not be relied on.
+        warnings: about events and fits that should not be relied on.
     """
 
     def __init__(
@@ -98,9 +98,18 @@ class Signals(Findings):
         table = pd.concat([run.table for run in self._runs.values()], ignore_index=True)
         parameters = [name for each in chosen for name in each.parameters]
         self.table = _numbered(table[list(dict.fromkeys(["subject", "model", *parameters, *table]))])
-        self.warnings = self._warnings() if task.has_trace else []
+        poor_fits = self._poor_fits() if task.has_trace else []
+        self.warnings = [*self._line.warnings, *self._instabilities(), *poor_fits]
 
-    def _warnings(self) -> list[str]:
+    def _instabilities(self) -> list[str]:
+        largest = {name: swings(run.steps).max() for name, run in self._runs.items()}
+        return [
+            f"The δ of {name} reaches {x:.0f} times the largest reward, so its learning may be unstable."
+            for name, x in largest.items()
+            if x > UNSTABLE
+        ]
+
+    def _poor_fits(self) -> list[str]:
         table = self.table
         faults = {
             "did not converge": ~table.converged,
