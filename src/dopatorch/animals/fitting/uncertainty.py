@@ -75,7 +75,7 @@ def sample(
     free = len(prior.mean)
     subjects: list[np.ndarray] = []
     means = []
-    trace = []
+    trace: list[np.ndarray] = []
     stride = 1
     effective = 0.0
     with progress_bar(draws, "Sampling", "draw") as bar:
