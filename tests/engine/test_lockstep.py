@@ -24,7 +24,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_function_stays_on_the_device_and_never_waits_for_it(name, monkeypatch):
     """A meta tensor has no values to read, and does not combine with one on the CPU."""
-    monkeypatch.setattr(lockstep, "_unrolled", lambda times, body, limit: body(times * 0 + limit))
+    monkeypatch.setattr(lockstep, "unrolled", lambda times, body, limit: body(times * 0 + limit))
     run = small_run(name)
     with run.environment():
         for cohort in run.cohorts:

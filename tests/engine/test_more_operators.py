@@ -12,7 +12,7 @@ from dopatorch.core import populate
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.fused.runner import Fused
 from dopatorch.engine.fused.trace import trace
-from dopatorch.engine.lockstep import Masked
+from dopatorch.engine.lockstep import MaskedState
 from dopatorch.engine.verdicts import NeedsPython
 
 slow = pytest.mark.slow
@@ -184,7 +184,7 @@ def test_updates_through_masks_and_out():
 
 def test_in_lockstep_a_write_through_out_spares_idle_learners():
     program = populate(Apply({}, [torch.ones(1, 2)]), range(LEARNERS))
-    with Masked(program, torch.tensor([True, False, True])):
+    with MaskedState(program, torch.tensor([True, False, True])):
         torch.add(program.in0 * 2, 1, out=program.in0)
     assert program.in0.tolist() == [[3, 3], [1, 1], [3, 3]]
 

@@ -8,69 +8,31 @@ import functools
 import logging
 import time
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from dopatorch.core.copying import storage
-from dopatorch.core.loops import Body
+from dopatorch.core.loops import unrolled
+from dopatorch.core.masking import Masked
 from dopatorch.core.part import learner_tensors
-from dopatorch.core.tensors import per_learner
 from dopatorch.engine.program import FUNCTIONS, Engine, Phase, Program, Row, Rows, Sink
-from dopatorch.engine.watch import OperatorMode, loops_go_to
+from dopatorch.engine.watch import loops_go_to
 
 log = logging.getLogger(__name__)
-aten = torch.ops.aten
 VALID = "#valid"
 """The column that says whose turn it was."""
 
 
-class Masked(OperatorMode):
-    """Lets only the active learners change their state. The others compute, and it comes to nothing."""
+class MaskedState(Masked):
+    """Lets only the active learners change their state."""
 
     def __init__(self, program: Program, active: Tensor) -> None:
-        super().__init__()
-        self.active, self.state = active, {storage(x): x for x in learner_tensors(program).values()}
+        super().__init__(active)
+        self.state = {storage(x): x for x in learner_tensors(program).values()}
 
-    def where_active(self, new: Tensor, old: Tensor | float) -> Tensor:
-        return torch.where(per_learner(self.active, new), new, old)
-
-    def in_range(self, index: Tensor | None, size: int) -> Tensor | None:
-        """An idle learner's indices may be anything."""
-        if index is None or index.shape[:1] != self.active.shape:
-            return index
-        return self.where_active(index, index.clamp(0, size - 1))
-
-    def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, args, kwargs = op.overloadpacket.__name__.rstrip("_"), list(args), kwargs or {}
-        if name in ("gather", "scatter", "scatter_add", "scatter_reduce"):
-            args[2] = self.in_range(args[2], args[0].shape[args[1]])
-        elif name in ("index", "index_put"):
-            args[1] = list(map(self.in_range, args[1], args[0].shape))
-        if outs := [kwargs[x.name] for x in op._schema.arguments if x.is_out]:
-            saved = {x: x.clone() for out in outs if (x := self.state.get(storage(out))) is not None}
-            result = op(*args, **kwargs)
-            for tensor, old in saved.items():
-                tensor.copy_(self.where_active(tensor, old))
-            return result
-        if not op._schema.is_mutable or (whole := self.state.get(storage(args[0]))) is None:
-            return op(*args, **kwargs)
-        target = args[0]
-        leads = target.shape[:1] == whole.shape[:1] and target.stride(0) == whole.stride(0)
-        if leads and op in (aten.scatter_add_.default, aten.scatter_.src) and args[2].shape == args[3].shape:
-            nothing = 0 if name == "scatter_add" else target.gather(args[1], args[2])
-            return op(*args[:3], self.where_active(args[3], nothing))  # without a copy of the whole table
-        changed = target if leads else whole
-        before, result = changed.clone(), op(*args, **kwargs)
-        changed.copy_(self.where_active(changed, before))
-        return result
-
-
-def _unrolled(times: Tensor, body: Body, limit: int | None) -> None:
-    for index in range(int(times.max()) if limit is None else limit):
-        body(torch.full_like(times, index))
+    def guarded(self, target: Tensor) -> Tensor | None:
+        return self.state.get(storage(target))
 
 
 def _captured(call: Callable[[], Row]) -> Callable[[], Row]:
@@ -113,7 +75,7 @@ class Lockstep(Engine):
     def masked(self, phase: Phase, whose: Tensor | slice) -> Row:
         """Call the function of a phase, and return the rows of some learners."""
         active = self.program.phase == phase
-        with Masked(self.program, active), loops_go_to(_unrolled):
+        with MaskedState(self.program, active), loops_go_to(unrolled):
             row = getattr(self.program, FUNCTIONS[phase])() or {}
         return {name: column[whose].clone() for name, column in (row | {VALID: active}).items()}
 

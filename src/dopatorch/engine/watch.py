@@ -5,17 +5,16 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
-from typing import Any
 
 import torch
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from dopatorch.core import masking
 from dopatorch.core.loops import LoopRunner, loop_recorder
 
 MACHINERY = (
     str(Path(torch.__file__).parent),
     __file__,
+    masking.__file__,
     *(str(Path(__file__).with_name(package)) for package in ("fused", "guards")),
 )
 
@@ -26,18 +25,6 @@ def source_line() -> str:
     while frame.f_code.co_filename.startswith(MACHINERY) and frame.f_back:
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-
-
-def named_arguments(op: OpOverload, args: tuple, kwargs: dict) -> dict[str, Any]:
-    schema = op._schema.arguments
-    defaults = {each.name: each.default_value for each in schema}
-    return defaults | dict(zip(defaults, args)) | kwargs
-
-
-class OperatorMode(TorchDispatchMode):
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # spares a second of imports
 
 
 @contextlib.contextmanager

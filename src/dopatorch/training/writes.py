@@ -6,22 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.utils._pytree import tree_leaves
 
 from dopatorch.core.copying import storage
+from dopatorch.core.operators import OperatorMode, targets_of
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import moved, select
 from dopatorch.engine.program import FUNCTIONS, Program
-from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments
-
-
-def _targets(op: OpOverload, args: tuple, kwargs: dict) -> list[Tensor]:
-    """The tensors whose numbers this call changes."""
-    if not op._schema.is_mutable or torch.Tag.inplace_view in op.tags:
-        return []
-    arguments = named_arguments(op, args, kwargs)
-    written = [arguments[x.name] for x in op._schema.arguments if x.alias_info and x.alias_info.is_write]
-    return [each for each in tree_leaves(written) if isinstance(each, Tensor)]
+from dopatorch.engine.watch import loops_go_to
 
 
 class ReadOnly(OperatorMode):
@@ -32,7 +23,7 @@ class ReadOnly(OperatorMode):
         self.storages = set(map(storage, tensors))
 
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        targets = _targets(op, args, kwargs or {})
+        targets = targets_of(op, args, kwargs or {})
         if not any(storage(each) in self.storages for each in targets):
             return op(*args, **kwargs or {})
         if not op._schema.returns:
@@ -46,7 +37,7 @@ class _Writes(OperatorMode):
         self.storages: set[int] = set()
 
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        self.storages.update(map(storage, _targets(op, args, kwargs or {})))
+        self.storages.update(map(storage, targets_of(op, args, kwargs or {})))
         return op(*args, **kwargs or {})
 
 

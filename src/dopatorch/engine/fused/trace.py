@@ -13,7 +13,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dopatorch.core.copying import storage
-from dopatorch.core.loops import Body
+from dopatorch.core.loops import Body, OwnPasses
+from dopatorch.core.operators import OperatorMode, named_arguments
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused.decompositions import decomposition
 from dopatorch.engine.fused.ir import SIZES
@@ -25,7 +26,7 @@ from dopatorch.engine.fused.recording import Buffer, Call, Function, Loop, Recor
 from dopatorch.engine.fused.rewritten import traceable
 from dopatorch.engine.program import FUNCTIONS, Program
 from dopatorch.engine.verdicts import NeedsPython
-from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments, source_line
+from dopatorch.engine.watch import loops_go_to, source_line
 
 MAX_OPERATORS = 20_000  # compiling more would take minutes
 COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
@@ -245,7 +246,7 @@ class Tracer(OperatorMode):
         count, index = times.to(torch.int64, copy=True), torch.zeros_like(times, dtype=torch.int64)
         for _ in range(2):  # two passes differ if the body carries a value in a Python name
             self.body, sites, temporaries = [], len(self.recording.lines), len(self.alive)
-            with self.guard(body):
+            with self.guard(body.body if isinstance(body, OwnPasses) else body):
                 body(index)
             passes.append(self.body)
             if len(passes) == 1:

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from dopatorch.core.copying import storage
 from dopatorch.core.mapping import vmapped
+from dopatorch.core.operators import OperatorMode, named_arguments
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import learner_tensors
 from dopatorch.core.population import select
@@ -22,7 +23,7 @@ from dopatorch.engine.fused.recording import Recording
 from dopatorch.engine.fused.trace import Escapes
 from dopatorch.engine.program import FUNCTIONS, Phase, Program
 from dopatorch.engine.verdicts import MixesLearners, binding
-from dopatorch.engine.watch import OperatorMode, loops_go_to, named_arguments, source_line
+from dopatorch.engine.watch import loops_go_to, source_line
 from dopatorch.errors import SettingError
 
 STEPS = 3

@@ -1,0 +1,30 @@
+"""Tools for the code that stands between a program and the ATen operators that it applies."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+
+class OperatorMode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # spares a second of imports
+
+
+def named_arguments(op: OpOverload, args: tuple, kwargs: dict) -> dict[str, Any]:
+    schema = op._schema.arguments
+    defaults = {each.name: each.default_value for each in schema}
+    return defaults | dict(zip(defaults, args)) | kwargs
+
+
+def targets_of(op: OpOverload, args: tuple, kwargs: dict) -> list[Tensor]:
+    """The tensors whose numbers this call changes."""
+    if not op._schema.is_mutable or torch.Tag.inplace_view in op.tags:
+        return []
+    arguments = named_arguments(op, args, kwargs)
+    written = [arguments[x.name] for x in op._schema.arguments if x.alias_info and x.alias_info.is_write]
+    return [each for each in tree_leaves(written) if isinstance(each, Tensor)]
