@@ -12,6 +12,7 @@ from support import assert_fused_equals_eager
 
 import dopatorch
 from dopatorch import agents, envs, nn
+from dopatorch.agents.average_reward import AverageReward
 from dopatorch.animals.fitting.learners import _holders, _learner
 from dopatorch.animals.fitting.models import Model, Parameter
 from dopatorch.core import (
@@ -35,9 +36,12 @@ from dopatorch.training.simulation import Simulation
 SMALL = envs.Maze(text=["S.", ".G"])
 WIDE = envs.Maze(text=["S.G" + "." * 17] + ["." * 20] * 9)
 TRIALS = envs.Conditioning("A+ ...", steps=6, cue_at=1, interval=2)
+ENDLESS = envs.Maze(text=["S.", ".G"], continuing=True)
+UNBROKEN = envs.Conditioning("A+ ...", steps=6, cue_at=1, interval=2, iti=2)
 PULSES = envs.ReflexLoop(warning=2, delay=2, onset=2, duration=2, length=12)
 RUN = {"episodes": 4, "dtype": "float64", "engine": "eager", "record": {"seeds": "all", "episodes": "all"}}
 RATES = ("alpha", "beta", "alpha_v", "alpha_w", "alpha_theta", "beta_hidden", "mu")
+RATES += ("alpha_r", "alpha_go", "alpha_no_go")
 KINDS = [
     kind
     for kind in vars(agents).values()
@@ -48,6 +52,8 @@ QUICK |= {kind: {"batch": 2} for kind in (agents.EpisodicNac, agents.NaturalPoli
 
 
 def task_for(kind):
+    if issubclass(kind, AverageReward):
+        return UNBROKEN if issubclass(kind, agents.Pavlovian) else ENDLESS
     if issubclass(kind, agents.Pavlovian):
         return TRIALS
     if issubclass(kind, agents.correlation.Correlator):
@@ -225,6 +231,8 @@ def test_a_fit_can_free_lambda_and_gamma(highest, kind):
 def test_every_agent_anneals_all_of_its_rates(kind):
     agent = kind(**QUICK.get(kind, {}))
     names = [name for name in RATES if name in agent.settings]
+    if kind is agents.GainNeed:
+        names.remove("beta")  # an inverse temperature
     annealed = trained(agent.replace(schedule=nn.Schedule("linear", 0.0625, 0)), task_for(kind))
     constant = trained(agent.replace(**dict.fromkeys(names, 0.0625)), task_for(kind))
     assert learnt_weights(constant).any()
