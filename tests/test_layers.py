@@ -8,7 +8,7 @@ import pytest
 import dopatorch
 
 ROOT = Path(dopatorch.__file__).parent
-PLUMBING = ("errors", "checks", "files", "machine", "aside", "progress", "datasets")
+PLUMBING = ("errors", "checks", "files", "machine", "progress", "datasets")
 LAYERS = (
     *PLUMBING,
     *("core", "spaces", "rules", "nn", "learning", "agents", "envs", "engine", "training"),

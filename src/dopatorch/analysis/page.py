@@ -1,12 +1,11 @@
 """A self-contained HTML page of tables and figures."""
 
 import base64
-import contextlib
 import functools
 import io
 import itertools
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -20,7 +19,6 @@ from matplotlib.image import imread
 from matplotlib.ticker import LogFormatterMathtext, LogLocator, NullFormatter
 
 from dopatorch.analysis.figures import STYLE, Plate
-from dopatorch.aside import Chore, chores
 from dopatorch.errors import Unavailable
 from dopatorch.files import write_bytes, write_text
 
@@ -93,8 +91,7 @@ def draw(
         stored: earlier pictures of the same results, for any figure whose learners are `Unavailable`.
     """
     pictures: dict[str, Picture] = {}
-    saved: dict[str, Path] = {}
-    with matplotlib.rc_context(STYLE), _saving() if directory else contextlib.nullcontext() as start:
+    with matplotlib.rc_context(STYLE):
         for stem, drawing in drawings:
             names = (f"{stem}_{k}" if k > 1 else stem for k in itertools.count(1))
             name = next(name for name in names if name not in pictures)
@@ -105,37 +102,25 @@ def draw(
                 continue
             if plate is None:
                 continue
-            if start and directory:
-                start(functools.partial(_save, plate.figure, directory / "figures", name))
-                pictures[name] = Picture(b"", plate.caption)
-                saved[name] = directory / "figures" / f"{name}.png"
-            else:
-                _settle(plate.figure)
-                pictures[name] = Picture(_rendered(plate.figure, "png"), plate.caption, plate.figure)
-    return pictures | {
-        name: Picture(file.read_bytes(), pictures[name].caption) for name, file in saved.items()
-    }
+            _settle(plate.figure)
+            png = _rendered(plate.figure, "png")
+            pictures[name] = Picture(png, plate.caption, None if directory else plate.figure)
+            if directory:
+                write_bytes(directory / "figures" / f"{name}.png", png)
+                write_bytes(directory / "figures" / f"{name}.pdf", _pdf(plate.figure))
+    return pictures
 
 
-@contextlib.contextmanager
-def _saving() -> Iterator[Callable[[Chore], None]]:
-    """`chores` for `_save`. Its imports are made once, here."""
+def _pdf(figure: Figure) -> bytes:
     from fontTools import subset
-    from matplotlib.backends import backend_agg, backend_pdf  # noqa: F401
 
     usual = subset.Options
 
     def options(**given: Any) -> subset.Options:
         return usual(drop_tables=[*usual().drop_tables, *LAYOUT_TABLES], **given)
 
-    with mock.patch.object(subset, "Options", options), chores() as start:
-        yield start
-
-
-def _save(figure: Figure, folder: Path, name: str) -> None:
-    _settle(figure)
-    write_bytes(folder / f"{name}.png", _rendered(figure, "png"))
-    write_bytes(folder / f"{name}.pdf", _rendered(figure, "pdf", metadata={"CreationDate": None}))
+    with mock.patch.object(subset, "Options", options):
+        return _rendered(figure, "pdf", metadata={"CreationDate": None})
 
 
 def _rendered(figure: Figure, kind: str, **options: Any) -> bytes:

@@ -9,7 +9,6 @@ import sys
 
 import yaml
 
-from dopatorch import aside
 from dopatorch.errors import SettingError, complain
 from dopatorch.experiments import CONF, GROUPS
 from dopatorch.experiments.slurm import outlasting_preemption
@@ -69,7 +68,6 @@ def main(arguments: list[str] | None = None) -> int:
     if arguments is None:
         arguments = sys.argv[1:]
         _collect_garbage_less()
-        aside.owns_process = True
     _speak_utf8()
     module = COMMANDS.get(arguments[0]) if arguments else None
     if module:
