@@ -92,3 +92,11 @@ def test_a_mistake_is_one_line_and_leaves_nothing(command, tmp_path, argument, m
     assert (status, err.count("\n")) == (2, 1)
     assert message in err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_subject_with_fewer_choices_than_parameters_is_pointed_out(command, tmp_path):
+    rows = [f"long,{k % 2},{k % 3 % 2}" for k in range(30)] + ["brief,0,1", "brief,1,0"]
+    (tmp_path / "few.csv").write_text("\n".join(["subject,choice,reward", *rows]))
+    status, output, errors = command("fit", "data=few.csv", "model=q_learning", "simulations=0")
+    assert not status, errors
+    assert "1 subjects have no more free choices than q_learning has parameters" in output + errors

@@ -99,7 +99,7 @@ def time_course(fit: Fit, check: Check | None) -> Plate:
         "Steps" if fit.choices.has_steps and not fit.choices.is_two_step else "Trials with a choice"
     )
     legend(figure, rows[0])
-    simulated = " Simulated agents choose freely; the band holds 80% of them." if check else ""
+    simulated = " Simulated agents choose freely; where there are several, a band holds 80%." if check else ""
     return Plate(
         figure,
         f"How often {shown} of the {len(subjects)} subjects chose “{arm}”, in blocks of trials, beside "
