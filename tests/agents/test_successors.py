@@ -11,7 +11,8 @@ from dopatorch.analysis import exact
 from dopatorch.analysis.survey import Survey
 from dopatorch.core import populate
 from dopatorch.core.population import precision
-from dopatorch.envs import Arena, Graph, Maze
+from dopatorch.envs import Arena, Bandit, Graph, Maze
+from dopatorch.errors import SettingError
 from dopatorch.nn import Lookup, PlaceCells, Tiles
 from dopatorch.training.simulation import Simulation
 
@@ -162,3 +163,8 @@ def test_the_mean_successors_of_a_control_agent_are_worth_its_mean_value():
 @pytest.mark.parametrize("agent", [SuccessorTD(), SrSarsa()], ids=lambda agent: type(agent).__name__)
 def test_the_engines_agree(agent):
     assert_fused_equals_eager(agent, ROOM.replace(bumps="illegal"))
+
+
+def test_sr_sarsa_refuses_a_bandit_whose_arms_it_could_not_tell_apart():
+    with pytest.raises(SettingError, match="state that it leads to"):
+        dopatorch.train(SrSarsa(), Bandit(), episodes=2)

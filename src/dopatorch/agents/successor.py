@@ -7,6 +7,7 @@ from dopatorch.agents.base import ChoosesAhead, Signals, Situation
 from dopatorch.agents.prediction import Odds, Predictor
 from dopatorch.core import Episode, Fraction, NonNegative, Observation, Task, Transition, hyper, state
 from dopatorch.core.tensors import pick
+from dopatorch.errors import SettingError
 from dopatorch.learning import Learnt
 from dopatorch.nn import Encoding, EpsilonGreedy, Features, Linear, OneHot, Policy, Schedule
 from dopatorch.nn.successors import Successors
@@ -118,6 +119,11 @@ class SrSarsa(ChoosesAhead):
 
     def build(self, task: Task) -> None:
         super().build(task)
+        if self.features.size == 1:
+            raise SettingError(
+                "SrSarsa values an action by the state that it leads to, and this task has only one; "
+                "use agent=sarsa or q_learning"
+            )
         self.successors.build(self.features, self.policy.inputs)
         self.error = state(torch.zeros(self.successors.room))  # the latest, which shows an overflow early
         self.reward.build(self.features, 1)
