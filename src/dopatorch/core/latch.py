@@ -26,11 +26,9 @@ class Latch(Part, Generic[T]):
         return name
 
     def _held(self, names: Any) -> Any:
-        return (
-            type(names)(*map(self._held, names))
-            if isinstance(names, tuple)
-            else names and getattr(self, names)
-        )
+        if isinstance(names, tuple):
+            return type(names)(*map(self._held, names))
+        return None if names is None else getattr(self, names)
 
     def get(self) -> T:
         """The held tensors themselves, which the next `set` overwrites."""

@@ -24,9 +24,8 @@ def mix(word: Tensor) -> Tensor:
     """SplitMix64's hash of int64 words."""
 
     def fold(x: Tensor, shift: int) -> Tensor:
-        return x ^ (
-            x.bitwise_right_shift(shift) & (2 ** (64 - shift) - 1)
-        )  # the mask makes the shift unsigned
+        unsigned = 2 ** (64 - shift) - 1  # torch's shift copies the sign
+        return x ^ (x.bitwise_right_shift(shift) & unsigned)
 
     word = fold(word, 30) * _signed(0xBF58476D1CE4E5B9)
     word = fold(word, 27) * _signed(0x94D049BB133111EB)

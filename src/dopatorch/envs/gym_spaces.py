@@ -182,7 +182,7 @@ def _corner(bounds: np.ndarray) -> tuple[float, ...]:
     return tuple(np.where(abs(bounds) < UNBOUNDED, bounds, np.copysign(np.inf, bounds)).tolist())
 
 
-class OneHot:
+class Indicator:
     """Shows a `Discrete` space as a vector."""
 
     def __init__(self, space: spaces.Space) -> None:
@@ -222,7 +222,7 @@ def _flattened(space: spaces.Space) -> Any:
         return Vector(space)
     if isinstance(space, spaces.MultiBinary):
         return Vector(spaces.Box(0, 1, space.shape))
-    return OneHot(space) if isinstance(space, spaces.Discrete) else Concatenation(space)
+    return Indicator(space) if isinstance(space, spaces.Discrete) else Concatenation(space)
 
 
 def _combinations(space: spaces.Space, role: str) -> float:

@@ -25,7 +25,7 @@ from dopatorch.training.grid import Point, points
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Settings
 from dopatorch.training.source import NO_EVALUATIONS
-from dopatorch.training.transfer import Learnt
+from dopatorch.training.transfer import FinalTensors
 
 log = logging.getLogger(__name__)
 
@@ -93,11 +93,11 @@ class Stored(OnDisk):
     def comparison(self) -> Comparison:  # type: ignore[override]
         return Comparison(self.roster, list(self.grid[0]), Objective(**self.blueprint.objective))
 
-    def learnt(self) -> Learnt:
+    def final_tensors(self) -> FinalTensors:
         saved = checkpoint.latest(self.directory / CHECKPOINTS)
         if saved is None:
             raise SettingError(f"{self.directory} has lost its checkpoint, which held the weights")
-        return Learnt(saved["cohorts"], saved["format_version"], saved["needs_python"])
+        return FinalTensors(saved["cohorts"], saved["format_version"], saved["needs_python"])
 
     @cached_property
     def _job(self) -> Job:

@@ -190,7 +190,7 @@ def _require_linear(module: nn.Module, tape: Tape, inputs: Tensor) -> None:
                 raise SettingError(
                     f"a hook or a backward() of {type(module).__name__} clips, shifts or normalises the "
                     "gradient, but an agent multiplies it by its error only afterwards; leave that out, and "
-                    "give it to the optimiser: LimitedStep, or the max_norm of an agent with a loss"
+                    "give it to the optimiser: LimitedStep, or the clip_norm of an agent with a loss"
                 )
 
 

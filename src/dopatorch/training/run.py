@@ -91,6 +91,7 @@ class Run:
         return plan(self._learner, self.points, self.settings)
 
     def _populations(self, device: str) -> list[Simulation]:
+        """Makes them once, and lets go of the plan, which holds a learner of each grid point."""
         seeds = range(self.settings.seed, self.settings.seed + self.settings.seeds)
         planned, self._planned = self._planned, []
         with self.environment():
@@ -143,7 +144,8 @@ class Run:
         """One for each cohort. A cohort that needs Python gives way to one for each of its learners."""
         if self.settings.device == "cuda":
             start = time.perf_counter()
-            self.cohorts = on_card(self._populations("cuda") or self.cohorts)
+            is_made = not self._planned  # on the CPU, for a checkpoint or for init_from
+            self.cohorts = on_card(self.cohorts if is_made else self._populations("cuda"))
             self.setup_seconds += time.perf_counter() - start
         start = time.perf_counter()
         engines: list[Any] = []

@@ -15,7 +15,7 @@ from dopatorch.training.formats import FORMAT_VERSION, release_of
 from dopatorch.training.grid import Point, grid_table
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Settings
-from dopatorch.training.transfer import Learnt
+from dopatorch.training.transfer import FinalTensors
 
 PACKAGES = ("dopatorch", "torch", "llvmlite", "numpy")
 NO_EVALUATIONS = pd.DataFrame({"learner": 0, "episode": 0, "steps": 0, "return": 0.0}, index=[])
@@ -62,7 +62,7 @@ class Source:
         """One of `columns`, as (learners, episodes)."""
         raise NotImplementedError
 
-    def learnt(self) -> Learnt:
+    def final_tensors(self) -> FinalTensors:
         """The learners' tensors, for which no code of theirs is imported."""
         raise NotImplementedError
 
@@ -110,9 +110,9 @@ class Trained(Source):
         if run.settings.total_steps:
             self.roster["steps"] = run.column("steps_taken")
 
-    def learnt(self) -> Learnt:
+    def final_tensors(self) -> FinalTensors:
         groups = [learner_tensors(cohort) for cohort in self.run.cohorts]
-        return Learnt(groups, FORMAT_VERSION, self.run.needs_python)
+        return FinalTensors(groups, FORMAT_VERSION, self.run.needs_python)
 
     def table(self, column: str) -> np.ndarray:
         return self.run.history.tables[column]
@@ -130,9 +130,8 @@ class Trained(Source):
             some = slice(first, first + step)
             done = np.arange(self.settings.episodes) < completed[some, None]
             who, episode = np.nonzero(done)
-            columns = {key: column.take(first + who) for key, column in identity.items()} | {
-                "episode": episode
-            }
+            columns = {key: column.take(first + who) for key, column in identity.items()}
+            columns["episode"] = episode
             yield pd.DataFrame(columns | {x: self.table(x)[some][done] for x in self.columns}, copy=False)
 
     @cached_property

@@ -26,7 +26,7 @@ Group = dict[str, Tensor]
 """The tensors of some learners by name. `learner` has their numbers."""
 
 
-class Learnt(NamedTuple):
+class FinalTensors(NamedTuple):
     """The tensors of a finished run's learners."""
 
     groups: list[Group]
@@ -117,15 +117,15 @@ def _places(numbers: Tensor, group: Group) -> tuple[Tensor, Tensor]:
 def initial_weights(run: "Run", source: "Source") -> list[Group]:
     """Copies of the source's weights, under the numbers of the run's learners that start with them."""
     ancestors = torch.from_numpy(_ancestors(run, source))
-    learnt = source.learnt()
-    if learnt.needs_python:
+    final = source.final_tensors()
+    if final.needs_python:
         log.warning("init_from takes only the weights, and not what its learners have kept in Python.")
     groups = []
     for cohort in run.cohorts:
-        for group in learnt.groups:
+        for group in final.groups:
             here, rows = _places(ancestors[cohort.learner], group)
             if len(rows):
-                taken = _taken(cohort, group, rows, learnt.format_version)
+                taken = _taken(cohort, group, rows, final.format_version)
                 groups.append(taken | {"learner": cohort.learner[here]})
     return groups
 

@@ -6,6 +6,7 @@ and in-place writes keep torch's meaning.
 
 import functools
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -49,6 +50,14 @@ class Loop:
     times: View
     index: View
     body: "list[Call | Loop]"
+
+
+def flattened(body: list[Call | Loop]) -> Iterator[Call | Loop]:
+    """Each call and each loop, however deep within loops it lies."""
+    for each in body:
+        yield each
+        if isinstance(each, Loop):
+            yield from flattened(each.body)
 
 
 @dataclass

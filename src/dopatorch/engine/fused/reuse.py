@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from dopatorch.engine.fused.recording import Buffer, Call, Function, Loop, View
+from dopatorch.engine.fused.recording import Buffer, Call, Function, Loop, View, flattened
 
 
 def _changed_in_place(body: list[Call | Loop]) -> set[Buffer]:
-    changed = {call.out.buffer for call in body if isinstance(call, Call) and call.op._schema.is_mutable}
-    return changed.union(*({x.index.buffer} | _changed_in_place(x.body) for x in body if isinstance(x, Loop)))
+    targets = {x.out.buffer for x in flattened(body) if isinstance(x, Call) and x.op._schema.is_mutable}
+    counters = {x.index.buffer for x in flattened(body) if isinstance(x, Loop)}
+    return targets | counters
 
 
 def without_repeats(function: Function) -> Function:
@@ -24,13 +25,9 @@ def without_repeats(function: Function) -> Function:
         return replace(x, buffer=aliases.get(x.buffer, x.buffer)) if isinstance(x, View) else x
 
     def versioned(x: Any) -> Any:
-        return (
-            [*map(versioned, x)]
-            if isinstance(x, list)
-            else (x, versions[x.buffer])
-            if isinstance(x, View)
-            else x
-        )
+        if isinstance(x, list):
+            return [versioned(each) for each in x]
+        return (x, versions[x.buffer]) if isinstance(x, View) else x
 
     def visit(body: list[Call | Loop], within_loop: bool) -> list[Call | Loop]:
         kept: list[Call | Loop] = []

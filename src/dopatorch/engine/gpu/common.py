@@ -1,7 +1,7 @@
 """Tables that no step changes and that are equal in all learners. One copy stays in the cache for all."""
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 import torch
@@ -9,19 +9,15 @@ from torch import Tensor
 
 from dopatorch.core.part import learner_tensors
 from dopatorch.engine.fused.ir import Node, Statement, expanded, rebuilt
-from dopatorch.engine.fused.recording import Buffer, Call, Loop, Recording
+from dopatorch.engine.fused.recording import Call, Recording, flattened
 from dopatorch.engine.gpu.layout import TINY
 from dopatorch.engine.program import Program
 
 
-def _outputs(body: list[Call | Loop]) -> Iterator[Buffer]:
-    for each in body:
-        yield from _outputs(each.body) if isinstance(each, Loop) else [each.out.buffer]
-
-
 def constant_tables(recording: Recording) -> tuple[str, ...]:
     """The names of the learners' tensors that are only read, apart from those that fit a few registers."""
-    written = {x for function in recording.functions.values() for x in _outputs(function.body)}
+    steps = [x for function in recording.functions.values() for x in flattened(function.body)]
+    written = {x.out.buffer for x in steps if isinstance(x, Call)}
     tables = [x for x in recording.buffers if x.kind == "learner" and x.size > TINY]
     return tuple(x.name for x in tables if x not in written)
 
