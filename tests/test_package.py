@@ -5,11 +5,13 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 
+import dopatorch
 from dopatorch.experiments.compose import composer
 from dopatorch.experiments.resolve import resolve
 
@@ -45,6 +47,13 @@ print(*sys.modules)
     }
     assert "dopatorch.agents.action_value" in loaded
     assert not barred & set(loaded)
+
+
+def test_the_package_the_command_and_the_changelog_name_one_version(command):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    released = re.findall(r"^## (\d\S*)", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"), re.M)
+    assert dopatorch.__version__ == version == released[0]
+    assert command("--version")[:2] == (0, f"dopatorch {version}\n")
 
 
 def test_the_wheel_runs_the_rat_outside_the_checkout(tmp_path):

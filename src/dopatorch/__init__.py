@@ -17,6 +17,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Imports wait until they are needed, so that `dopatorch --help` need not load torch."""
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
     if name in _MODULES:
         return importlib.import_module(f"dopatorch.{name}")
     if name in _HOMES:

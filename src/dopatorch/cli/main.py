@@ -9,6 +9,7 @@ import sys
 
 import yaml
 
+import dopatorch
 from dopatorch.errors import SettingError, complain
 from dopatorch.experiments import CONF, GROUPS
 from dopatorch.experiments.slurm import outlasting_preemption
@@ -30,8 +31,10 @@ Reinforcement learning as the brain might do it.
   dopatorch fit data=trials.csv model=q_learning
   dopatorch tracks data=FILE_OR_DIR unit=cm
   dopatorch signals data=events.csv trace=photometry.csv
+  dopatorch --version
 
-Top-level keys: seed, seeds, episodes, max_steps, grid, record, dtype, device, engine, threads.
+Top-level keys: seed, seeds, episodes or total_steps, max_steps, grid, record, evaluation, init_from,
+callbacks, logger, dtype, device, engine, threads.
 """
 
 
@@ -74,6 +77,9 @@ def main(arguments: list[str] | None = None) -> int:
         arguments = arguments[1:]
     if {"-h", "--help"} & set(arguments):
         print(importlib.import_module(module).USAGE if module else help_text())
+        return 0
+    if arguments == ["--version"]:
+        print("dopatorch", dopatorch.__version__)
         return 0
     logging.basicConfig(format="%(message)s")
     try:
