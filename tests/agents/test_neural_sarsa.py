@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -11,6 +12,7 @@ from dopatorch.agents.neural_sarsa import NeuralSarsa
 from dopatorch.envs.arrays import ArrayMDP
 from dopatorch.envs.maze import Maze
 from dopatorch.errors import SettingError
+from dopatorch.nn import EpsilonGreedy, Schedule
 from dopatorch.rules.gates import Timing
 
 EXACT = {"dtype": "float64", "engine": "fused", "threads": 1}
@@ -128,13 +130,18 @@ def test_a_pair_that_follows_itself_is_discounted():
 
 @pytest.mark.parametrize("settings", [{"length": 9}, {"gate": "global", "offset": -3, "length": 5}])
 def test_it_equals_every_input_simulated_at_every_tick(settings):
-    """Short visits, so that several humps overlap."""
-    agent = NeuralSarsa(mu=0.3, duration=12, gap=2, theta=4.0, initial=0.3, check_timing=False, **settings)
+    """Short visits, so that several humps overlap. Pairs recur among them, and μ falls and then stays."""
+    settings = settings | {"schedule": Schedule("linear", end=0.1, episodes=2), "check_timing": False}
+    agent = NeuralSarsa(
+        policy=EpsilonGreedy(0.8), mu=0.3, duration=12, gap=2, theta=4.0, initial=0.3, **settings
+    )
     env = Maze(text=["S.G"], step_reward=-0.2, goal_reward=1.0)
     results = dopatorch.train(agent, env, episodes=4, record=EVERY_STEP, **EXACT)
     timing, w = agent.timing(), np.full((3, 4), 0.3)
-    for rows, _ in moves(results, 0):
+    repeats = 0
+    for mu, (rows, _) in zip([0.3, 0.2, 0.1, 0.1], moves(results, 0), strict=True):
         states, actions, rewards = map(np.array, zip(*rows))
+        repeats += sum(a == b for a, b in itertools.pairwise(rows))
         onsets, u = 14 * np.arange(len(rows) + 1), np.zeros(len(rows) + 1)
         for t in range(-14, onsets[-1] + 14):
             new = u + (1 - math.exp(-1 / 4)) * (((onsets <= t) & (t < onsets + 12)) - u)
@@ -142,9 +149,10 @@ def test_it_equals_every_input_simulated_at_every_tick(settings):
             gate = (since >= 0) & (since < timing.length)
             unreset = t < onsets[1:] + timing.opening + timing.length
             rise = w[states, actions] @ (new - u)[:-1] + rewards @ ((new - u)[1:] * unreset)
-            change = 0.3 * (gate if timing.gate == "local" else gate.any()) * (u + new) / 2 * rise
+            change = mu * (gate if timing.gate == "local" else gate.any()) * (u + new) / 2 * rise
             np.add.at(w, (states, actions), change[:-1])
             u = new
+    assert repeats
     assert np.abs(w - 0.3).max() > 0.05
     assert table(results) == pytest.approx(w, abs=1e-6)
 

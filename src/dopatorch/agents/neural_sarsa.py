@@ -59,6 +59,8 @@ class Neuron(Part):
         self.means = state(((u[:-1] + u[1:]) / 2)[:, self.plastic].tolist(), finite=False)
         self.synapses = state([0] * humps)
         self.visited = state(torch.zeros(humps))
+        self.response = state(torch.zeros(self.means.shape[2], humps), finite=False)  # ∂y/∂w
+        self.sharing = state(torch.full((humps, self.means.shape[2]), -1.0), finite=False)  # that it is for
 
     def clear(self) -> None:
         """Silence all inputs."""
@@ -69,26 +71,37 @@ class Neuron(Part):
         for inputs, newest in ((self.synapses, synapse), (self.visited, visited)):
             inputs.copy_(torch.cat([newest[:, None], inputs[:, :-1]], 1))
 
-    def forward(self, weight: Tensor, reward: Tensor, opens: Tensor, mu: Tensor) -> Gradient:
-        """Returns the change in the weights while the gate is open: Δw = μ·M·y, with y += u·v′ at each tick.
+    def _integrate(self, sharing: Tensor, needed: Tensor) -> None:
+        """Step through the gate, with y += u·v′ at each tick, for a weight of 1 on each input by itself.
 
         v′ = Σ w·u′ has two terms, one for the weights as the gate found them and one for their change since.
+        """
+        y = torch.zeros_like(self.response)
+
+        def tick(t: Tensor) -> None:
+            u = pick_row(self.means, t)
+            rise = pick_row(self.rises, t)
+            feedback = (rise[..., None] * sharing).sum(1)
+            slope = rise + (feedback[..., None] * y).sum(1)
+            y.add_(u[..., None] * slope[:, None])
+
+        repeat(self.length * needed, tick, self.rises.shape[1])
+        for kept, new in ((self.response, y), (self.sharing, sharing)):
+            kept.copy_(torch.where(needed[:, None, None], new, kept))
+
+    def forward(self, weight: Tensor, reward: Tensor, opens: Tensor, mu: Tensor) -> Gradient:
+        """Returns the change in the weights while the gate is open: Δw = μ·M·y, with y = ∫ u·v′.
+
+        y is linear in the weights that the gate found. Its coefficients stay as they were at the last gate,
+        unless μ has changed, or which of the visits share a synapse.
         """
         w = self.visited * weight.flatten(1).gather(1, self.synapses)
         w[:, 0] += reward
         changing = self.synapses[:, self.plastic]
         rate = (mu * opens)[:, None] * self.visited[:, self.plastic]
         sharing = (self.synapses[:, :, None] == changing[:, None]) * self.visited[:, :, None] * rate[:, None]
-        y = torch.zeros_like(rate)
-
-        def tick(t: Tensor) -> None:
-            u = pick_row(self.means, t)
-            rise = pick_row(self.rises, t)
-            found = (rise * w).sum(1, keepdim=True)
-            feedback = (rise[..., None] * sharing).sum(1)
-            y.copy_(y + u * found + (u[..., None] * feedback[:, None] * y[:, None]).sum(2))
-
-        repeat(self.length * opens, tick, self.rises.shape[1])
+        self._integrate(sharing, opens & (sharing != self.sharing).flatten(1).any(1))
+        y = (self.response * w[:, None]).sum(2)
         return Gradient(changing, (rate * y)[..., None])
 
 

@@ -22,7 +22,10 @@ RENAMED = [
 ]
 """A piece of a tensor's name today, and what it may have been called."""
 
-ADDED = r".*\.(schedule\.(end|episodes|left)|trace\.outgrown|laser\.cued|step_weight\.discounted)"
+ADDED = (
+    r".*\.(schedule\.(end|episodes|left)|trace\.outgrown|laser\.cued|step_weight\.discounted"
+    r"|neuron\.(response|sharing))"
+)
 """Tensors that an agent may not have had. They follow from its settings."""
 
 
