@@ -23,7 +23,7 @@ class Looper(Program):
         super().__init__()
         self.body = body
         self.n = state(0)
-        self.x = state(torch.zeros(11, MOST))
+        self.x = state(torch.zeros(12, MOST))
         self.random = Stream()
         self.memory = Rollout(torch.zeros(1), MOST)
 
@@ -54,6 +54,7 @@ def careless(self, repeat, repeat_while, for_each):
         x.flatten(1).index_add_(1, torch.tensor([5 * MOST]), total[:, :1] + 1)
         torch.add(total, torch.stack([i, i]).add_(1).sum(0)[:, None], out=total)
         x[:, 6] += self.random.integers(9, MOST)
+        x[:, 11, 0] = x[:, 0].sum(1)
         cursor.add_(1)
         left.sub_(1)
         i.add_(1)
@@ -144,3 +145,21 @@ def test_a_write_that_belongs_to_no_one_learner_is_refused(make, engine):
 
     with pytest.raises(SettingError, match=r"own_passes.py:\d+ .* learner as its first axis"):
         choose_engine(population(body, 2), engine)
+
+
+def test_an_idle_lane_neither_divides_by_zero_nor_counts_an_inner_loop():
+    def body(self, repeat, *_):
+        def share(i):
+            self.x[:, 0, 0] += 12 // (self.n - i)
+            repeat(torch.where(i < self.n, 1, 2**62), lambda _: self.x[:, 0, 1].add_(1))
+
+        repeat(self.n, share)
+
+    program = population(body, LEARNERS)
+    program.n += 1
+    runner = choose_engine(select(program, [0]), "fused")
+    runner = Fused(program, runner.recording)
+    runner.widen()
+    assert "lanes" in runner.kernels
+    runner.advance(1)
+    assert program.x[:, 0, :2].tolist() == [[sum(12 // (k + 1) for k in range(n)), n] for n in program.n]

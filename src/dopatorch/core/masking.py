@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -18,6 +19,20 @@ from dopatorch.errors import SettingError
 aten = torch.ops.aten
 
 
+def with_indices(change: Callable[[Tensor, int, int], Tensor], op: OpOverload, args: Sequence) -> list:
+    """Returns the arguments with `change(index, lowest, highest)` in the place of each tensor of indices."""
+    name = op.overloadpacket.__name__.rstrip("_")
+    args = list(args)
+    if name in ("gather", "scatter", "scatter_add", "scatter_reduce") and args[0].dim():
+        args[2] = change(args[2], 0, args[0].shape[args[1]] - 1)
+    elif name in ("index", "index_put"):
+        args[1] = [
+            index if index is None or index.dtype == torch.bool else change(index, -size, size - 1)
+            for index, size in zip(args[1], args[0].shape)
+        ]
+    return args
+
+
 class Masked(OperatorMode):
     """Lets only the active learners write. The others compute, and it comes to nothing."""
 
@@ -32,21 +47,18 @@ class Masked(OperatorMode):
     def where_active(self, new: Tensor, old: Tensor | float) -> Tensor:
         return torch.where(per_learner(self.active, new), new, old)
 
-    def in_range(self, index: Tensor | None, lowest: int, size: int) -> Tensor | None:
+    def in_range(self, index: Tensor, lowest: int, highest: int) -> Tensor:
         """An idle learner's indices may be anything."""
-        if index is None or index.shape[:1] != self.active.shape or index.dtype == torch.bool:
+        if index.shape[:1] != self.active.shape:
             return index
-        return self.where_active(index, self.clamped(index, lowest, size - 1))
+        return self.where_active(index, self.clamped(index, lowest, highest))
 
     def clamped(self, index: Tensor, lowest: int, highest: int) -> Tensor:
         return index.clamp(lowest, highest)
 
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, args, kwargs = op.overloadpacket.__name__.rstrip("_"), list(args), kwargs or {}
-        if name in ("gather", "scatter", "scatter_add", "scatter_reduce") and args[0].dim():
-            args[2] = self.in_range(args[2], 0, args[0].shape[args[1]])
-        elif name in ("index", "index_put"):
-            args[1] = [self.in_range(index, -size, size) for index, size in zip(args[1], args[0].shape)]
+        args = with_indices(self.in_range, op, args)
+        kwargs = kwargs or {}
         changed = []
         for target in targets_of(op, args, kwargs):
             if (whole := self.guarded(target)) is not None:
@@ -54,7 +66,7 @@ class Masked(OperatorMode):
                 changed.append(target if leads else whole)
         is_scatter = op in (aten.scatter_add_.default, aten.scatter_.src)
         if is_scatter and changed and changed[0] is args[0] and args[2].shape == args[3].shape:
-            nothing = 0 if name == "scatter_add" else args[0].gather(args[1], args[2])
+            nothing = 0 if op is aten.scatter_add_.default else args[0].gather(args[1], args[2])
             return op(*args[:3], self.where_active(args[3], nothing))  # without a copy of the whole table
         before = [tensor.clone() for tensor in changed]
         result = op(*args, **kwargs)

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dopatorch.core import Episode, Latch, Part, Stream, repeat, state, weights
-from dopatorch.core.loops import call_where
 from dopatorch.core.tensors import pick, pick_row, put_row
 from dopatorch.errors import SettingError
 
@@ -72,13 +71,7 @@ class Rollout(Part, Generic[T]):
         Where `real`, (learners,), is false, the item only fills a gap. As in `repeat`, it has no effect.
         """
         count = self.count if where is None else torch.where(where, self.count, 0)
-
-        def visit_next(index: Tensor) -> None:
-            item = self.at(index)
-            real = index < count
-            call_where(real, visit, item, real)
-
-        repeat(count, visit_next, self.capacity)
+        repeat(count, lambda index: visit(self.at(index), index < count), self.capacity)
 
     def clear(self, where: Tensor | None = None) -> None:
         """Empty the list: of all learners, or of those for which `where`, (learners,), is true."""

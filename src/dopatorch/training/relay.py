@@ -90,7 +90,6 @@ class Turn(Program):
     def step(self) -> Row:
         row = self.simulation.step()
         goes_on = self.simulation.phase == Phase.STEP
-        # Only the fused engine runs this, where a learner that does not go on skips the loop.
         repeat(goes_on.long(), lambda _: self.simulation.agent.choose(), 1)  # type: ignore[operator]
         self.phase.copy_(torch.where(self.simulation.phase == Phase.END, Phase.END, Phase.STOPPED))
         return row

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -281,6 +282,12 @@ def stores(body: list[Statement]) -> list[Store]:
 
 def written(body: list[Statement]) -> set[Buffer]:
     return {store.buffer for store in stores(body)}
+
+
+def uses(body: list[Statement]) -> Counter[Buffer]:
+    """How often each buffer is read or written."""
+    reads = Counter(load.data for statement in walk(body) for load in statement.loads)
+    return reads + Counter(store.buffer for store in stores(body))
 
 
 def expanded(body: list[Statement], change: Callable[[Store], Iterable[Statement]]) -> list[Statement]:

@@ -26,7 +26,7 @@ from dopatorch.engine.fused.ir import (
     rebuilt,
     rewrite,
     stores,
-    walk,
+    uses,
     where,
     written,
 )
@@ -97,28 +97,28 @@ class Lanes(Layout):
             Store(store.target, each, store.axes, "add", (way,), vector=way, across=way, ways=ROW),
         ]
 
-    def together(self, body: list[Statement], uses: Counter[Buffer] | None = None) -> list[Statement]:
+    def together(self, body: list[Statement], all_uses: Counter[Buffer] | None = None) -> list[Statement]:
         """For every lane."""
         result: list[Statement] = []
-        if uses is None:
-            uses = _uses(body := expanded(body, self._with_last_additions_apart))
+        if all_uses is None:
+            all_uses = uses(body := expanded(body, self._with_last_additions_apart))
         for number, run in sorted(_runs(body, self.goes_in_turn).items()):
             if number % 2:
-                own = {x for x, count in _uses(run).items() if x.kind == "temporary" and count == uses[x]}
+                own = {x for x, count in uses(run).items() if x.kind == "temporary" and count == all_uses[x]}
                 turn = [*self.alone(run, own), Store(self.one, self.one + 1)]
                 result += [Store(self.one, self.one.like(0)), Block(self.one < self.count, turn, True)]
                 continue
             for each in run:
-                result += self._block(each, uses) if isinstance(each, Block) else self.spread(each)
+                result += self._block(each, all_uses) if isinstance(each, Block) else self.spread(each)
         return result
 
     def spread(self, store: Store) -> list[Statement]:
         """What runs the store for every lane at once."""
         return [self._at_once(store)]
 
-    def _block(self, block: Block, uses: Counter[Buffer]) -> list[Statement]:
+    def _block(self, block: Block, all_uses: Counter[Buffer]) -> list[Statement]:
         """It runs for as long as any lane needs it. So a counter is compared with the highest limit alone."""
-        condition, body = self._moved(block.condition, self.all), self.together(block.body, uses)
+        condition, body = self._moved(block.condition, self.all), self.together(block.body, all_uses)
         if not block.repeats or condition.op != "lt" or self.all not in condition.axes:
             return [Block(condition, body, block.repeats)]
         counter, limit = condition.args
@@ -143,7 +143,7 @@ def _runs(body: list[Statement], is_odd: Callable[[Statement], bool]) -> dict[in
     last_write: Counter[Buffer] = Counter()
     last_use: Counter[Buffer] = Counter()
     for statement in body:
-        used, changed = _uses([statement]), written([statement])
+        used, changed = uses([statement]), written([statement])
         number = max([0, *(last_write[x] for x in used), *(last_use[x] for x in changed)])
         number += number % 2 != is_odd(statement)
         runs.setdefault(number, []).append(statement)
@@ -164,8 +164,3 @@ def selected(place: Node, index: Node, moved: Callable[[Node], Node]) -> Node:
     for k, option in enumerate(others, 1):
         result = where(moved(index).to(torch.int32).equals(k), option, result)
     return result
-
-
-def _uses(body: list[Statement]) -> Counter[Buffer]:
-    reads = Counter(load.data for statement in walk(body) for load in statement.loads)
-    return reads + Counter(store.buffer for store in stores(body))

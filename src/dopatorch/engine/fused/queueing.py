@@ -6,6 +6,7 @@ from a queue. When the queue is empty, the rest are handed back unfinished.
 
 import torch
 
+from dopatorch.engine.fused.idling import with_idle_lanes_masked
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, axis, written
 from dopatorch.engine.fused.lanes import Lanes, lanes_for
 from dopatorch.engine.fused.layout import OWNER, at_home
@@ -39,6 +40,7 @@ def many_learners(recording: Recording, most: int, unison: bool) -> list[Stateme
     body, spare = cpu_bodies(recording, watching=False), 2 * most
     if tape_rows(recording.functions["end_episode"].row) < 2 * spare:
         raise Unfusable("its rows are too large for lanes")
+    body["step"] = with_idle_lanes_masked(body["step"])
     others = body["begin_episode"] + body["end_episode"]
     unison = unison and may_be_in_unison(body["step"])
     lanes = (InUnison if unison else lanes_for)(body["step"], others, most)

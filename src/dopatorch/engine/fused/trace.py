@@ -13,7 +13,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dopatorch.core.copying import storage
-from dopatorch.core.loops import Body, OwnPasses
+from dopatorch.core.loops import Body
+from dopatorch.core.masking import with_indices
 from dopatorch.core.operators import OperatorMode, named_arguments
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused.decompositions import decomposition
@@ -101,6 +102,7 @@ class Tracer(OperatorMode):
         self.asserted: dict[int, Tensor] = {}
         """By storage, the results of torch's own checks, which are true unless the kernel has raised."""
         self.decomposing: list[OpOverload] = []
+        self.open_loops = 0
         self.alive: list[Tensor] = []  # so that no storage is freed and its address used again
 
     def obstruct(self, reason: str) -> None:
@@ -235,7 +237,8 @@ class Tracer(OperatorMode):
         if not is_lowered(op):
             reason = f"{source_line()} uses the operator {op}, which is not fused"
             return self.leave_to_torch(reason, op, args, kwargs)
-        result = op(*args, **kwargs)
+        # A loop's pass is traced even if the learner would not make it. The kernel checks the real indices.
+        result = op(*(with_indices(Tensor.clamp, op, args) if self.open_loops else args), **kwargs)
         for out in (each for each in tree_leaves(result) if isinstance(each, Tensor)):
             place = self.view(out) if op._schema.is_mutable else self.temporary(out)
             self.record(op, arguments, self.fusable(place))
@@ -244,16 +247,18 @@ class Tracer(OperatorMode):
     def loop(self, times: Tensor, body: Body, limit: int | None) -> None:
         outer, passes = self.body, []
         count, index = times.to(torch.int64, copy=True), torch.zeros_like(times, dtype=torch.int64)
+        self.open_loops += 1
         for _ in range(2):  # two passes differ if the body carries a value in a Python name
             self.body, sites, temporaries = [], len(self.recording.lines), len(self.alive)
-            with self.guard(body.body if isinstance(body, OwnPasses) else body):
-                body(index)
+            with self.guard(body):
+                body(index.clone())
             passes.append(self.body)
             if len(passes) == 1:
                 retired = self.alive[temporaries:]
                 for tensor in retired:
                     del self.buffers[storage(tensor)]
                 del self.alive[temporaries:], self.recording.lines[sites:]
+        self.open_loops -= 1
         if passes[0] != passes[1]:
             raise NeedsPython(f"the loop at {source_line()} carries values outside tensors")
         self.body = outer

@@ -13,6 +13,7 @@ from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves
 
 from dopatorch.core.copying import storage
+from dopatorch.core.loops import unrolled
 from dopatorch.core.mapping import vmapped
 from dopatorch.core.operators import OperatorMode, named_arguments
 from dopatorch.core.origin import is_all_shipped
@@ -49,7 +50,7 @@ def require_independence(program: Program, recording: Recording) -> None:
 def _follow_learner_axis(program: Program, count: int) -> "LearnerAxis":
     axis = LearnerAxis(count, {*map(storage, learner_tensors(program).values())})
     for name in FUNCTIONS:
-        with axis, Escapes(), loops_go_to(lambda times, body, _: body(torch.zeros_like(times))):
+        with axis, Escapes(), loops_go_to(lambda times, body, _: unrolled(times, body, 1)):
             row = getattr(program, name)() or {}
         for column, x in row.items():
             if storage(x) in axis.totals:
