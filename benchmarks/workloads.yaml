@@ -50,7 +50,7 @@ microstimulus:
   overrides: [schultz, features=microstimuli, agent.alpha=0.01, agent.lam=0.95, env.steps=500]
   episodes: {1: 22000, 64: 3500, 1024: 220}
   gpu_episodes: 50
-  peers: [jax]
+  peers: [jax, jax_plus]
 neural_sarsa:
   overrides: [neural_sarsa, max_steps=1000]
   episodes: {1: 300000, 64: 40000, 1024: 2700}

@@ -271,6 +271,10 @@ class Writer:
             return self.call("llvm.cttz.i64", [a, literal(True, torch.bool)], dtype, width)
         if op == "cast":
             return self.cast(a, dtype)
+        if op == "promptly":  # LLVM would put off the additions of a long sum, and run out of registers
+            self.declarations["declare void @llvm.fake.use(...)"] = None
+            self.lines.append(f"call void (...) @llvm.fake.use({a})")
+            return a
         if op == "select":
             instruction = f"select {', '.join(map(str, args))}"
         elif op == "bitcast":

@@ -15,12 +15,10 @@ from dopatorch.engine.fused.panels import in_panels
 from dopatorch.engine.fused.queueing import QUEUE, many_learners
 from dopatorch.engine.fused.recording import Buffer, Recording
 from dopatorch.engine.fused.schedule import BUDGET, SMALL, footprint, one_learner, tape, taped
+from dopatorch.engine.fused.unison import Sharing
 
-Kind = Literal["plain", "watching", "lanes", "apart"]
-"""A plain kernel does not even compute what only a watched learner records.
-
-The last two have lanes, and `apart` does not hope that its learners are in unison.
-"""
+Kind = Literal["plain", "watching", "lanes"]
+"""A plain kernel does not even compute what only a watched learner records."""
 
 OUT_OF_MEMORY = -1
 STACK = 1 << 17  # bytes of temporaries on the stack; the rest go on the heap
@@ -40,10 +38,10 @@ def _on_stack(code: Emitter, buffer: Buffer) -> str:
     return code.buffer(buffer.size, footprint(min(buffer.size, SMALL)))
 
 
-def source(recording: Recording, kind: Kind, lanes: int = 1) -> str:
+def source(recording: Recording, kind: Kind, lanes: int = 1, sharing: Sharing = Sharing.FOLLOWERS) -> str:
     """The kernel's LLVM text. It holds numbers and generated names, and nothing that a user wrote."""
-    if kind in ("lanes", "apart"):
-        body = many_learners(recording, lanes, unison=kind == "lanes")
+    if kind == "lanes":
+        body = many_learners(recording, lanes, sharing)
     else:
         body = one_learner(recording, kind == "watching")
     body = expanded(with_epilogues(with_aligned_matrices(body)), in_panels)

@@ -43,8 +43,6 @@ class Lanes(Layout):
     def _moved(self, root: Node, lane: Node, kept: Set[Buffer] = frozenset()) -> Node:
         @functools.cache
         def moved(node: Node) -> Node:
-            if node.op == "first_lane":
-                return self._moved(node.args[0], affine())
             if node.op != "load" or node.data in kept:
                 return rebuilt(node, map(moved, node.args))
             side_by_side = lane is self.all and node.data in self.interleaved
@@ -102,19 +100,15 @@ class Lanes(Layout):
         result: list[Statement] = []
         if all_uses is None:
             all_uses = uses(body := expanded(body, self._with_last_additions_apart))
-        for number, run in sorted(_runs(body, self.goes_in_turn).items()):
+        for number, run in sorted(runs(body, self.goes_in_turn).items()):
             if number % 2:
                 own = {x for x, count in uses(run).items() if x.kind == "temporary" and count == all_uses[x]}
                 turn = [*self.alone(run, own), Store(self.one, self.one + 1)]
                 result += [Store(self.one, self.one.like(0)), Block(self.one < self.count, turn, True)]
                 continue
             for each in run:
-                result += self._block(each, all_uses) if isinstance(each, Block) else self.spread(each)
+                result += self._block(each, all_uses) if isinstance(each, Block) else [self._at_once(each)]
         return result
-
-    def spread(self, store: Store) -> list[Statement]:
-        """What runs the store for every lane at once."""
-        return [self._at_once(store)]
 
     def _block(self, block: Block, all_uses: Counter[Buffer]) -> list[Statement]:
         """It runs for as long as any lane needs it. So a counter is compared with the highest limit alone."""
@@ -137,19 +131,19 @@ def lanes_for(step: list[Statement], others: list[Statement], most: int) -> Lane
     return lanes if any(map(lanes.goes_in_turn, stores(step))) else Lanes(step, others, most)
 
 
-def _runs(body: list[Statement], is_odd: Callable[[Statement], bool]) -> dict[int, list[Statement]]:
+def runs(body: list[Statement], is_odd: Callable[[Statement], bool]) -> dict[int, list[Statement]]:
     """Puts each statement in the first run of its kind, odd or even, that comes after all it depends on."""
-    runs: dict[int, list[Statement]] = {}
+    found: dict[int, list[Statement]] = {}
     last_write: Counter[Buffer] = Counter()
     last_use: Counter[Buffer] = Counter()
     for statement in body:
         used, changed = uses([statement]), written([statement])
         number = max([0, *(last_write[x] for x in used), *(last_use[x] for x in changed)])
         number += number % 2 != is_odd(statement)
-        runs.setdefault(number, []).append(statement)
+        found.setdefault(number, []).append(statement)
         last_write |= Counter(dict.fromkeys(changed, number))
         last_use |= Counter(dict.fromkeys(used, number))
-    return runs
+    return found
 
 
 def few_choices(place: Node) -> Node | None:

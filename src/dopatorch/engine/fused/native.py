@@ -16,6 +16,7 @@ import torch
 
 from dopatorch.engine.fused.kernel import Kind, source
 from dopatorch.engine.fused.recording import Recording
+from dopatorch.engine.fused.unison import Sharing
 from dopatorch.files import replacing
 
 log = logging.getLogger(__name__)
@@ -116,14 +117,14 @@ def cache_path(recording: Recording, kind: object) -> Path:
     return cache_directory() / f"{key.hexdigest()[:40]}.kernel"
 
 
-def is_compiled(recording: Recording, kind: Kind, lanes: int) -> bool:
-    return os.path.exists(cache_path(recording, (kind, lanes)))
+def is_compiled(recording: Recording, kind: Kind, lanes: int, sharing: Sharing = Sharing.FOLLOWERS) -> bool:
+    return os.path.exists(cache_path(recording, (kind, lanes, sharing)))
 
 
-def load(recording: Recording, kind: Kind, lanes: int = 1) -> Kernel:
+def load(recording: Recording, kind: Kind, lanes: int = 1, sharing: Sharing = Sharing.FOLLOWERS) -> Kernel:
     """The kernel of a recording, from memory, from disk or newly compiled."""
-    path = cache_path(recording, (kind, lanes))
+    path = cache_path(recording, (kind, lanes, sharing))
     if path not in _loaded:
-        linker = linked(cached(path, lambda: machine_code(source(recording, kind, lanes))))
+        linker = linked(cached(path, lambda: machine_code(source(recording, kind, lanes, sharing))))
         _loaded[path] = _SIGNATURE(linker.get_function_address("run")), linker
     return _loaded[path][0]

@@ -13,15 +13,16 @@ from dopatorch.engine.fused.layout import OWNER, at_home
 from dopatorch.engine.fused.lower import element
 from dopatorch.engine.fused.recording import Buffer, Recording
 from dopatorch.engine.fused.schedule import BUDGET, TAPE_BYTES, cpu_bodies, room, scalar, tape_rows, variable
-from dopatorch.engine.fused.unison import APART, InUnison, may_be_in_unison
+from dopatorch.engine.fused.unison import InUnison, Sharing, in_unison
 from dopatorch.engine.fused.vectorise import vectorised
 from dopatorch.engine.program import Phase
 from dopatorch.engine.verdicts import Unfusable
 
 QUEUE = Buffer("tape", "#queue", TAPE_BYTES)
-"""The number of learners, then each one's place in the population."""
-PARTED = 0
-"""Takes the place of that number if the learners turn out not to be in unison."""
+"""The number of learners, then each one's place in the population.
+
+Lanes that share less than they had hoped replace that number with minus the `Sharing` that is left.
+"""
 
 
 def _swap(lanes: Lanes, buffers: set[Buffer], inward: bool) -> list[Statement]:
@@ -36,14 +37,13 @@ def _swap(lanes: Lanes, buffers: set[Buffer], inward: bool) -> list[Statement]:
     return copies
 
 
-def many_learners(recording: Recording, most: int, unison: bool) -> list[Statement]:
+def many_learners(recording: Recording, most: int, sharing: Sharing) -> list[Statement]:
     body, spare = cpu_bodies(recording, watching=False), 2 * most
     if tape_rows(recording.functions["end_episode"].row) < 2 * spare:
         raise Unfusable("its rows are too large for lanes")
     body["step"] = with_idle_lanes_masked(body["step"])
     others = body["begin_episode"] + body["end_episode"]
-    unison = unison and may_be_in_unison(body["step"])
-    lanes = (InUnison if unison else lanes_for)(body["step"], others, most)
+    lanes = in_unison(body, most, sharing) or lanes_for(body["step"], others, most)
     taken, waiting, draining = variable("taken"), variable("waiting"), variable("draining", torch.bool)
     clock = scalar(OWNER), element(recording.phase), scalar(BUDGET)
     owner, phase, budget = (lanes.place(x, lanes.one) for x in clock)
@@ -71,9 +71,12 @@ def many_learners(recording: Recording, most: int, unison: bool) -> list[Stateme
     def wait(flags: Node) -> Store:
         return Store(waiting, Node("bits", torch.int64, [flags]))
 
-    step = [*lanes.together(body["step"]), wait(phases.differs(Phase.STEP) | (budgets < 1))]
-    if unison:
-        step.append(Block(APART, [Store(draining, APART), Store(scalar(QUEUE), scalar(QUEUE).like(PARTED))]))
+    wait_if_done = wait(phases.differs(Phase.STEP) | (budgets < 1))
+    if isinstance(lanes, InUnison):
+        steps = Block(waiting.equals(0), [*lanes.together(lanes.step), wait_if_done], repeats=True)
+        step = [*lanes.joining(draining, scalar(QUEUE)), Block(~draining, [steps, *lanes.parting()])]
+    else:
+        step = [*lanes.together(body["step"]), wait_if_done]
     turn: list[Statement] = [
         Block(waiting.differs(0), serve, repeats=True),
         Block(draining, [wait(owners > -1)]),
@@ -84,7 +87,7 @@ def many_learners(recording: Recording, most: int, unison: bool) -> list[Stateme
         *(Store(x, x.like(value), (lanes.all,)) for x, value in empty.items()),
         *(
             Store(x, x.like(value))
-            for x, value in {APART: False, taken: 0, draining: False, waiting: 2**lanes.count - 1}.items()
+            for x, value in {taken: 0, draining: False, waiting: 2**lanes.count - 1}.items()
         ),
         Block(~draining | waiting.differs(0), turn, repeats=True),
     ]

@@ -13,6 +13,7 @@ import torch
 from dopatorch.engine.fused import kernel, native, queueing, schedule
 from dopatorch.engine.fused.layout import most_lanes
 from dopatorch.engine.fused.recording import Recording
+from dopatorch.engine.fused.unison import Sharing
 from dopatorch.engine.fused.workers import Tape, run_all, tape_for
 from dopatorch.engine.pace import CHUNK_SECONDS
 from dopatorch.engine.program import Engine, Phase, Program, Sink
@@ -65,7 +66,7 @@ class Fused(Engine):
         self.lanes = most_lanes(len(program.phase) // threads)
         self.may_widen = len(program.phase) >= 2 * self.lanes * threads
         self.in_lanes = False
-        self.lane_kind: kernel.Kind = "lanes"
+        self.sharing = Sharing.FOLLOWERS
         self.seconds = 0.0
         """Spent on running."""
         self.race_due = 0.0
@@ -88,10 +89,12 @@ class Fused(Engine):
     def widen(self, seconds_left: float = math.inf) -> None:
         """Step several learners at once from now on, if the run will repay compiling."""
         repays = seconds_left > WORTH_COMPILING * len(self.recording.lines)
-        if self.may_widen and (repays or native.is_compiled(self.recording, self.lane_kind, self.lanes)):
+        if self.may_widen and (
+            repays or native.is_compiled(self.recording, "lanes", self.lanes, self.sharing)
+        ):
             self.may_widen = False
             with contextlib.suppress(Unfusable):
-                self.kernels["lanes"] = native.load(self.recording, self.lane_kind, self.lanes)
+                self.kernels["lanes"] = native.load(self.recording, "lanes", self.lanes, self.sharing)
                 self.in_lanes = True
 
     def race(self, steps: int, sink: Sink | None = None) -> bool:
@@ -194,6 +197,8 @@ class Fused(Engine):
             self.busy.append(time.thread_time() - start)
             self.check(status)
             _hand_over(tapes, sink)
-            if queue[0] == queueing.PARTED:
-                self.lane_kind, self.may_widen, self.in_lanes = "apart", True, False
+            if queue[0] < 0:
+                self.sharing = Sharing(-queue[0])
+                self.may_widen = True
+                self.in_lanes = False
             learners = learners[(self.budget[learners] > 0) & (self.phase[learners] != Phase.STOPPED)]
