@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.animals.fitting.choices import MISSED, Choices
-from dopatorch.animals.fitting.fit import simulate
+from dopatorch.animals.fitting.simulated import simulate
 from dopatorch.datasets import CHOICES
 from dopatorch.experiments.animals.models import models
 

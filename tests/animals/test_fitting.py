@@ -15,9 +15,10 @@ import dopatorch
 from dopatorch.agents import QLearning
 from dopatorch.animals.fitting import learners, sessions
 from dopatorch.animals.fitting.choices import MISSED, Choices, read_choices
-from dopatorch.animals.fitting.fit import fit, likely_payoffs, simulate
+from dopatorch.animals.fitting.fit import fit
 from dopatorch.animals.fitting.models import Model, Parameter
 from dopatorch.animals.fitting.optimise import minimise
+from dopatorch.animals.fitting.simulated import likely_payoffs, simulate
 from dopatorch.animals.fitting.variants import FallibleQLearning, HabitualGibbs
 from dopatorch.cli.fit import SAMPLE
 from dopatorch.envs.bandits import Bandit
@@ -146,8 +147,9 @@ def test_a_setting_that_shapes_the_agent_cannot_be_fitted():
 def test_the_search_ends_where_no_move_within_the_bounds_goes_downhill(centre):
     curvature = np.array([[10, 6, 1], [6, 5, 2], [1, 2, 3]])
     starts = np.random.default_rng(0).random((1, 1, 3))
-    (x,), _, _, (converged,) = minimise(lambda _, x: ((x - centre) @ curvature * (x - centre)).sum(1), starts)
-    assert converged
+    found = minimise(lambda _, x: ((x - centre) @ curvature * (x - centre)).sum(1), starts)
+    (x,) = found.point
+    assert found.converged.all()
     np.testing.assert_allclose((x - 2 * curvature @ (x - centre)).clip(0, 1), x, atol=3e-3)
 
 

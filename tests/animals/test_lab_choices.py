@@ -7,8 +7,9 @@ import pytest
 
 from dopatorch.agents import QLearning
 from dopatorch.animals.fitting.choices import read_choices
-from dopatorch.animals.fitting.fit import check, fit
+from dopatorch.animals.fitting.fit import fit
 from dopatorch.animals.fitting.models import Model, Parameter
+from dopatorch.animals.fitting.recovery import check
 from dopatorch.errors import SettingError
 from dopatorch.nn import Gibbs
 

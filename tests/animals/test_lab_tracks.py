@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dopatorch.animals.tracking.labels import parse
+from dopatorch.animals.paths import parse
 from dopatorch.animals.tracking.measure import Escape, gait, track_table
 from dopatorch.animals.tracking.read import read_tracks
 from dopatorch.animals.tracking.replay import place_cell_learner, replay

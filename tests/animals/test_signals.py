@@ -6,9 +6,9 @@ import pytest
 
 import dopatorch
 from dopatorch import agents, envs, nn
-from dopatorch.animals.signals.read import read_events
+from dopatorch.animals.signals.read import read_events, read_trace
 from dopatorch.animals.signals.settings import SignalSettings
-from dopatorch.animals.signals.timeline import clock
+from dopatorch.animals.signals.timeline import clock, timeline
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF
 
@@ -209,11 +209,14 @@ def test_other_layouts_of_the_same_events_read_alike(tmp_path):
     in_ms = ONE.assign(**{"time (ms)": (ONE["time (s)"] * 1000).round()}).drop(columns="time (s)")
     licking = pd.concat([ONE, ONE.assign(event="lick").drop_duplicates()])
     cues = ["tone", "light", "click"]
+    minus = {"cues": ["tone", "light", "CS min"], "rewards": "reward"}
     for other in (
         read(tmp_path),
         read(wide, {"event": None}, cues=cues, rewards="reward"),
         read(in_ms),
         read(in_ms.rename(columns={"time (ms)": "time_ms"})),
+        read(in_ms.assign(time_min=ONE["time (s)"] / 60), {"time": "time_min"}),
+        read(wide.rename(columns={"click": "CS min"}), {"event": None}, **minus).replace("CS min", "click"),
         read(licking, cues=cues),
         read(ONE.sort_values("event", kind="stable")),
     ):
@@ -221,6 +224,29 @@ def test_other_layouts_of_the_same_events_read_alike(tmp_path):
     assert set(
         read(ONE, rewards={"reward": 2.0, "click": -1.0}).query("event != 'tone'")["size"].dropna()
     ) == {2, -1}
+
+
+def test_the_files_that_a_directory_leaves_out_are_named(tmp_path):
+    ONE[:9].to_csv(tmp_path / "mouse1.csv", index=False)
+    (tmp_path / "mouse2.xls").touch()
+    assert "mouse2.xls" in " ".join(read_events(tmp_path, SignalSettings())[1])
+
+
+@pytest.mark.parametrize(
+    ("first_event", "trace_from", "start"),
+    [(0, None, 0), (299.9, None, 0), (300, None, 290), (1e6, None, 1e6 - 10), (-5, None, -15), (100, 40, 40)],
+)
+def test_a_session_begins_with_its_trace_or_at_zero_or_just_before_a_late_event(
+    first_event, trace_from, start
+):
+    settings = SignalSettings()
+    table, _ = read_events(events((first_event, "tone"), (first_event + 1, "reward")), settings)
+    trace = None
+    if trace_from is not None:
+        trace, _ = read_trace(pd.DataFrame({"time": range(trace_from, 200), "signal": 0}), settings, table)
+    line = timeline(table, trace, settings)
+    assert line.samples.time[0] == pytest.approx(start, abs=1 / settings.rate)
+    assert 0 < start - line.steps.time[0] < 2.01 * settings.step
 
 
 PAIR = events((1, "tone"), (2, "reward"))

@@ -9,12 +9,14 @@ import choice_reference as reference
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import dopatorch
 from dopatorch.agents import QLearning
 from dopatorch.animals.fitting.choices import read_choices
+from dopatorch.animals.fitting.figures import time_course
 from dopatorch.animals.fitting.fit import fit
 from dopatorch.animals.fitting.held_out import earlier
 from dopatorch.animals.fitting.models import Model, Parameter
@@ -434,3 +436,24 @@ def test_an_agent_that_does_not_heed_the_options_is_refused(offers, message):
     )
     with pytest.raises(SettingError, match=message):
         fit(Model("mine", Heedless(), {}), choices, engine="eager")
+
+
+def test_the_time_course_counts_only_free_choices_of_the_arm():
+    free = {"offer": "a b", "choice": "b"}
+    rows = [free, {"offer": "a", "choice": "a"}, {"offer": "a c", "choice": "c"}, free | {"choice": "a"}]
+    rows += [{"offer": "b", "choice": "b"}, free, free, {"offer": "b c", "choice": "c"}, free, free]
+    table = pd.DataFrame(rows * 4).assign(rat=1, reward=[0, 1] * 20)
+    fits = dopatorch.fit(table, "random", columns={"options": "offer"}, simulations=50, verbose=False)
+    observed, predicted, simulated = time_course(*fits._fits, fits._checks["random"]).figure.axes[0].lines
+    np.testing.assert_allclose(observed.get_ydata(), 5 / 7)
+    np.testing.assert_allclose(predicted.get_ydata(), 0.5)
+    np.testing.assert_allclose(simulated.get_ydata(), 0.5, atol=0.1)
+
+
+def test_a_fit_keeps_torch_to_its_threads(monkeypatch):
+    limits = []
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(torch, "set_num_threads", limits.append)
+    fit(shipped("random"), read_choices(TWINS), threads=1)
+    assert set(limits[::2]) == {1}
+    assert limits[-1] == 8

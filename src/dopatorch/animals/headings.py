@@ -10,6 +10,8 @@ from dopatorch.errors import BadValue, Unknown
 Columns = Mapping[str, Sequence[str | int]]
 """For each column that is wanted, the headings that it may have, or its number from 1. The first wins."""
 
+CM = {"m": 100.0, "cm": 1.0, "mm": 0.1}
+SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "msec": 1e-3}
 SUBJECT_WORDS = ("subject", "subj", "participant", "animal", "mouse", "rat")
 SESSION_WORDS = ("session", "sess", "ses")
 DAY_WORDS = ("day", "date")

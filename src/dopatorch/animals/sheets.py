@@ -45,6 +45,12 @@ class Sheet:
     separator: str = ""
 
 
+def listed(items: Sequence[object], most: int = 12) -> str:
+    """The first few items, for a message."""
+    text = ", ".join(map(str, items[:most]))
+    return f"{text}, …" if len(items) > most else text
+
+
 def files_in(path: Path, suffixes: tuple[str, ...] = TABLES) -> tuple[dict[str, Path], list[str]]:
     """The files to read by name, in natural order, and the names of those of other kinds.
 
@@ -58,6 +64,8 @@ def files_in(path: Path, suffixes: tuple[str, ...] = TABLES) -> tuple[dict[str, 
     names = [name for name in names if not re.search(r"(^|/)(\.|~\$)", name)]
     names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     readable = {name: path / name for name in names if name.lower().endswith(suffixes)}
+    if not readable:
+        raise SettingError(f"{path} has no file that ends in {', '.join(suffixes)}")
     return readable, [name for name in names if name not in readable]
 
 

@@ -1,12 +1,13 @@
 """The wanted columns of a table, and their cells as numbers and times."""
 
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from dopatorch.animals.headings import Columns, plain, split_unit
+from dopatorch.animals.headings import Columns, plain, respelt, split_unit, words
 from dopatorch.animals.sheets import MISSING, NUMBER, NoTable, Sheet
 from dopatorch.errors import SettingError
 
@@ -77,6 +78,17 @@ class Table:
                 )
         return self._checked(column, as_numbers(text), "a finite number")
 
+    def unit(self, column: str, known: Iterable[str]) -> str:
+        """From a row of units or from brackets; or a `known` one that ends the heading, as in `timeMs`."""
+        if self.units[column]:
+            return self.units[column].lower()
+        heading = self.headings[column]
+        for unit in known:
+            runs_on = len(unit) > 1 and re.fullmatch(rf"(x|y|t|time|timestamp){unit}", plain(heading))
+            if runs_on or words(heading)[-1:] == [unit]:
+                return unit
+        return ""
+
     def is_clock(self, column: str) -> bool:
         """Whether the column holds times such as 0:01:02.5."""
         return bool(self.cells[column].str.contains(":", regex=False).any())
@@ -105,6 +117,38 @@ def as_numbers(text: pd.Series) -> pd.Series:
     spelt = text.str.lower().replace(TRUTH).str.replace(",", ".").str.replace("−", "-")
     values = pd.to_numeric(spelt, errors="coerce").astype(float)
     return values.where(np.isfinite(values))
+
+
+def labels(table: Table, key: str) -> pd.Series:
+    """Whole numbers if all of them are, and otherwise text. Several columns are joined with a slash."""
+    parts = [column_labels(table, column) for column in table.parts(key)]
+    if len(parts) > 1:
+        return parts[0].astype(str).str.cat([part.astype(str) for part in parts[1:]], sep="/")
+    return parts[0] if parts else pd.Series(1, table.cells.index)
+
+
+def column_labels(table: Table, column: str) -> pd.Series:
+    """`labels`, of one column."""
+    key = column.split()[0]
+    text = table.cells[column].str.normalize("NFC") if key == "state" else table.cells[column]
+    whole = text.str.fullmatch(r"(0|[1-9][0-9]{0,14})([.,]0)?")
+    if whole.all():
+        return as_numbers(text).astype(int)
+    if key == "state" and as_numbers(text).notna().all():
+        return as_numbers(text)
+    blank = table.missing(column)
+    if key == "group" or not (whole | blank).all():  # among names, NA and None may be names too
+        blank &= (text == "") | text.str.startswith("#")
+    if blank.any():
+        raise table.error(
+            column, blank, f", but every {'row' if 'state' in table.cells else 'trial'} needs its {key}"
+        )
+    if key != "stimulus" and (clash := respelt(text.unique())):
+        complaint = f", which differs from {clash[0]!r} only in letter case, spacing or zeros; spell them "
+        raise table.error(
+            column, text == clash[1], f"{complaint}alike if they are one {key}, or further apart"
+        )
+    return text
 
 
 def refuse_twins(sheet: Sheet, places: Mapping[str, int], columns: Columns) -> None:
@@ -157,7 +201,7 @@ def _starts_with_units(cells: pd.DataFrame) -> bool:
         return False
     first = cells.iloc[0]
     rest = cells.iloc[1:]
-    words = first[~first.str.lower().isin(MISSING)]
-    if any(map(NUMBER.fullmatch, first)) or (rest[words.index] == words).any(axis=None):
+    texts = first[~first.str.lower().isin(MISSING)]
+    if any(map(NUMBER.fullmatch, first)) or (rest[texts.index] == texts).any(axis=None):
         return False
-    return any(as_numbers(rest[column]).notna().any() for column in words.index)
+    return any(as_numbers(rest[column]).notna().any() for column in texts.index)

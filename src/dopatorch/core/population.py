@@ -104,6 +104,17 @@ def reseed(population: nn.Module, seeds: Tensor, purpose: str = "") -> None:
 
 
 @contextlib.contextmanager
+def torch_threads(most: int) -> Iterator[None]:
+    """Keep torch's own operators to this many threads. Any more would spin between its calls."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(most, before))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
 def precision(dtype: torch.dtype) -> Iterator[None]:
     """Make `dtype` torch's default, which parts follow when they are built and when they step."""
     before = torch.get_default_dtype()

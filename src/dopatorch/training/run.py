@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from dopatorch.core.generators import Generators
 from dopatorch.core.part import is_finite, parts
-from dopatorch.core.population import precision
+from dopatorch.core.population import precision, torch_threads
 from dopatorch.engine.choose import ONE_AT_A_TIME
 from dopatorch.engine.gpu.card import off_card, on_card
 from dopatorch.engine.pace import Paced
@@ -131,13 +131,8 @@ class Run:
     @contextlib.contextmanager
     def environment(self) -> Iterator[None]:
         """torch's global settings, as this run's modules need them."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(min(self.threads, threads))
-        try:
-            with precision(getattr(torch, self.settings.dtype)), torch.no_grad():
-                yield
-        finally:
-            torch.set_num_threads(threads)
+        with torch_threads(self.threads), precision(getattr(torch, self.settings.dtype)), torch.no_grad():
+            yield
 
     @cached_property
     def engines(self) -> list[Engine]:

@@ -83,9 +83,8 @@ class Chains:
         centre, variance = self.means_given_subjects()
         self.mean = centre + np.sqrt(variance) * self.random.standard_normal(centre.shape)
         squares = ((self.h - self.mean[:, self.group]) ** 2).sum(1, keepdims=True)
-        sd = np.sqrt(
-            squares / self.random.chisquare(len(self.group) - 1, squares.shape)
-        )  # if its prior were flat
+        # A draw as if the prior of σ were flat, which the real prior then accepts or not.
+        sd = np.sqrt(squares / self.random.chisquare(len(self.group) - 1, squares.shape))
         self.sd = np.where(self._accepts((self.sd**2 - sd**2) / (2 * self.prior.variance)), sd, self.sd)
 
     def _follow_guide(self) -> None:
@@ -138,11 +137,8 @@ class Chains:
     def _nll(self, h: np.ndarray) -> np.ndarray:
         """(chains, subjects). An overflow costs a finite amount, so that differences stay numbers."""
         chains, subjects, free = h.shape
-        return (
-            self.nll(np.tile(np.arange(subjects), chains), h.reshape(-1, free))
-            .reshape(chains, -1)
-            .clip(max=1e100)
-        )
+        costs = self.nll(np.tile(np.arange(subjects), chains), h.reshape(-1, free))
+        return costs.reshape(chains, -1).clip(max=1e100)
 
     def _accepts(self, log_ratio: np.ndarray) -> np.ndarray:
         return -self.random.standard_exponential(log_ratio.shape) < log_ratio

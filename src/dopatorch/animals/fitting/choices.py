@@ -15,7 +15,6 @@ from dopatorch.animals.fitting.codes import (
     as_codes,
     counted,
     is_missed,
-    listed,
     read_arms,
     read_rewards,
 )
@@ -23,6 +22,7 @@ from dopatorch.animals.fitting.design import Given, design
 from dopatorch.animals.fitting.layouts import gather
 from dopatorch.animals.fitting.settings import Code
 from dopatorch.animals.headings import plain
+from dopatorch.animals.sheets import listed
 from dopatorch.animals.tables import Table
 from dopatorch.errors import BadValue, SettingError
 
@@ -178,7 +178,8 @@ def _chosen(
         absent = is_missed(codes, skipped, list(as_codes(positions or arms or [])))
         codes, offered = steps.offers(table, codes.mask(absent), positions)
         arms = arms or steps.evident_options(table, codes, offered)
-        codes, skipped = codes.fillna(""), set()
+        codes = codes.fillna("")
+        skipped = set()
     names, choice = read_arms(table, codes, arms, skipped)
     if "ends" in trials:
         whole = choice.groupby([trials.subject, trials.session, trials.trial]).transform("min") != MISSED
@@ -191,7 +192,8 @@ def _chosen(
     if "state" in table.cells:
         trials["state"] = steps.states(answered)
     trials["choice"] = choice
-    trials["reward"] = read_rewards(answered, rows.subject, rows.get("ends", rows.line > 0), rewards)
+    due = rows.get("ends", pd.Series(True, rows.index))
+    trials["reward"] = read_rewards(answered, rows.subject, due, rewards)
     if offered is not None:
         for arm, column in zip(names, _offer_columns(names)):
             trials[column] = trials.index.isin(offered.index[offered == arm])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.animals.fitting.settings import Code
-from dopatorch.animals.sheets import MISSING
+from dopatorch.animals.sheets import MISSING, listed
 from dopatorch.animals.tables import Table, as_numbers
 from dopatorch.errors import BadValue, SettingError
 
@@ -114,9 +114,3 @@ def counted(cells: pd.Series, values: Sequence[str], unit: str = "trials") -> st
     """Each of `values` with the number of cells that hold it, for a message."""
     counts = cells.value_counts()
     return listed([f"{value} ({counts.get(value, 0):,} {unit})" for value in values])
-
-
-def listed(items: Sequence[object], most: int = 12) -> str:
-    """The first few items, for a message."""
-    text = ", ".join(map(str, items[:most]))
-    return f"{text}, …" if len(items) > most else text

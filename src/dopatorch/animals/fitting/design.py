@@ -17,10 +17,9 @@ from dopatorch.animals.headings import (
     places,
     plain,
     refuse_unknown,
-    respelt,
 )
 from dopatorch.animals.sheets import Sheet
-from dopatorch.animals.tables import Table, as_numbers, refuse_twins, select
+from dopatorch.animals.tables import Table, as_numbers, column_labels, labels, refuse_twins, select
 from dopatorch.errors import BadValue, SettingError
 
 Given = Mapping[str, str | int | Sequence[str | int] | None]
@@ -126,37 +125,6 @@ def in_time(trials: pd.DataFrame) -> pd.DataFrame:
     return trials.iloc[np.lexsort([trials.trial, session])]
 
 
-def labels(table: Table, key: str) -> pd.Series:
-    """Whole numbers if all of them are, and otherwise text. Several columns are joined with a slash."""
-    parts = [_label(table, column) for column in table.parts(key)]
-    if len(parts) > 1:
-        return parts[0].astype(str).str.cat([part.astype(str) for part in parts[1:]], sep="/")
-    return parts[0] if parts else pd.Series(1, table.cells.index)
-
-
-def _label(table: Table, column: str) -> pd.Series:
-    key = column.split()[0]
-    text = table.cells[column].str.normalize("NFC") if key == "state" else table.cells[column]
-    whole = text.str.fullmatch(r"(0|[1-9][0-9]{0,14})([.,]0)?")
-    if whole.all():
-        return as_numbers(text).astype(int)
-    if key == "state" and as_numbers(text).notna().all():
-        return as_numbers(text)
-    blank = table.missing(column)
-    if key == "group" or not (whole | blank).all():  # among names, NA and None may be names too
-        blank &= (text == "") | text.str.startswith("#")
-    if blank.any():
-        raise table.error(
-            column, blank, f", but every {'row' if 'state' in table.cells else 'trial'} needs its {key}"
-        )
-    if key != "stimulus" and (clash := respelt(text.unique())):
-        complaint = f", which differs from {clash[0]!r} only in letter case, spacing or zeros; spell them "
-        raise table.error(
-            column, text == clash[1], f"{complaint}alike if they are one {key}, or further apart"
-        )
-    return text
-
-
 def _ask_about_lookalikes(table: Table, columns: Given, trials: pd.DataFrame) -> None:
     """Raises if an unused column tells apart trials that the fit would take as one animal's or task's."""
     if "group" in trials and (changed := _changes(trials.group, [trials.subject])).any():
@@ -241,7 +209,7 @@ def _steps(table: Table, session: pd.Series) -> tuple[pd.Series, pd.Series]:
         if step.isna().any():
             raise table.error("step", step.isna(), ", but every row needs its step")
     if "trial" in table.cells:
-        names = _label(table, "trial")
+        names = column_labels(table, "trial")
         trial = as_numbers(names.astype(str))
         if 0 < trial.isna().mean() < 0.5:
             raise table.error("trial", trial.isna(), ", where most trials have a number")

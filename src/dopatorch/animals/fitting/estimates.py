@@ -7,14 +7,14 @@ from scipy import special
 
 from dopatorch.animals.fitting.hierarchy import Population, empirical_bayes, integrated_bic
 from dopatorch.animals.fitting.models import Model
-from dopatorch.animals.fitting.optimise import Objective, minimise, screen
+from dopatorch.animals.fitting.optimise import Objective
 from dopatorch.animals.fitting.profiles import profile_intervals
+from dopatorch.animals.fitting.search import search, values_at
 from dopatorch.animals.fitting.settings import DRAWS
 from dopatorch.animals.fitting.uncertainty import Beliefs, sample
 
 RESTARTS = 5  # for each free parameter
 POOLED_RESTARTS = 2  # a prior leaves fewer basins
-STRETCH = 6  # the search is logarithmic in a positive parameter, down to exp(−STRETCH) of its range
 REACH = 10  # how far an unbounded scale goes toward a bound that it cannot reach
 VAGUE = 2.5  # the standard deviation of a logit or a logarithm, before any data
 SCALES = {
@@ -28,9 +28,6 @@ SCALES = {
 class Separate:
     """Each subject's most likely parameters or, where they have priors, most probable ones.
 
-    Rates and inverse temperatures matter by their order of magnitude, and trade off as α·β does. The search
-    therefore stretches the low end of a positive parameter, which straightens those valleys.
-
     Args:
         nll: takes subjects' numbers, and the free parameters of each, (rows, free).
         count: of subjects.
@@ -39,40 +36,18 @@ class Separate:
     def __init__(self, model: Model, nll: Objective, count: int, restarts: int | None, seed: int) -> None:
         self.model = model
         self.nll = nll
-        self.positive = np.array([each.bounds[0] >= 0 for each in model.free.values()], bool)
-        candidates = self._candidates(restarts or max(1, RESTARTS * len(model.free)), seed)
-        self.found = minimise(self._objective, screen(self._objective, count, candidates))
-        self.values = self._values(self.found.point)
+        free = len(model.free)
+        self.found = search(self._objective, count, free, restarts or max(1, RESTARTS * free), seed)
+        self.values = values_at(model, self.found.point)
         self.log_prior = model.log_prior(self.values)
 
     def intervals(self, level: float) -> np.ndarray:
         """The lower and the upper ends of profile-likelihood intervals, (2, subjects, free)."""
-        return self._values(profile_intervals(self._objective, self.found, level))
-
-    def _values(self, points: np.ndarray) -> np.ndarray:
-        stretched = np.expm1(STRETCH * points) / np.expm1(STRETCH)
-        return self.model.scaled(np.where(self.positive, stretched, points))
+        return values_at(self.model, profile_intervals(self._objective, self.found, level))
 
     def _objective(self, subjects: np.ndarray, points: np.ndarray) -> np.ndarray:
-        values = self._values(points)
+        values = values_at(self.model, points)
         return self.nll(subjects, values) - self.model.log_prior(values)
-
-    def _candidates(self, restarts: int, seed: int) -> np.ndarray:
-        """Starting points in the cube, (restarts, candidates, free).
-
-        The likelihood of a subject who learns little peaks in corners, such as a tiny α with the largest β.
-        So the ends get most of the points. A restart's candidates share one coordinate, or the best of each
-        would all lie in one basin.
-        """
-        random = np.random.default_rng(seed)
-        free = len(self.positive)
-        strata = random.permuted(np.tile(np.arange(restarts)[:, None], free), axis=0)
-        anchors = (strata + random.random(strata.shape)) / restarts
-        drawn = random.random((restarts, 4 * free + 1, free))
-        anchored = np.arange(restarts)[:, None] % max(1, free) == np.arange(free)
-        even = np.where(anchored[:, None], anchors[:, None], drawn)
-        stretched = np.log1p(special.expit(12 * even - 7) * np.expm1(STRETCH)) / STRETCH
-        return np.where(self.positive, stretched, 0.5 + (even - 0.5) ** 3 * 2)
 
 
 class Pooled:

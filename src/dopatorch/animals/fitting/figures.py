@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from dopatorch.analysis.figures import COLOURS, GREY, Plate, legend, panels, wrapped
+from dopatorch.analysis.figures import COLOURS, GREY, Plate, legend, panels, plate, wrapped
 from dopatorch.analysis.statistics import block_means
 from dopatorch.animals.fitting.choices import Choices
 from dopatorch.animals.fitting.design import in_time
-from dopatorch.animals.fitting.fit import Check, Fit
+from dopatorch.animals.fitting.fit import Fit
+from dopatorch.animals.fitting.recovery import Check
 
 SHOWN_SUBJECTS = 4
 BLOCKS = 25
@@ -68,43 +69,58 @@ def win_stay(real: Choices, checks: Mapping[str, Check]) -> Plate | None:
     )
 
 
-def _first_choices(choices: Choices, rows: pd.DataFrame) -> pd.DataFrame:
-    """In the two-step task, an arm is another option at the second stage."""
-    return rows[rows.step == 0] if choices.is_two_step else rows
+def _course(
+    choices: Choices, rows: pd.DataFrame, arm: str, values: pd.Series
+) -> tuple[np.ndarray, np.ndarray]:
+    """Block means of `values` over one subject's `rows`, counting those with `arm` among several options."""
+    if choices.is_two_step:  # at the second stage, an arm is another option
+        rows = rows[rows.step == 0]
+    offers = rows.filter(regex="^offered_")
+    counts = np.ones(len(rows), bool) if offers.empty else offers[f"offered_{arm}"] & (offers.sum(axis=1) > 1)
+    blocks = max(1, min(BLOCKS, len(rows) // 10))
+    x, (sums, shares) = block_means(np.array([values[rows.index] * counts, counts], float), blocks)
+    return x, sums / np.where(shares, shares, np.nan)
+
+
+def _shown_arm(choices: Choices) -> int:
+    """The last of the arms that are on offer most often, beside another."""
+    if (offered := choices.offered) is None:
+        return len(choices.arms) - 1
+    times = offered[offered.sum(1) > 1].sum(0)
+    return int(np.flatnonzero(times == times.max())[-1])
 
 
 def time_course(fit: Fit, check: Check | None) -> Plate:
     """A few subjects' choices over trials, beside the model's predictions and simulations."""
-    subjects = fit.choices.subjects
-    arm = fit.choices.arms[-1]
-    regressors = _first_choices(fit.choices, fit.regressors())
+    choices = fit.choices
+    subjects = choices.subjects
+    number = _shown_arm(choices)
+    arm = choices.arms[number]
+    regressors = fit.regressors().query("not missed")
     shown = min(len(subjects), SHOWN_SUBJECTS)
     figure, rows = panels(1, shown, size=(6.8, 1.3 + 0.7 / shown), sharey=True)
     for k, axes in enumerate(rows):
-        own = regressors[(regressors.subject == subjects[k]) & ~regressors.missed]
-        blocks = max(1, min(BLOCKS, len(own) // 10))
-        observed = block_means((own.choice == arm).to_numpy(), blocks)
-        predicted = block_means(own[f"probability_{arm}"].to_numpy(), blocks)
-        axes.plot(*observed, "o-", color="black", ms=3, label="Observed")
-        axes.plot(*predicted, label="Predicted one trial ahead")
+        own = regressors[regressors.subject == subjects[k]]
+        axes.plot(*_course(choices, own, arm, own.choice == arm), "o-", color="black", ms=3, label="Observed")
+        axes.plot(*_course(choices, own, arm, own[f"probability_{arm}"]), label="Predicted one trial ahead")
         if check:
-            trials = _first_choices(fit.choices, check.refit.choices.answered)
-            trials = in_time(trials[trials.subject % len(subjects) == k])
-            chose = trials.choice == len(fit.choices.arms) - 1
-            x, means = block_means(chose.to_numpy().reshape(-1, len(own)), blocks)
-            axes.plot(x, means.mean(0), color=COLOURS[1], label="Simulated")
-            axes.fill_between(x, *np.quantile(means, [0.1, 0.9], axis=0), color=COLOURS[1], alpha=0.2, lw=0)
+            trials = check.refit.choices.answered
+            copies = in_time(trials[trials.subject % len(subjects) == k]).groupby("subject")
+            courses = [_course(choices, each, arm, each.choice == number) for _, each in copies]
+            means = pd.DataFrame([y for _, y in courses], columns=courses[0][0])
+            axes.plot(means.mean(), color=COLOURS[1], label="Simulated")
+            band = means.quantile([0.1, 0.9]).to_numpy()
+            axes.fill_between(means.columns, *band, color=COLOURS[1], alpha=0.2, lw=0)
         axes.set(title=f"Subject {str(subjects[k])[:40]}", ylabel=f"Pr(“{arm[:12]}”)", ylim=(-0.05, 1.05))
-    rows[-1].set_xlabel(
-        "Steps" if fit.choices.has_steps and not fit.choices.is_two_step else "Trials with a choice"
-    )
-    legend(figure, rows[0])
-    simulated = " Simulated agents choose freely; where there are several, a band holds 80%." if check else ""
-    return Plate(
+    rows[-1].set_xlabel("Steps" if choices.has_steps and not choices.is_two_step else "Trials with a choice")
+    return plate(
         figure,
         f"How often {shown} of the {len(subjects)} subjects chose “{arm}”, in blocks of trials, beside "
-        f"{fit.model.name}. The prediction knows the subject's own history.{simulated} Look for swings that "
-        "the model misses.",
+        f"{fit.model.name}.",
+        "" if choices.offered is None else "Only the choices in which it was one of several options count.",
+        "The prediction knows the subject's own history.",
+        "Simulated agents choose freely; where there are several, a band holds 80%." if check else "",
+        "Look for swings that the model misses.",
     )
 
 

@@ -1,11 +1,8 @@
-"""A model's fit to a table, and the simulations that check them."""
+"""A model's fit to a table of choices."""
 
-import math
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +11,11 @@ from dopatorch.animals.fitting.choices import MISSED, Choices
 from dopatorch.animals.fitting.design import in_time
 from dopatorch.animals.fitting.estimates import Pooled, Separate
 from dopatorch.animals.fitting.models import Model
+from dopatorch.animals.fitting.search import at_bound
 from dopatorch.animals.fitting.sessions import Sessions
-from dopatorch.animals.fitting.simulated import likely_payoffs, simulate
 from dopatorch.engine.choose import EngineName
 from dopatorch.errors import SettingError
 
-ON_BOUND = 1e-6  # of the range that is searched
 COPIES = 64  # of each subject that run side by side, for each free parameter
 RESERVED = (
     *("subject", "group", "model", "nll", "aic", "bic"),
@@ -128,15 +124,13 @@ def fit(
         pd.DataFrame({"trials": choices.free, "missed": rows.choice == MISSED}).groupby(rows.subject).sum()
     )
     trials, missed = counts.loc[subjects].to_numpy().T
-    fixed = {name: float(each.bounds[0]) for name, each in model.parameters.items()}
-    estimates = fixed | dict(zip(model.free, values.T))
-    table = pd.DataFrame({"subject": subjects, "model": model.name, **estimates}).assign(
+    table = model.table(subjects, values).assign(
         nll=nll,
         aic=2 * nll + 2 * free,
         bic=2 * nll + free * np.log(trials),
         trials=trials,
         missed=missed,
-        at_bound=(np.minimum(best.point, 1 - best.point) < ON_BOUND).any(1),
+        at_bound=at_bound(best),
         converged=best.converged,
         log_prior=method.log_prior,
     )
@@ -145,56 +139,3 @@ def fit(
     if "group" in choices.trials:
         table["group"] = choices.trials.groupby("subject").group.first()[subjects].to_numpy()
     return Fit(model, choices, table, sessions, method, seconds)
-
-
-@dataclass(frozen=True)
-class Check:
-    """Subjects simulated from a fit, and fitted in their turn. Number k mimics real subject k % subjects."""
-
-    truth: np.ndarray
-    refit: Fit
-
-
-def check(
-    fitted: Fit,
-    simulations: int,
-    restarts: int | None = None,
-    seed: int = 0,
-    hierarchical: bool = False,
-    **running: Any,
-) -> Check:
-    """Simulates at least this many subjects from the estimates, and fits them again.
-
-    Each real subject gets equally many, and they have at most a million trials in all.
-    """
-    trials = fitted.choices.trials
-    subjects = fitted.choices.subjects
-    copies = max(1, min(math.ceil(simulations / len(subjects)), 10**6 // len(trials)))
-    numbers = subjects.get_indexer(trials.subject)
-    repeated = [trials.assign(subject=numbers + k * len(subjects)) for k in range(copies)]
-    design = Choices(pd.concat(repeated, ignore_index=True), fitted.choices.arms)
-    truth = np.tile(fitted.estimates, (copies, 1))
-    simulated = simulate(fitted.model, design, truth, likely_payoffs(design, seed), seed, **running)
-    return Check(truth, fit(fitted.model, simulated, restarts, seed, hierarchical=hierarchical, **running))
-
-
-def confusion(checks: Sequence[Check], **search: Any) -> pd.DataFrame:
-    """Model recovery: every model is fitted to the subjects that were simulated from each.
-
-    There is a row for each pair, with how many of those `subjects` the `fitted` model explains best, their
-    `share`, and whether it is `first` in the ranking of all of them together.
-    """
-    models = [each.refit.model for each in checks]
-    tables = []
-    for own in (each.refit for each in checks):
-        fits = [own if model is own.model else fit(model, own.choices, **search) for model in models]
-        wins = best_for(fits)
-        first = np.arange(len(fits)) == np.argmin([each.score for each in fits])
-        pairs = {"simulated": own.model.name, "fitted": [model.name for model in models]}
-        tables.append(pd.DataFrame(pairs | {"subjects": wins, "share": wins / wins.sum(), "first": first}))
-    return pd.concat(tables, ignore_index=True)
-
-
-def best_for(fits: Sequence[Fit]) -> np.ndarray:
-    """The number of subjects for whom each fit has the highest evidence."""
-    return np.bincount(np.argmax([each.evidence for each in fits], axis=0), minlength=len(fits))

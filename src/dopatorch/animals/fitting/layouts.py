@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from dopatorch.animals.fitting.codes import as_codes, listed
+from dopatorch.animals.fitting.codes import as_codes
 from dopatorch.animals.fitting.design import Given, required, table_of
 from dopatorch.animals.fitting.settings import Code
 from dopatorch.animals.headings import places
-from dopatorch.animals.sheets import TABLES, NoTable, Sheet, files_in, read_sheet
+from dopatorch.animals.sheets import NoTable, Sheet, files_in, listed, read_sheet
 from dopatorch.animals.tables import Table
 from dopatorch.errors import SettingError
 
@@ -132,9 +132,7 @@ def gather(data: str | Path | pd.DataFrame, columns: Given) -> Gathered:
         except NoTable as error:
             faults[name] = str(error)
     if not found:
-        raise SettingError(
-            next(iter(faults.values()), f"{data} has no file that ends in {', '.join(TABLES)}")
-        )
+        raise SettingError(next(iter(faults.values())))
     first = next(iter(found.values()))
     for each in found.values():
         if each.layout != first.layout:

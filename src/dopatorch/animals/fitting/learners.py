@@ -15,7 +15,7 @@ from dopatorch.checks import Scope
 from dopatorch.core import Discrete, populate
 from dopatorch.core.generators import Generators
 from dopatorch.core.part import learner_tensors, parts, register_loose
-from dopatorch.core.population import initialise, precision
+from dopatorch.core.population import initialise, precision, torch_threads
 from dopatorch.core.tensors import per_learner
 from dopatorch.engine.choose import ONE_AT_A_TIME, EngineName, choose_engine
 from dopatorch.engine.fingerprint import structure
@@ -84,12 +84,14 @@ class Learners:
         self.holders = [_holders(model, name, self.template) for name in model.free]
         self.blank = learner_tensors(self.template)
         room = max(1, POPULATION_BYTES // sum(x.nbytes for x in self.blank.values()))
-        self.population = populate(self.template, range(min(room, most)))
+        self.threads = threads
         self.seconds = 0.0
         self.engine: Engine | None = None
         """None if each learner needs Python, and so is made and run by itself."""
         try:
-            self.engine = choose_engine(self.population, engine, threads)
+            with torch_threads(threads):
+                self.population = populate(self.template, range(min(room, most)))
+                self.engine = choose_engine(self.population, engine, threads)
         except NeedsPython as reason:
             log.warning(ONE_AT_A_TIME, reason)
             self.shared = shared_state(*(self._individual({}, Generators(0)) for _ in range(2)))
@@ -115,22 +117,26 @@ class Learners:
         """
         scores = np.empty(len(values))
         size = len(self.population.phase) if self.engine else 1
-        for start in range(0, len(values), size):
-            turn = slice(start, start + size)
-            engine = self._renewed(values[turn], seeds[turn])
-            own = {name: x[: len(scores[turn])] for name, x in learner_tensors(engine.program).items()}
-            for name, column in settings.items():
-                own[name].copy_(torch.tensor(column[turn]))
-            own["watched"].fill_(sink is not None)
-            own["phase"].masked_fill_(own["episodes"] == 0, Phase.STOPPED)
-            if sink is None and len(scores[turn]) >= FEWEST_TIMED:
-                engine.tune(steps, OUTLOOK * self.seconds)
-            begun = time.perf_counter()
-            engine.advance(steps, sink)
-            self.seconds += time.perf_counter() - begun
-            require_room_in_traces(engine.program)
-            scores[turn] = own[score].masked_fill(own["overflowed"], torch.nan).numpy()
+        with torch_threads(self.threads):
+            for start in range(0, len(values), size):
+                turn = slice(start, start + size)
+                engine = self._renewed(values[turn], seeds[turn])
+                own = {name: x[: len(scores[turn])] for name, x in learner_tensors(engine.program).items()}
+                for name, column in settings.items():
+                    own[name].copy_(torch.tensor(column[turn]))
+                own["watched"].fill_(sink is not None)
+                own["phase"].masked_fill_(own["episodes"] == 0, Phase.STOPPED)
+                self._advance(engine, len(scores[turn]), steps, sink)
+                scores[turn] = own[score].masked_fill(own["overflowed"], torch.nan).numpy()
         return scores
+
+    def _advance(self, engine: Engine, learners: int, steps: int, sink: Sink | None) -> None:
+        if sink is None and learners >= FEWEST_TIMED:
+            engine.tune(steps, OUTLOOK * self.seconds)
+        begun = time.perf_counter()
+        engine.advance(steps, sink)
+        self.seconds += time.perf_counter() - begun
+        require_room_in_traces(engine.program)
 
     def _renewed(self, values: np.ndarray, seeds: np.ndarray) -> Engine:
         """An engine whose first learners are new, and whose others have stopped."""

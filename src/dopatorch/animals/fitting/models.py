@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 from scipy import special
 
@@ -95,8 +96,15 @@ class Model:
         }
         return self.agent.replace(**settings)
 
+    def table(self, subjects: pd.Index, values: np.ndarray) -> pd.DataFrame:
+        """A row for each subject, with the fixed parameters and these free ones, (subjects, free)."""
+        fixed = {name: float(each.bounds[0]) for name, each in self.parameters.items()}
+        return pd.DataFrame(
+            {"subject": subjects, "model": self.name} | fixed | dict(zip(self.free, values.T))
+        )
+
     def scaled(self, shares: np.ndarray) -> np.ndarray:
-        """The free parameters, (rows, free), that lie these shares of the way between their bounds."""
+        """The free parameters, (..., free), that lie these shares of the way between their bounds."""
         low, high = np.reshape([each.bounds for each in self.free.values()], (-1, 2)).T
         return low * (1 - shares) + high * shares
 

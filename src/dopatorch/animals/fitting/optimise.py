@@ -16,16 +16,20 @@ FINE_OFFSET = 1e-7  # and of those for a gradient alone
 TOLERANCE = 1e-7  # on the gain that Newton's method still expects
 SAME_BASIN = 0.1  # a search ends once it is, or is heading, this near to a better one of the same problem
 HOPELESS = 50  # or once it trails that one by this many times the gain that it expects
+AS_LOW = 0.01  # minima that differ by less are equally good
 MAX_ITERATIONS = 500
 
 
 class Minimum(NamedTuple):
-    """Each problem's best point, the value and the Hessian there, and whether its search came to rest."""
+    """Each problem's best point, and the value and the Hessian there."""
 
     point: np.ndarray
     value: np.ndarray
     hessian: np.ndarray
     converged: np.ndarray
+    """Whether the best search came to rest."""
+    reached: np.ndarray
+    """How many of the searches ended there, on their way there, or as low."""
 
 
 def stencil(dimensions: int) -> np.ndarray:
@@ -116,6 +120,7 @@ class _Searches:
         self.problem = np.arange(count).repeat(self.restarts)
         self.x = starts.reshape(len(self.problem), n).copy()
         self.value = objective(self.problem, self.x)
+        self.aim = self.x.copy()
         self.gradient = np.zeros_like(self.x)
         self.measured = np.zeros((len(self.x), n, n)) if hessian is None else hessian[self.problem]
         self.hessian = positive(self.measured)
@@ -127,6 +132,10 @@ class _Searches:
     def leaders(self) -> np.ndarray:
         """Each problem's best row."""
         return self.value.reshape(-1, self.restarts).argmin(1) + np.arange(0, len(self.x), self.restarts)
+
+    def joins(self, k: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Which searches are near the `others`, or are heading there."""
+        return _near(self.x[k], self.x[others]) | _near(self.aim[k], self.x[others])
 
     def measure(self, k: np.ndarray) -> None:
         if len(k):
@@ -156,7 +165,8 @@ class _Searches:
         at_rest = (gain < tolerance) | (self.radius[k] < TOLERANCE)
         self.converged[k] = at_rest & self.is_measured[k]
         leader = self.leaders()[self.problem[k]]
-        joins = _near(x, self.x[leader]) | _near((x + step).clip(0, 1), self.x[leader])
+        self.aim[k] = (x + step).clip(0, 1)
+        joins = self.joins(k, leader)
         trails = self.value[k] - self.value[leader] > HOPELESS * gain
         self.going[k] = ~self.converged[k] & ((k == leader) | ~(joins | trails))
         return ~at_rest
@@ -176,7 +186,7 @@ class _Searches:
 
 def _near(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Near a bound, "near" is finer."""
-    return np.abs(np.arcsin(np.sqrt(x)) - np.arcsin(np.sqrt(y))).max(1) < SAME_BASIN
+    return np.abs(np.arcsin(np.sqrt(x)) - np.arcsin(np.sqrt(y))).max(1, initial=0) < SAME_BASIN
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -203,4 +213,9 @@ def minimise(
             searches.advance(k[searches.going[k] & downhill])
             bar.update((~searches.going).sum() - bar.n)
     best = searches.leaders()
-    return Minimum(searches.x[best], searches.value[best], searches.measured[best], searches.converged[best])
+    leader = best[searches.problem]
+    as_low = searches.value < searches.value[leader] + AS_LOW
+    reached = (as_low | searches.joins(np.arange(len(leader)), leader)).reshape(len(best), -1).sum(1)
+    return Minimum(
+        searches.x[best], searches.value[best], searches.measured[best], searches.converged[best], reached
+    )

@@ -7,7 +7,7 @@ import pandas as pd
 from dopatorch.analysis.figures import Plate, plate, wrapped
 from dopatorch.animals.fitting.choices import Choices
 from dopatorch.animals.fitting.codes import MISSED
-from dopatorch.animals.fitting.fit import Check
+from dopatorch.animals.fitting.recovery import Check
 from dopatorch.studies.two_step import KINDS, draw_stays, stays
 
 

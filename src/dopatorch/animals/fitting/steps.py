@@ -6,11 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dopatorch.animals.fitting.codes import MAX_ARMS, MISSED, as_codes, counted, in_order, is_missed, listed
-from dopatorch.animals.fitting.design import labels
+from dopatorch.animals.fitting.codes import MAX_ARMS, MISSED, as_codes, counted, in_order, is_missed
 from dopatorch.animals.fitting.settings import Code
-from dopatorch.animals.sheets import MISSING
-from dopatorch.animals.tables import Table
+from dopatorch.animals.sheets import MISSING, listed
+from dopatorch.animals.tables import Table, labels
 from dopatorch.errors import BadValue, SettingError
 
 MAX_STATES = 10_000

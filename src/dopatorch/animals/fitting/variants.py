@@ -31,7 +31,8 @@ class FallibleQLearning(QLearning):
     ) -> None:
         super().__init__(features, policy or Gibbs(), Linear(initial), alpha, gamma)
         self.alpha_loss = None if alpha_loss is None else hyper(alpha_loss)
-        self.forgetting, self.initial = hyper(forgetting), hyper(initial)
+        self.forgetting = hyper(forgetting)
+        self.initial = hyper(initial)
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         forgotten = self.forgetting[:, None] * (self.initial[:, None] - self.value(here.code))
@@ -48,7 +49,8 @@ class HabitualGibbs(Gibbs):
 
     def __init__(self, beta: NonNegative = 1.0, bias: Real = 0.0, perseveration: Real = 0.0) -> None:
         super().__init__(beta)
-        self.bias, self.perseveration = hyper(bias), hyper(perseveration)
+        self.bias = hyper(bias)
+        self.perseveration = hyper(perseveration)
         self.previous = state(-1)  # it outlasts an episode, which in a bandit is one trial
 
     def observe(self, action: Tensor) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dopatorch.animals.fitting.learners import Learners, Steps
 from dopatorch.animals.fitting.models import Model
-from dopatorch.animals.fitting.optimise import minimise, screen
+from dopatorch.animals.fitting.search import at_bound, search, values_at
 from dopatorch.animals.signals.read import RUN
 from dopatorch.animals.signals.sensor import SIGNALS, Kernel, Sensed, Session
 from dopatorch.animals.signals.settings import SignalSettings
@@ -16,10 +16,6 @@ from dopatorch.errors import SettingError
 from dopatorch.machine import available_cores
 
 RESTARTS = 2  # for each free parameter
-CANDIDATES = 8  # for each restart's start
-STRETCH = 4  # the search is logarithmic down to exp(−STRETCH) of a range
-NEAR_ONE = ("gamma", "lam")  # settings that matter by their distance from 1, where others do by that from 0
-ON_BOUND = 1e-6
 UNSTABLE = 10  # a δ of so many times the largest reward
 DIVERGED = 1000
 LEAST_STEPS = 20  # in the fitted part of a trace, and in the held-out part
@@ -62,7 +58,6 @@ class Player:
         self.task = task
         self.settings = settings
         self.longest = int(line.steps.subject.value_counts().max())
-        self.near_one = np.array([each.setting in NEAR_ONE for each in model.free.values()], bool)
         most = len(line.subjects) * max(1, 32 * len(model.free))
         threads = settings.threads or available_cores()
         self.learners = Learners(Sensed, model, task, most, settings.engine, threads)
@@ -81,13 +76,9 @@ class Player:
         }
         return self.learners.run(values, own, np.zeros_like(subjects), self.longest, name, sink)
 
-    def _values(self, points: np.ndarray) -> np.ndarray:
-        shares = np.expm1(STRETCH * points) / np.expm1(STRETCH)
-        return self.model.scaled(np.where(self.near_one, 1 - shares, shares))
-
     def _unexplained(self, subjects: np.ndarray, points: np.ndarray) -> np.ndarray:
         """In per cent, which suits the search's tolerance."""
-        explained = self.score("explained", subjects, self._values(points))
+        explained = self.score("explained", subjects, values_at(self.model, points))
         return np.where(np.isnan(explained), np.inf, 100 * (1 - explained))
 
     def _fitted(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -95,12 +86,10 @@ class Player:
         subjects = np.arange(len(self.line.subjects))
         free = len(self.model.free)
         restarts = self.settings.restarts or max(1, RESTARTS * free)
-        candidates = np.random.default_rng(self.settings.seed).random((restarts, CANDIDATES, free))
-        best = minimise(self._unexplained, screen(self._unexplained, len(subjects), candidates))
-        values = self._values(best.point)
+        best = search(self._unexplained, len(subjects), free, restarts, self.settings.seed)
+        values = values_at(self.model, best.point)
         scores = {name: self.score(name, subjects, values) for name in ("gain", "explained", "held_out")}
-        at_bound = (np.minimum(best.point, 1 - best.point) < ON_BOUND).any(1)
-        return values, scores | {"at_bound": at_bound, "converged": best.converged}
+        return values, scores | {"at_bound": at_bound(best), "converged": best.converged}
 
     def run(self) -> Run:
         """Fit the parameters if there is a trace, and record the signals."""
@@ -115,9 +104,7 @@ class Player:
             raise SettingError(
                 f"{self.model.name} diverges on subject {subjects[failed][0]}; lower its learning rate or λ"
             )
-        fixed = {name: float(each.bounds[0]) for name, each in self.model.parameters.items()}
-        estimates = fixed | dict(zip(self.model.free, values.T))
-        table = pd.DataFrame({"subject": subjects, "model": self.model.name, **estimates})
+        table = self.model.table(subjects, values)
         if "gamma" in table:
             with np.errstate(divide="ignore"):
                 table["horizon"] = self.settings.step / np.abs(np.log(table.gamma))

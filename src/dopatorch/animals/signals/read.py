@@ -1,17 +1,16 @@
 """Reads the times of cues and rewards, and the trace that was recorded meanwhile."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from dopatorch.animals.fitting.codes import listed
-from dopatorch.animals.fitting.design import labels
 from dopatorch.animals.headings import (
     DAY_WORDS,
+    SECONDS,
     SESSION_WORDS,
     SUBJECT_WORDS,
     Columns,
@@ -21,11 +20,10 @@ from dopatorch.animals.headings import (
     refuse_unknown,
     words,
 )
-from dopatorch.animals.sheets import FRAME, TABLES, files_in, read_sheet
+from dopatorch.animals.paths import parse
+from dopatorch.animals.sheets import FRAME, files_in, listed, read_sheet
 from dopatorch.animals.signals.settings import COLUMNS, Names, SignalSettings
-from dopatorch.animals.tables import Table, refuse_twins, select
-from dopatorch.animals.tracking.labels import parse
-from dopatorch.animals.tracking.units import SECONDS
+from dopatorch.animals.tables import Table, labels, refuse_twins, select
 from dopatorch.errors import BadValue, SettingError
 
 Source: TypeAlias = Path | pd.DataFrame
@@ -69,9 +67,8 @@ def _table(source: Source, needed: Sequence[str], optional: Sequence[str], given
     return select(sheet, found)
 
 
-def _seconds(table: Table, column: str) -> np.ndarray:
-    says_ms = words(table.headings[column])[-1:] in (["ms"], ["msec"])
-    unit = table.units[column].lower() or ("ms" if says_ms else "s")
+def _seconds(table: Table, column: str, endings: Iterable[str] = SECONDS) -> np.ndarray:
+    unit = table.unit(column, endings) or "s"
     if unit not in SECONDS:
         raise SettingError(f"{table.name} gives {table.headings[column]} in {unit!r}; give it in seconds")
     return table.numbers(column) * SECONDS[unit]
@@ -90,13 +87,12 @@ def _runs(table: Table) -> pd.DataFrame:
     return pd.DataFrame(found | origin, table.cells.index)
 
 
-def _gathered(source: Source, read: Callable[[Source], pd.DataFrame]) -> pd.DataFrame:
-    """The rows of a table, or of a directory's, in which a file's path stands in for missing labels."""
+def _gathered(source: Source, read: Callable[[Source], pd.DataFrame]) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of a table or a directory, and a note on files left out. Paths stand in for missing labels."""
     if isinstance(source, pd.DataFrame) or not source.is_dir():
-        return read(source).reset_index(drop=True)
-    files, _ = files_in(source)
-    if not files:
-        raise SettingError(f"{source} has no file that ends in {', '.join(TABLES)}")
+        return read(source).reset_index(drop=True), []
+    files, others = files_in(source)
+    notes = [f"Left out of {source.name}, as they are no such table: {listed(others, 4)}."] if others else []
     tables = []
     for name, path in files.items():
         rows = read(path)
@@ -105,7 +101,7 @@ def _gathered(source: Source, read: Callable[[Source], pd.DataFrame]) -> pd.Data
         subject = "/".join(filter(None, [said.folders, said.subject])) if said.subject else stem
         from_path = {"subject": subject, "session": said.day or stem}
         tables.append(rows.assign(**{key: x for key, x in from_path.items() if key not in rows}))
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(tables, ignore_index=True), notes
 
 
 def _require_rising(rows: pd.DataFrame, within: list[str], what: str) -> None:
@@ -141,7 +137,10 @@ def _wide_rows(source: Source, settings: SignalSettings) -> pd.DataFrame:
     kinds = {f"{name} time": name for name in (*_names(settings.cues), *_names(settings.rewards))}
     table = _table(source, list(kinds), RUN, {**settings.columns, **kinds})
     runs = _runs(table).assign(size=1.0, duration=np.nan)
-    rows = pd.concat(runs.assign(time=_seconds(table, key), event=name) for key, name in kinds.items())
+    endings = ("ms", "msec")  # in `CS min`, the last word is no unit
+    rows = pd.concat(
+        runs.assign(time=_seconds(table, key, endings), event=name) for key, name in kinds.items()
+    )
     return rows.dropna(subset="time")
 
 
@@ -169,8 +168,9 @@ def _kinds(names: list[str], settings: SignalSettings) -> tuple[list[str], dict[
     cues = cues or [name for name in names if name not in rewards]
     if not cues:
         raise SettingError(f"there is no cue among the events, which are {listed(names)}")
-    factors = settings.rewards.values() if isinstance(settings.rewards, Mapping) else [1.0] * len(rewards)
-    return cues, dict(zip(rewards, factors or [1.0]))
+    if settings.rewards and isinstance(settings.rewards, Mapping):
+        return cues, dict(zip(rewards, settings.rewards.values()))
+    return cues, dict.fromkeys(rewards, 1.0)
 
 
 def _session_order(names: list[str]) -> list[str]:
@@ -207,7 +207,7 @@ def read_events(source: Source, settings: SignalSettings) -> tuple[pd.DataFrame,
     """
     refuse_unknown(settings.columns, COLUMNS)
     read = _wide_rows if settings.columns["event"] is None else _long_rows
-    rows = _gathered(source, lambda each: read(each, settings))
+    rows, on_files = _gathered(source, lambda each: read(each, settings))
     rows = rows.assign(**{key: "1" for key in RUN if key not in rows})
     names = sorted(rows.event.unique())
     cues, factors = _kinds(names, settings)
@@ -227,6 +227,7 @@ def read_events(source: Source, settings: SignalSettings) -> tuple[pd.DataFrame,
         f"Subjects: {rows.subject.nunique():,}. Sessions: {len(rows.groupby(RUN)):,}.",
         f"Cues: {', '.join(f'{name} ({counts[name]:,})' for name in cues)}.",
         f"Rewards: {', '.join(f'{name} ({counts[name]:,})' for name in factors)}.",
+        *on_files,
     ]
     subject, sessions = max(rows.groupby("subject").session.unique().items(), key=lambda each: len(each[1]))
     if len(sessions) > 1:
@@ -236,15 +237,17 @@ def read_events(source: Source, settings: SignalSettings) -> tuple[pd.DataFrame,
     return rows[[*RUN, "time", "event", "is_cue", "size", "duration"]], notes
 
 
-def read_trace(source: Source, settings: SignalSettings, events: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """A row per sample, with its `subject`, `session`, `time` and `data`, NaN if missing; and a note."""
+def read_trace(
+    source: Source, settings: SignalSettings, events: pd.DataFrame
+) -> tuple[pd.DataFrame, list[str]]:
+    """A row per sample, with its `subject`, `session`, `time` and `data`, NaN if missing; and notes."""
 
     def read(each: Source) -> pd.DataFrame:
         table = _table(each, ["trace_time", "signal"], RUN, settings.columns)
         return _runs(table).assign(time=_times(table, "trace_time"), data=table.numbers("signal"))
 
     name = FRAME if isinstance(source, pd.DataFrame) else source
-    rows = _gathered(source, read)
+    rows, on_files = _gathered(source, read)
     for key in RUN:
         if key not in rows and events[key].nunique() > 1:
             raise SettingError(f"{name} has no column for the {key}, of which the events have several")
@@ -261,4 +264,4 @@ def read_trace(source: Source, settings: SignalSettings, events: pd.DataFrame) -
                 f"the trace of {which} runs from {time.min():.14g} to {time.max():.14g} s, and its events "
                 f"from {first:.14g} to {last:.14g} s; they must be on one clock"
             )
-    return rows[[*RUN, "time", "data"]], f"The trace's columns: {rows.headings.iloc[0]}."
+    return rows[[*RUN, "time", "data"]], [f"The trace's columns: {rows.headings.iloc[0]}.", *on_files]

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dopatorch.animals.headings import (
+    CM,
     DAY_WORDS,
+    SECONDS,
     SESSION_WORDS,
     SUBJECT_WORDS,
     Columns,
@@ -20,7 +22,6 @@ from dopatorch.animals.headings import (
 )
 from dopatorch.animals.sheets import Sheet
 from dopatorch.animals.tables import refuse_twins
-from dopatorch.animals.tracking.units import CM, SECONDS
 from dopatorch.errors import BadValue, SettingError
 
 _COORDINATES = (

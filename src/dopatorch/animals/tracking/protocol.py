@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dopatorch.animals.headings import places, spelling
+from dopatorch.animals.settings import refuse_changed
 from dopatorch.animals.sheets import NoTable, read_sheet
 from dopatorch.animals.tables import Table, select
 from dopatorch.animals.tracking.layouts import OPTIONAL
 from dopatorch.animals.tracking.settings import GroupSettings, Probes
 from dopatorch.animals.tracking.track import Track, training_order
-from dopatorch.errors import BadValue, SettingError
+from dopatorch.errors import BadValue, SettingError, within
 
 PROBE = re.compile(r"(?:(?<![A-Za-z])|(?<=[a-z])(?=P))(?i:probe)")
 
@@ -78,9 +79,8 @@ def grouped(tracks: Sequence[Track], settings: GroupSettings) -> list[Track]:
         groups = _listed_groups(tracks, Path(settings.file).expanduser(), settings)
     else:
         groups = [track.group for track in tracks]
-        for key in ("subject", "column", "where"):
-            if getattr(settings, key) != getattr(GroupSettings, key):
-                raise BadValue(f"groups.{key}", " has no effect without groups.file=")
+        with within("groups"):
+            refuse_changed(settings, ["subject", "column", "where"], "without groups.file=")
     names: dict[str | None, str] = {str(old): new for old, new in (settings.names or {}).items()}
     if unknown := [old for old in names if old not in groups]:
         known = ", ".join(sorted(set(filter(None, groups)))) or "none"

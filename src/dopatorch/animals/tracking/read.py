@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dopatorch.animals.settings import settings_of
 from dopatorch.animals.sheets import FRAME, MISSING, NUMBER, TABLES, NoTable, files_in, read_sheet
 from dopatorch.animals.tracking.labels import labelled
 from dopatorch.animals.tracking.layouts import Wanted
@@ -18,7 +19,6 @@ from dopatorch.animals.tracking.recordings import from_arrays, from_sheet
 from dopatorch.animals.tracking.settings import GroupSettings, Namesakes, Probes, TrackSettings
 from dopatorch.animals.tracking.track import Disc, Track
 from dopatorch.animals.tracking.units import Recording, converted
-from dopatorch.checks import validate
 from dopatorch.errors import BadValue, SettingError, within
 
 SUFFIXES = (*TABLES, ".npz")
@@ -52,7 +52,7 @@ def read_tracks(
     least = CONFIDENCE if confidence is None else confidence
     with within("groups"):
         given = groups if isinstance(groups, Mapping) else {"file": groups}
-        grouping = GroupSettings(**validate(GroupSettings, **given))
+        grouping = settings_of(GroupSettings, given)
     recordings, left_out = _gather(data, wanted, least, Path(grouping.file or "").expanduser().resolve())
     if confidence is not None and not any(each.track.rated for each in recordings):
         raise BadValue("confidence", " has no effect, as no file gives one; name it with columns.confidence=")
@@ -90,9 +90,7 @@ def _gather(
                 rating = f" of confidence={confidence:g} or more" if each.track.rated else ""
                 left_out.append(f"{name} has fewer than two positions{rating}{whose}")
     if not recordings:
-        raise SettingError(
-            left_out[0] if left_out else f"{data} has no file that ends in {', '.join(SUFFIXES)}"
-        )
+        raise SettingError(left_out[0] if left_out else f"{data} has no file but the table of groups")
     if other_kinds:
         left_out.append(f"files that end in none of {', '.join(SUFFIXES)}: {', '.join(other_kinds)}")
     return recordings, left_out

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.animals.headings import (
+    CM,
     DAY_WORDS,
     GROUP_WORDS,
+    SECONDS,
     SESSION_WORDS,
     mentioning,
     numbered,
@@ -21,7 +23,7 @@ from dopatorch.animals.sheets import NoTable, Sheet
 from dopatorch.animals.tables import Table, select
 from dopatorch.animals.tracking.layouts import FRAMES, Animal, Wanted, animals
 from dopatorch.animals.tracking.track import Track
-from dopatorch.animals.tracking.units import CM, SECONDS, Recording
+from dopatorch.animals.tracking.units import Recording
 from dopatorch.errors import SettingError
 
 LABELS = ("subject", "group", "day", "trial")
@@ -32,6 +34,7 @@ DETAILS = {
     "day": ("day", "session"),
     "trial": ("trial",),
 }
+LENGTHS = (*CM, "px", "pixels")
 EZTRACK = {"fps": ["fps"], **{f"distance {unit}": [f"distance {unit}"] for unit in ("px", *CM)}}
 KINDS = ("probe", "is probe", "probe trial", "trial type", "type", "stage", "phase", "protocol")
 YES = ("1", "1.0", "true", "yes", "y")
@@ -160,19 +163,9 @@ def _is_probe(table: Table, line: int) -> bool:
     )
 
 
-def _stated_unit(table: Table, column: str, known: Mapping[str, float]) -> str:
-    """From a row of units, from brackets, or from the end of the heading: `x_cm`, `timeMs`."""
-    heading = table.headings[column]
-    for unit in (*known, "px", "pixels"):
-        run_on = len(unit) > 1 and re.fullmatch(rf"(x|y|t|time|timestamp){unit}", plain(heading))
-        if not table.units[column] and (words(heading)[-1:] == [unit] or run_on):
-            return unit
-    return table.units[column].lower()
-
-
 def _length_unit(table: Table, animal: Animal) -> str | float:
-    unit = _stated_unit(table, "x", CM)
-    if unit != _stated_unit(table, "y", CM):
+    unit = table.unit("x", LENGTHS)
+    if unit != table.unit("y", LENGTHS):
         raise SettingError(f"{table.name} gives x and y in different units")
     if unit or not (animal.part or "distance px" in table.cells):
         return unit
@@ -188,7 +181,7 @@ def _time_unit(table: Table) -> str | float:
     if table.is_clock("time"):
         return "s"
     heading = table.headings["time"]
-    unit = _stated_unit(table, "time", SECONDS)
+    unit = table.unit("time", SECONDS)
     counts_frames = plain(heading) in (*map(plain, FRAMES), "coords") or "frame" in words(heading)
     if unit or not counts_frames:
         return unit

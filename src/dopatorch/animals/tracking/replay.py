@@ -10,10 +10,10 @@ import torch
 
 from dopatorch.agents import Agent
 from dopatorch.agents.prediction import TD
+from dopatorch.animals.settings import settings_of
 from dopatorch.animals.tracking.measure import SECTOR, Escape
 from dopatorch.animals.tracking.settings import ReplaySettings
 from dopatorch.animals.tracking.track import Track, by_subject
-from dopatorch.checks import validate
 from dopatorch.core import Box, Discrete
 from dopatorch.envs import Playback, Recorded
 from dopatorch.envs.arena import COMPASS
@@ -69,7 +69,7 @@ class _MeanWeight(Linear):
 
 def place_cell_learner(interval: float, **settings: Any) -> TD:
     """TD(λ) on place cells, for tracks sampled every `interval` seconds. It takes any of `ReplaySettings`."""
-    own = ReplaySettings(**validate(ReplaySettings, **settings))
+    own = settings_of(ReplaySettings, settings)
     return TD(
         PlaceCells(own.cells, own.sigma, amplitude=1.0, output="rates", layout="even"),
         value=_MeanWeight(normalise=True),

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dopatorch.animals.headings import CM, SECONDS
 from dopatorch.animals.tracking.track import Disc, Track
 from dopatorch.errors import BadValue, SettingError
 
-CM = {"m": 100.0, "cm": 1.0, "mm": 0.1}
-SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "msec": 1e-3}
 POOL_UNITS = "pool units"
 USUAL_RADII = (30, 150)  # of a pool in cm; with any other, thresholds in cm would be far out in its units
 LIKE_SECONDS = (5e-4, 0.99)  # intervals between time stamps that no counter of frames or milliseconds has

@@ -6,19 +6,19 @@ Each reads its data before it imports torch, so that a faulty file is refused at
 import dataclasses
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
 from dopatorch import datasets
 from dopatorch.animals.fitting.choices import read_choices
 from dopatorch.animals.fitting.settings import FitSettings
+from dopatorch.animals.settings import settings_of
 from dopatorch.animals.sheets import FRAME
 from dopatorch.animals.signals.read import read_events, read_trace
 from dopatorch.animals.signals.settings import SignalSettings
 from dopatorch.animals.tracking.read import read_tracks
 from dopatorch.animals.tracking.settings import TrackSettings
-from dopatorch.checks import validate
 from dopatorch.errors import SettingError
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from dopatorch.training.results import Results
 
 Data: TypeAlias = str | os.PathLike | pd.DataFrame
-Settings = TypeVar("Settings", FitSettings, TrackSettings, SignalSettings)
 SAMPLE_MODEL = "belief_state"
 SAMPLE_VALUES = {"alpha": 0.2, "gamma": 0.95, "lam": 0.6}
 
@@ -47,7 +46,7 @@ def fit(data: Data, model: "Models" = "q_learning", *, verbose: bool = True, **s
     Returns:
         The estimates, with each trial's regressors and the figures.
     """
-    checked = _checked(FitSettings, settings)
+    checked = settings_of(FitSettings, settings)
     source = _located(data, datasets.CHOICES, "the trials")
     choices = read_choices(
         source, checked.columns, checked.arms, checked.missed, checked.rewards, checked.positions
@@ -75,7 +74,7 @@ def tracks(data: "Data | Results", *, verbose: bool = True, **settings: Any) -> 
     Returns:
         Each track's measures, with the replay's regressors and the figures.
     """
-    checked = _checked(TrackSettings, settings)
+    checked = settings_of(TrackSettings, settings)
     is_results = hasattr(type(data), "trace")
     source: Any = data if is_results else _located(data, datasets.TRACKS, "the tracks")
     if is_results or (isinstance(source, Path) and (source / "episodes.parquet").is_file()):
@@ -126,7 +125,7 @@ def signals(
     Returns:
         The parameters, with v and δ on the recording's clock and the figures.
     """
-    checked = _checked(SignalSettings, settings)
+    checked = settings_of(SignalSettings, settings)
     source = _located(data, datasets.EVENTS, "the events")
     events, notes = read_events(source, checked)
     is_simulated = isinstance(trace, str) and trace == "sample" and not os.path.exists(trace)
@@ -135,8 +134,8 @@ def signals(
     samples = None
     if trace is not None and not is_simulated:
         recording = trace if isinstance(trace, pd.DataFrame) else Path(trace).expanduser()
-        samples, note = read_trace(recording, checked, events)
-        notes.append(note)
+        samples, on_trace = read_trace(recording, checked, events)
+        notes += on_trace
 
     from dopatorch.experiments.animals.regressors import FOR_A_TRACE, Signals
 
@@ -152,17 +151,6 @@ def signals(
     if verbose:
         print(*found.notes, *found.warnings, sep="\n")
     return found
-
-
-def _checked(kind: type[Settings], given: dict[str, Any]) -> Settings:
-    """The defaults, with what is given in their place. A mapping such as `columns` may be given in part."""
-    values = dataclasses.asdict(kind())
-    for key, value in given.items():
-        if isinstance(value, dict) and isinstance(values.get(key), dict):
-            values[key] |= value
-        else:
-            values[key] = value.tolist() if hasattr(value, "tolist") else value  # NumPy's or pandas' arrays
-    return kind(**validate(kind, **values))
 
 
 def _located(data: object, sample: Path, what: str) -> Path | pd.DataFrame:

@@ -8,8 +8,9 @@ import pandas as pd
 from dopatorch.analysis.page import Drawing, Section, draw
 from dopatorch.analysis.statistics import number, with_interval
 from dopatorch.animals.fitting import figures, inference_figures
-from dopatorch.animals.fitting.fit import Check, Fit, interval_columns
+from dopatorch.animals.fitting.fit import Fit, interval_columns
 from dopatorch.animals.fitting.groups import Groups
+from dopatorch.animals.fitting.recovery import Check
 
 LISTED = 200  # rows of estimates in the page
 WELL_RECOVERED = 0.5

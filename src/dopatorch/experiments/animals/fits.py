@@ -13,19 +13,20 @@ from dopatorch.analysis.page import Drawing, Section, draw
 from dopatorch.animals.fitting import figures, inference_figures
 from dopatorch.animals.fitting.choices import Choices
 from dopatorch.animals.fitting.estimates import Pooled
-from dopatorch.animals.fitting.fit import Check, Fit, best_for, check, confusion, fit, interval_columns
+from dopatorch.animals.fitting.fit import Fit, fit, interval_columns
 from dopatorch.animals.fitting.groups import MAX_GROUPS, Groups
 from dopatorch.animals.fitting.held_out import earlier, held_out
 from dopatorch.animals.fitting.models import Model
+from dopatorch.animals.fitting.recovery import Check, best_for, check, confusion
 from dopatorch.animals.fitting.selection import select
 from dopatorch.animals.fitting.settings import FitSettings
 from dopatorch.animals.fitting.simulated import described
 from dopatorch.animals.fitting.stays import two_step_stays
+from dopatorch.animals.settings import refuse_changed
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.experiments.animals.findings import Findings
 from dopatorch.experiments.animals.fit_report import UNCHECKED, matrix, medians, mix_ups, model_section
-from dopatorch.experiments.animals.models import Models, models
-from dopatorch.experiments.from_python import config_of
+from dopatorch.experiments.animals.models import Models, configs_of, estimates_table, models
 from dopatorch.machine import available_cores
 
 LEVEL = 0.95  # of the groups' intervals, if the subjects have none
@@ -45,8 +46,7 @@ class Fits(Findings):
     ) -> None:
         chosen = models(model, settings.bounds, settings.priors)
         _require_sense(settings, chosen, choices)
-        configs = {x.name: {"agent": config_of(x.agent), "parameters": x.parameters} for x in chosen}
-        super().__init__(data, settings, model=configs)
+        super().__init__(data, settings, model=configs_of(chosen))
         self._choices = choices
         self._settings = settings
         self._search: dict[str, Any] = {
@@ -61,13 +61,11 @@ class Fits(Findings):
         self._groups = [Groups(each, settings.intervals or LEVEL) for each in self._fits]
         self._is_ranking = len(chosen) > 1
         self._has_confusion = self._is_ranking and settings.confusion and settings.simulations > 0
-        parameters = [name for each in chosen for name in each.parameters]
-        table = pd.concat([each.table for each in self._fits], ignore_index=True)
-        self.table = table[list(dict.fromkeys(["subject", "model", *parameters, *table]))]
+        self.table = estimates_table(chosen, (each.table for each in self._fits))
         self.warnings = [warning for each in self._fits for warning in _doubts(each)]
         if settings.intervals:  # otherwise no chains run until a table needs them
             self.warnings += [warning for each in self._groups for warning in each.doubts()]
-        self._group_count = table.group.nunique() if "group" in table else 0
+        self._group_count = self.table.group.nunique() if "group" in self.table else 0
         if self._group_count > MAX_GROUPS:
             self.warnings.append(
                 f"The {self._group_count} groups are not compared: the limit is {MAX_GROUPS}."
@@ -213,14 +211,14 @@ def _require_sense(settings: FitSettings, chosen: list[Model], choices: Choices)
     """Raises for settings that contradict each other, or could have no effect."""
     if settings.restarts and not any(each.free for each in chosen):
         raise BadValue("restarts", " has no effect, as equal bounds fix every parameter")
-    if settings.frequency_prior != FitSettings.frequency_prior and len(chosen) == 1:
-        raise BadValue("frequency_prior", " has no effect with one model")
-    if not settings.confusion and (len(chosen) == 1 or not settings.simulations):
-        raise BadValue("confusion", " has no effect with one model, or with simulations=0")
-    if settings.draws != FitSettings.draws and not settings.hierarchical:
-        raise BadValue("draws", " has no effect without hierarchical=true")
-    if settings.hierarchical and settings.priors:
-        raise BadValue("priors", " has no effect with hierarchical=true, where the population is the prior")
+    if len(chosen) == 1:
+        refuse_changed(settings, ["frequency_prior", "confusion"], "with one model")
+    if not settings.simulations:
+        refuse_changed(settings, ["confusion"], "with simulations=0")
+    if settings.hierarchical:
+        refuse_changed(settings, ["priors"], "with hierarchical=true, where the population is the prior")
+    else:
+        refuse_changed(settings, ["draws"], "without hierarchical=true")
     if settings.hierarchical and len(choices.subjects) < FEWEST_POOLED:
         count = len(choices.subjects)
         raise BadValue("hierarchical", f" needs {FEWEST_POOLED} subjects or more, and the table has {count}")
@@ -234,7 +232,7 @@ def _require_sense(settings: FitSettings, chosen: list[Model], choices: Choices)
 def _doubts(fitted: Fit) -> Iterator[str]:
     name = fitted.model.name
     if count := (~fitted.table.converged).sum():
-        yield f"The search of {name} did not converge for {count} subjects; see the column `converged`."
+        yield f"The search of {name} did not converge for {count} subjects (`converged`); raise restarts=."
     if count := (fitted.table.trials <= len(fitted.model.free)).sum():
         yield f"{count} subjects have no more free choices than {name} has parameters; see `trials`."
     if isinstance(fitted.method, Pooled) and not fitted.method.is_at_rest:

@@ -1,10 +1,11 @@
-"""Builds the models that a fit is asked for."""
+"""The models that a fit is asked for, from their names or configs, and side by side in its results."""
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import pandas as pd
 import yaml
 
 from dopatorch.animals.fitting.models import Model, Parameter
@@ -12,6 +13,7 @@ from dopatorch.checks import validate
 from dopatorch.errors import BadValue, SettingError, Unknown, within
 from dopatorch.experiments import CONF
 from dopatorch.experiments.assemble import instantiate
+from dopatorch.experiments.from_python import config_of
 
 Models = str | Model | Sequence[str | Model] | Mapping[str, Mapping[str, Any]]
 """A shipped model's name, a `Model`, several of these, or the contents of a file in `conf/model/`."""
@@ -79,3 +81,15 @@ def _model(name: str, given: Model | Mapping[str, Any], changes: Mapping[str, Ma
         with within("agent"):
             agent = instantiate(config["agent"])
         return Model(name, agent, parameters)
+
+
+def configs_of(chosen: Sequence[Model]) -> dict[str, Any]:
+    """The models as a file in `conf/model/` would give them."""
+    return {each.name: {"agent": config_of(each.agent), "parameters": each.parameters} for each in chosen}
+
+
+def estimates_table(chosen: Sequence[Model], tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """The models' tables one below the other, with all their parameters before the other columns."""
+    table = pd.concat(tables, ignore_index=True)
+    parameters = [name for each in chosen for name in each.parameters]
+    return table[list(dict.fromkeys(["subject", "model", *parameters, *table]))]

@@ -11,6 +11,7 @@ from dopatorch.agents import Pavlovian
 from dopatorch.analysis.page import Drawing, Section, draw
 from dopatorch.animals.fitting.learners import in_float64
 from dopatorch.animals.fitting.models import Model, Parameter
+from dopatorch.animals.settings import refuse_changed
 from dopatorch.animals.signals import figures
 from dopatorch.animals.signals.fit import UNSTABLE, Player, require_traces, swings
 from dopatorch.animals.signals.read import RUN
@@ -21,8 +22,7 @@ from dopatorch.animals.signals.timeline import timeline
 from dopatorch.checks import Index, NonNegative, validate
 from dopatorch.errors import BadValue, SettingError
 from dopatorch.experiments.animals.findings import Findings
-from dopatorch.experiments.animals.models import Models, models
-from dopatorch.experiments.from_python import config_of
+from dopatorch.experiments.animals.models import Models, configs_of, estimates_table, models
 
 FOLDER = "signal_model"
 LISTED = 200  # rows of estimates in the page
@@ -40,9 +40,10 @@ def _as_it_stands(model: Model) -> Model:
 
 
 def _chosen(given: Models | Pavlovian, settings: SignalSettings, has_trace: bool) -> list[Model]:
-    for name in ("rate",) if has_trace else FOR_A_TRACE:
-        if getattr(settings, name) != getattr(SignalSettings(), name):
-            raise BadValue(name, f" has no effect {'with' if has_trace else 'without'} a trace")
+    if has_trace:
+        refuse_changed(settings, ["rate"], "with a trace")
+    else:
+        refuse_changed(settings, FOR_A_TRACE, "without a trace")
     if both := settings.values.keys() & settings.bounds.keys():
         raise BadValue(f"bounds.{min(both)}", f" has no effect, as values.{min(both)} fixes it")
     if isinstance(given, Pavlovian):
@@ -84,8 +85,7 @@ class Signals(Findings):
         trace_name: str | None = None,
     ) -> None:
         chosen = _chosen(model, settings, trace is not None)
-        configs = {x.name: {"agent": config_of(x.agent), "parameters": x.parameters} for x in chosen}
-        super().__init__(data, settings, trace=trace_name, model=configs)
+        super().__init__(data, settings, trace=trace_name, model=configs_of(chosen))
         self._settings = settings
         self._line = timeline(events, trace, settings)
         self.notes = [*notes, *self._line.notes]
@@ -95,9 +95,7 @@ class Signals(Findings):
             require_traces(self._line, task)
         self._runs = {each.name: Player(each, self._line, task, settings).run() for each in chosen}
         self._parameters = {each.name: list(each.parameters) for each in chosen}
-        table = pd.concat([run.table for run in self._runs.values()], ignore_index=True)
-        parameters = [name for each in chosen for name in each.parameters]
-        self.table = _numbered(table[list(dict.fromkeys(["subject", "model", *parameters, *table]))])
+        self.table = _numbered(estimates_table(chosen, (run.table for run in self._runs.values())))
         poor_fits = self._poor_fits() if task.has_trace else []
         self.warnings = [*self._line.warnings, *self._instabilities(), *poor_fits]
 

@@ -5,25 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
+from dopatorch.animals.settings import refuse_changed
 from dopatorch.animals.tracking.read import Reading
 from dopatorch.animals.tracking.settings import TrackSettings
 from dopatorch.animals.tracking.track import Track
 from dopatorch.envs import WaterMaze
-from dopatorch.errors import BadValue, SettingError
+from dopatorch.errors import SettingError
 from dopatorch.experiments.multirun import open_directory
 from dopatorch.training.results import Results
 
 RECORD_ALL = ("record.seeds=all", "record.episodes=all")
 FOR_FILES = (
-    "columns",
-    "bodypart",
-    "confidence",
-    "max_speed",
-    "namesakes",
-    "unit",
-    "time_unit",
-    "groups",
-    "probes",
+    *("columns", "bodypart", "confidence", "max_speed", "namesakes"),
+    *("unit", "time_unit", "groups", "probes"),
 )
 
 
@@ -78,9 +72,7 @@ def read_run(run: Results | Path, settings: TrackSettings) -> tuple[Reading, Tra
     layout, *others = (_layout(results, maze) for maze in _mazes(results))
     if differing := [key for key in layout for other in others if other[key] != layout[key]]:
         raise SettingError(f"this run's grid varies the {differing[0]}, and tracks are measured in one maze")
-    for key in (*FOR_FILES, *layout):
-        if getattr(settings, key) != getattr(TrackSettings(), key):
-            raise BadValue(key, " has no effect on a run, which says that for itself")
+    refuse_changed(settings, [*FOR_FILES, *layout], "on a run, which says that for itself")
     tracks = tracks_of(results)
     shown = len({track.subject for track in tracks})
     note = f"Only {shown:,} of the {results.size:,} learners were recorded, and did not overflow."

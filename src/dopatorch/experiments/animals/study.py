@@ -10,6 +10,7 @@ import pandas as pd
 
 from dopatorch.analysis.page import Drawing, Section, draw
 from dopatorch.analysis.statistics import number
+from dopatorch.animals.settings import refuse_changed, settings_of
 from dopatorch.animals.tracking import comparison, figures, group_figures, models
 from dopatorch.animals.tracking.measure import STAY, TURNS, Escape, Gait, gait, mean, track_table
 from dopatorch.animals.tracking.read import Reading
@@ -18,7 +19,6 @@ from dopatorch.animals.tracking.settings import ReplaySettings, TrackSettings
 from dopatorch.animals.tracking.track import repeated
 from dopatorch.animals.tracking.units import common_unit
 from dopatorch.animals.tracking.zones import Zones
-from dopatorch.checks import validate
 from dopatorch.errors import BadValue, SettingError, within
 from dopatorch.experiments.animals.findings import Findings
 from dopatorch.experiments.animals.simulated import RECORD_ALL, tracks_of
@@ -116,10 +116,9 @@ class TrackStudy(Findings):
         if settings.replay is None and settings.columns["reward"] not in ("auto", None):
             raise BadValue("columns.reward", " has no effect with replay=null")
         with within("replay"):
-            given = validate(ReplaySettings, **settings.replay or {})
-        for key, value in given.items():
-            if not self._rewarded and value != getattr(ReplaySettings, key):
-                raise BadValue(f"replay.{key}", f" has no effect, as a replay {REPLAY_NEEDS}")
+            learner = settings_of(ReplaySettings, settings.replay or {})
+            if not self._rewarded:
+                refuse_changed(learner, vars(learner), f"without a replay, which {REPLAY_NEEDS}")
 
     def _warn(self) -> None:
         warn = self.warnings.append
