@@ -59,7 +59,7 @@ def settings(part):
 
 @pytest.mark.parametrize("option", sorted({path.stem for path in CONF.glob("agent/*.yaml")} - {"novelty"}))
 def test_an_agents_option_is_the_class_as_python_makes_it(option):
-    config, _ = tuned_config(composer("config"), ["experiment=cliff", "tuned=null", f"agent={option}"])
+    config = tuned_config(composer("config"), ["experiment=cliff", "tuned=null", f"agent={option}"]).config
     chosen = config["agent"] | {group: config[group] for group in ("features", "policy") if group in config}
     kind = locate(chosen["_target_"])
     assert chosen.keys() - {"_target_"} == inspect.signature(kind.__init__).parameters.keys() - {"self"}

@@ -26,7 +26,7 @@ def figure_names(config):
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_an_experiment_runs_and_draws_every_figure_that_it_lists(name, command, tmp_path):
-    config, _ = tuned_config(composer("config"), [f"experiment={name}"])
+    config = tuned_config(composer("config"), [f"experiment={name}"]).config
     episodes = min(3, config["episodes"]) if isinstance(config["episodes"], int) else 3
     overrides = [f"episodes={episodes}"]
     if "divergence" in figure_names(config):  # it needs a rat that diverged; by these limits nearly all do

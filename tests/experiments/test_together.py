@@ -188,12 +188,13 @@ def test_a_reference_on_the_command_line_sees_the_tuned_value_and_the_grids(comm
 
 
 def test_the_loader_composes_what_hydras_does():
-    path = search_path(str(CONF), [])
+    path = search_path([])
     loader = Loader(path)
     commands = [
         ["experiment=cliff", "agent.alpha=0.2", "~record.seeds", "+grid.agent.gamma={linear:[0,1],n:3}"],
         ["experiment=cliff", "agent={gamma:0.5}", "seed=${seeds}", "figures=[]", "hydra.job.name=x"],
         ["agent.alpha=0.3", "experiment=cliff", "agent.alpha=0.4", "++tuned=null"],
+        ["experiment=cliff", "hydra.run.dir=there", "hydra.verbose=true", "hydra.mode=RUN"],
         ["experiment=cliff"],
         ["experiment=conditioning", "++grid.env.design=[A]", "agent=td", "+grid.agent.lam=[0,1]"],
     ]

@@ -1,5 +1,7 @@
 """What the commands that read a user's data have in common."""
 
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
+from dopatorch.analysis.page import REPORT
 from dopatorch.cli.hydra_app import launch
 from dopatorch.experiments.directory import fresh_run
 
@@ -24,6 +27,8 @@ def run(
             given: Any = OmegaConf.to_container(config, resolve=True)
             findings = function(**given)
             findings.write(directory)
-        print(findings, *advice(findings, directory), f"Report: {directory / 'report.html'}", sep="\n")
+        print(findings, *advice(findings, directory), f"Report: {directory / REPORT}", sep="\n")
 
+    if os.getcwd() not in sys.path:  # for the user's own agents
+        sys.path.append(os.getcwd())
     launch(job, function.__name__, arguments)

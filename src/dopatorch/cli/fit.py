@@ -1,13 +1,10 @@
 """`dopatorch fit`: fits models to each subject's choices."""
 
-import os
-import re
-import sys
-
 from dopatorch.cli.data import run
 from dopatorch.datasets import CHOICES as SAMPLE
 from dopatorch.experiments import CONF
 from dopatorch.experiments.animals import fit
+from dopatorch.experiments.compose import addable
 
 USAGE = f"""\
 Fit learning models to each subject's trial-by-trial choices.
@@ -31,7 +28,4 @@ model: {", ".join(sorted(path.stem for path in CONF.glob("model/*.yaml")))}"""
 
 def main(arguments: list[str]) -> None:
     """Runs the command."""
-    if os.getcwd() not in sys.path:  # for the user's own agents
-        sys.path.append(os.getcwd())
-    # Any parameter may get bounds or a prior.
-    run(fit, [re.sub(r"^\+?(?=(bounds|priors)\.)", "++", each) for each in arguments])
+    run(fit, addable(arguments, "bounds", "priors"))

@@ -1,7 +1,6 @@
 """Runs a function as a Hydra application."""
 
 import argparse
-import functools
 import os
 import sys
 from collections.abc import Callable
@@ -15,9 +14,7 @@ from omegaconf import DictConfig
 
 from dopatorch.errors import SettingError, complain
 from dopatorch.experiments import CONF
-from dopatorch.experiments.compose import composer, explained, prepared
-from dopatorch.experiments.config_files import search_path
-from dopatorch.experiments.loader import Loader
+from dopatorch.experiments.compose import composer, composing_once, explained, loader_of, prepared
 
 VALUE_FLAGS = (("--config-dir", "-cd"), ("--config-name", "-cn"), ("--cfg", "-c"), ("--package", "-p"))
 
@@ -51,6 +48,7 @@ def _reporting(task: Callable[[DictConfig], Any], config: DictConfig) -> Any:
         raise
 
 
+@composing_once()
 def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -> None:
     """Run `task` on the config `name`, once or as a multirun."""
     flags = parse(arguments)
@@ -58,11 +56,10 @@ def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -
     shown = [f"--{flag}={value}" for flag in ("cfg", "package") if (value := getattr(flags, flag))]
     mode = ["--multirun"] if flags.multirun else []
     arguments = [*flags.overrides, *flags.others, *shown, *mode]  # Hydra wants no flag between overrides
-    users_first = functools.partial(search_path, directories=flags.directories)
+    loader = loader_of(flags.directories)
     with (
         explained(composer(name, flags.directories), flags.overrides),
-        mock.patch("hydra._internal.utils.create_config_search_path", users_first),
-        mock.patch("hydra._internal.hydra.ConfigLoaderImpl", Loader),
+        mock.patch("hydra._internal.hydra.ConfigLoaderImpl", lambda config_search_path: loader),
         mock.patch.object(sys, "argv", ["dopatorch", *arguments]),
         mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # so that errors reach us
         mock.patch.object(argparse.ArgumentParser, "_check_help", create=True),  # Hydra 1.3 on Python 3.14

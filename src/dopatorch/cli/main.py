@@ -55,7 +55,8 @@ def help_text() -> str:
 
 def _collect_garbage_less() -> None:
     """The libraries' objects never die, and looking them over would take a third of a short run."""
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)  # objects before the first collection, of which the imports make over half
+    gc.callbacks.append(lambda *_: gc.set_threshold(200_000))
     atexit.register(gc.freeze)
 
 

@@ -1,13 +1,12 @@
 """`dopatorch signals`: turns the times of cues and rewards into a dopamine regressor."""
 
-import os
 import re
-import sys
 
 from dopatorch.cli.data import run
 from dopatorch.datasets import EVENTS as SAMPLE
 from dopatorch.experiments import CONF
 from dopatorch.experiments.animals import signals
+from dopatorch.experiments.compose import addable
 
 USAGE = f"""\
 Run prediction models through the times of cues and rewards, and fit them to a recording of dopamine.
@@ -27,8 +26,6 @@ model: {", ".join(sorted(path.stem for path in CONF.glob("signal_model/*.yaml"))
 
 def main(arguments: list[str]) -> None:
     """Runs the command."""
-    if os.getcwd() not in sys.path:  # for the user's own agents
-        sys.path.append(os.getcwd())
-    # Any parameter may get a value or bounds, and the group `model` is that of `dopatorch fit`.
-    arguments = [re.sub(r"^\+?(?=(values|bounds)\.)", "++", each) for each in arguments]
-    run(signals, [re.sub("^model=", "signal_model@model=", each) for each in arguments])
+    # The config group that is named `model` belongs to `dopatorch fit`.
+    arguments = [re.sub("^model=", "signal_model@model=", each) for each in arguments]
+    run(signals, addable(arguments, "values", "bounds"))

@@ -1,14 +1,13 @@
 """The default command: train, alone or as one job of a multirun, or resume."""
 
 import functools
-import re
 
 import yaml
 
 from dopatorch.cli.hydra_app import launch, parse
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF
-from dopatorch.experiments.compose import composer, key_of
+from dopatorch.experiments.compose import addable, composer, key_of
 from dopatorch.experiments.launch import given_values, resume, run_job
 from dopatorch.experiments.launcher import Together, sweeping
 from dopatorch.experiments.resolve import tuned_config
@@ -34,10 +33,7 @@ def _switch(given: dict[str, str], key: str) -> bool:
 
 def main(arguments: list[str]) -> None:
     """Train, resume or show the settings, as the arguments say."""
-    # A grid key or a tuned value may be set whether or not the experiment has it.
-    arguments = [
-        re.sub(r"^\+?(?=(grid|tuned)\.)", "++", each) for each in _with_implied_experiment(arguments)
-    ]
+    arguments = addable(_with_implied_experiment(arguments), "grid", "tuned")
     allow_changes = _switch(given_values(parse(arguments).overrides), ALLOW_CHANGES)
     arguments = [each for each in arguments if key_of(each) != ALLOW_CHANGES]
     flags = parse(arguments)
@@ -46,8 +42,9 @@ def main(arguments: list[str]) -> None:
         raise SettingError(f"{ALLOW_CHANGES}=true goes with resume=")
     if flags.cfg and flags.multirun:
         raise SettingError("--cfg shows the settings of one job, so it does not go with --multirun")
+    compose = composer(flags.config_name or "config", flags.directories)
     if flags.cfg == "job":
-        config, _ = tuned_config(composer(flags.config_name or "config", flags.directories), flags.overrides)
+        config = tuned_config(compose, flags.overrides).config
         config.pop("tuned", None)
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     elif given.get("resume", "auto") not in ("auto", "null"):
@@ -57,7 +54,7 @@ def main(arguments: list[str]) -> None:
         if flags.multirun:
             from dopatorch.experiments.effects import check_sweep  # it imports torch
 
-            check_sweep(composer(flags.config_name or "config", flags.directories), flags.overrides)
+            check_sweep(compose, flags.overrides)
         task = functools.partial(run_job, allow_changes=allow_changes, command=flags.overrides)
         with sweeping(Together(allow_changes, flags.overrides)):
             launch(task, "config", arguments)

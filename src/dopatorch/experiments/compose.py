@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,30 @@ from dopatorch.experiments.config_files import USER, search_path
 from dopatorch.experiments.defaults import TARGET
 from dopatorch.experiments.loader import Loader, parsed
 from dopatorch.experiments.paths import quoted
+from dopatorch.training.grid import lies_in
 
 Composer = Callable[[Sequence[str]], DictConfig]
+_LOADERS: ContextVar[dict[tuple[str, ...], Loader]] = ContextVar("loaders")
+
+
+@contextlib.contextmanager
+def composing_once() -> Iterator[None]:
+    """Within the block, which is one command, the same directories have the same loader."""
+    token = _LOADERS.set({})
+    try:
+        yield
+    finally:
+        _LOADERS.reset(token)
+
+
+def loader_of(directories: Sequence[str]) -> Loader:
+    """The loader of the user's config directories and dopatorch's."""
+    return _LOADERS.get({}).setdefault(tuple(directories), Loader(search_path(directories)))
 
 
 def composer(name: str, directories: Sequence[str] = ()) -> Composer:
     """Returns a function that composes the config `name` with some overrides, as the command does."""
-    loader = Loader(search_path(str(CONF), directories))
+    loader = loader_of(directories)
 
     def compose(overrides: Sequence[str]) -> DictConfig:
         with explained(compose, overrides):
@@ -48,6 +66,16 @@ def as_typed(overrides: Any) -> list[str]:
 def key_of(override: str) -> str:
     """The key of an override, without its `+` or `~`."""
     return override.partition("=")[0].lstrip("+~").strip()
+
+
+def addable(overrides: Sequence[str], *nodes: str) -> list[str]:
+    """The overrides with `++` before each key within these nodes, which may then be new or not."""
+    return [re.sub(rf"^\+?(?=({'|'.join(nodes)})\.)", "++", each) for each in overrides]
+
+
+def sets_any(overrides: Sequence[str], *keys: str) -> bool:
+    """Whether an override is of one of these keys, or of something within one."""
+    return any(lies_in(key_of(each), key) for each in overrides for key in keys)
 
 
 def swept_keys(overrides: Sequence[str]) -> list[str]:

@@ -77,9 +77,9 @@ def _config(source: type[ShippedFiles], path: Path, text: str) -> Any:
     return source._option(config) if TARGET in config else config
 
 
-def search_path(main: str, directories: Sequence[str]) -> ConfigSearchPath:
-    """The search path around `main`. The user's directories come first, where Hydra would put them last."""
-    path = create_config_search_path(f"{SHIPPED}://{main}")
+def search_path(directories: Sequence[str]) -> ConfigSearchPath:
+    """Where config files are looked for. The user's directories come first, where Hydra would put them last."""
+    path = create_config_search_path(f"{SHIPPED}://{CONF}")
     SourcesRegistry.instance().register(ShippedFiles)
     SourcesRegistry.instance().register(UserFiles)
     for directory in map(Path, directories):

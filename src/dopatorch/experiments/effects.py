@@ -5,15 +5,15 @@ import itertools
 import logging
 from collections.abc import Sequence
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, IntervalSweep
 from hydra.errors import HydraException
 
 from dopatorch.errors import SettingError
 from dopatorch.experiments import CONF, GROUPS
 from dopatorch.experiments.assemble import assemble
-from dopatorch.experiments.compose import Composer, key_of
+from dopatorch.experiments.compose import Composer, sets_any
 from dopatorch.experiments.idle_options import check_options
+from dopatorch.experiments.loader import parsed
 from dopatorch.experiments.resolve import Request, resolve
 from dopatorch.training.effects import Setting, Verdict, require_run_effects
 from dopatorch.training.grid import lies_in
@@ -52,7 +52,7 @@ def _hear(verdict: Verdict, request: Request, run: Run) -> None:
             return setting.value != "doubling" and "record.seeds" not in request.typed
         return setting.asked_for if setting.key in request.filed else setting.changed
 
-    if not any(lies_in(key_of(each), key) for each in request.overrides for key in RESHAPING):
+    if not sets_any(request.overrides, *RESHAPING):
         files = Verdict()
         files.hear(run, filed, ENDLESS if "episodes" in request.typed else None)
         files.enforce()
@@ -63,7 +63,7 @@ def _hear(verdict: Verdict, request: Request, run: Run) -> None:
 def _note_what_comes_too_late(request: Request, run: Run) -> None:
     """A short run is allowed, but it is not the experiment if the task's change never comes."""
     planned = {key for key in request.filed if lies_in(key, "env")}
-    if not planned or not any(key_of(each) in LENGTHS for each in request.overrides):
+    if not planned or not sets_any(request.overrides, *LENGTHS):
         return
     short = Verdict()
     short.hear(run, lambda setting: setting.key in planned)
@@ -85,10 +85,11 @@ def check_run(request: Request, run: Run) -> None:
 
 def _values(text: str) -> list[str]:
     """The overrides that a sweep stands for. A continuous one is known by its ends."""
-    override = OverridesParser.create().parse_override(text)
+    override = parsed(text)
     if not override.is_sweep_override():
         return [text]
-    key, sweep = override.get_key_element(), override.value()
+    key = override.get_key_element()
+    sweep = override.value()
     if isinstance(sweep, IntervalSweep):
         return [f"{key}={sweep.start}", f"{key}={sweep.end}"]
     if isinstance(sweep, Glob):

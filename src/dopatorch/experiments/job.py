@@ -14,6 +14,7 @@ from dopatorch.analysis.page import REPORT, Picture, write_page
 from dopatorch.errors import SettingError
 from dopatorch.experiments.assemble import assemble, at_origin
 from dopatorch.experiments.blueprint import CONFIG, SUMMARY, Blueprint
+from dopatorch.experiments.compose import sets_any
 from dopatorch.experiments.evaluation import Analysis, Evaluation
 from dopatorch.experiments.report import run_section, stored_pictures
 from dopatorch.experiments.sources import Sources
@@ -127,7 +128,7 @@ class Job:
             self.run.code_changed = True
 
     def prepare(self, allow_changes: bool = False) -> None:
-        """Go to where the checkpoint is, and compile."""
+        """`catch_up`, and compile."""
         self.catch_up(allow_changes)
         if self.saved and self.saved["engine"] == "eager" and self.run.settings.engine == "auto":
             self.run.settings = dataclasses.replace(self.run.settings, engine="eager")  # as it began
@@ -144,22 +145,19 @@ class Job:
 
     def catch_up(self, allow_changes: bool) -> None:
         """Go to where the checkpoint is."""
-        with at_origin(self.blueprint, self.trusted):
-            self._catch_up(allow_changes)
-
-    def _catch_up(self, allow_changes: bool) -> None:
         if self.saved and not self.saved["whole"] and not checkpoint.is_finished(self.run, self.saved):
             log.warning(
                 "Starting afresh, since this agent or task keeps state that a checkpoint cannot hold."
             )
             self.saved = None
-        if any(each.lstrip("+").startswith(("objective", "measures")) for each in self.blueprint.overrides):
-            self._rehearse()
-        if self.saved and self._was_in_python(self.saved):
-            self._train_again(self.saved)
-        elif self.saved:
-            self._restore(self.saved)
-            self._check_sources(self.saved, allow_changes)
+        with at_origin(self.blueprint, self.trusted):
+            if sets_any(self.blueprint.overrides, "objective", "measures"):
+                self._rehearse()
+            if self.saved and self._was_in_python(self.saved):
+                self._train_again(self.saved)
+            elif self.saved:
+                self._restore(self.saved)
+                self._check_sources(self.saved, allow_changes)
 
     def _rehearse(self) -> None:
         """Which measures there are shows only once they are taken, so take them on two steps."""

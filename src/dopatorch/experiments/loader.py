@@ -16,6 +16,9 @@ from omegaconf import DictConfig, OmegaConf, flag_override
 from dopatorch.experiments import GROUPS
 from dopatorch.training.grid import RANGE_KEYS, axes, is_range, lies_in
 
+LATE = ("hydra.mode", "hydra.run.dir")
+"""Hydra's own keys on which nothing in a composition depends."""
+
 
 @functools.lru_cache(maxsize=4096)
 def parsed(text: str) -> Override:
@@ -37,11 +40,7 @@ class Loader(ConfigLoaderImpl):
         single = [each for each in overrides if not parsed(each).is_sweep_override()]
         paths = tuple(each for each in single if parsed(each).key_or_group == "hydra.searchpath")
         options = [each for each in single if self._is_option(name, paths, parsed(each))]
-        chosen = [*_first_options(single), *options]
-        key = (name, mode, *chosen)
-        if key not in self._composed:
-            self._composed[key] = super()._load_configuration_impl(name, chosen, mode)
-        base = self._composed[key]
+        base = self._merged(name, [*_first_options(single), *options], mode)
         config = copy.deepcopy(base, {id(base.hydra): base.hydra})
         for override in (parsed(each) for each in single if each not in options):
             if override.key_or_group.startswith("grid.") and OmegaConf.is_dict(config.get("grid")):
@@ -49,6 +48,15 @@ class Loader(ConfigLoaderImpl):
             else:
                 self._apply_overrides_to_config([override], config)
         return config
+
+    def _merged(self, name: str | None, options: list[str], mode: RunMode) -> DictConfig:
+        key = (name, *options)
+        try:
+            if key not in self._composed:
+                self._composed[key] = super()._load_configuration_impl(name, options, RunMode.RUN)
+            return self._composed[key]
+        except ConfigCompositionException:  # a multirun may leave a required option to its jobs
+            return super()._load_configuration_impl(name, options, mode)
 
     def _is_option(self, name: str | None, paths: tuple[str, ...], override: Override) -> bool:
         """Whether an override picks from a config group, or is one of Hydra's own."""
@@ -69,7 +77,9 @@ class Loader(ConfigLoaderImpl):
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
         self.ensure_main_config_source_available()
-        config = copy.deepcopy(self.compose(config_name, overrides, run_mode))
+        late = [each for each in overrides if parsed(each).key_or_group in LATE]
+        config = copy.deepcopy(self.compose(config_name, [x for x in overrides if x not in late], run_mode))
+        self._apply_overrides_to_config([parsed(each) for each in late], config)
         record(config.hydra, overrides)
         return config
 
@@ -89,6 +99,7 @@ def _first_options(overrides: Sequence[str]) -> list[str]:
 def record(hydra: DictConfig, overrides: Sequence[str]) -> None:
     """Enter a job's overrides in its `hydra` node, as Hydra does."""
     task = [parsed(each) for each in overrides if not parsed(each).is_hydra_override()]
+    hydra.overrides.hydra = [each for each in overrides if parsed(each).is_hydra_override()]
     hydra.overrides.task = [each.input_line for each in task]
     naming = hydra.job.config.override_dirname
     hydra.job.override_dirname = get_overrides_dirname(

@@ -63,17 +63,13 @@ class TunedConfig(NamedTuple):
     """For each key that was tuned, the key under `tuned` that its value came from."""
 
 
-def tuned_config(compose: Composer, overrides: Sequence[str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Returns the whole config, and the option chosen from each group."""
-    return _tuned(compose, overrides)[:2]
-
-
 def _plain(value: Any) -> Any:
     is_node = OmegaConf.is_config(value)
     return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_node else value
 
 
-def _tuned(compose: Composer, overrides: Sequence[str]) -> TunedConfig:
+def tuned_config(compose: Composer, overrides: Sequence[str]) -> TunedConfig:
+    """Returns the config of one job, before its conditions and its grid are applied."""
     config = compose(overrides)
     choices = {k: v for k, v in config.hydra.runtime.choices.items() if k in (*GROUPS, "experiment") and v}
     OmegaConf.set_struct(config, False)
@@ -186,7 +182,7 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
     """Returns the blueprint of a command. Each condition, and each option in the grid, is a variant."""
     overrides = [each for each in overrides if not key_of(each).startswith("hydra")]
     compose = _remembering(compose)
-    base = _tuned(compose, overrides)
+    base = tuned_config(compose, overrides)
     config = base.config
     if removed := [key for key in (*SETTINGS, *ANALYSIS, "agent", "env") if key not in config]:
         raise SettingError(f"{removed[0]} cannot be removed; give it a value")
@@ -202,7 +198,7 @@ def resolve(compose: Composer, overrides: Sequence[str]) -> Request:
     reached: dict[str, str] = {}  # for each key under `tuned`, the setting that it gave a value to
     for when in _distinct(fitting):
         extra = _overrides_at(when, conditions)
-        tuned = _tuned(compose, [*extra, *overrides]) if extra else base
+        tuned = tuned_config(compose, [*extra, *overrides]) if extra else base
         reached |= {source: key for key, source in tuned.sources.items() if key not in map(short_key, grid)}
         variants.append(_variant(when, tuned, config))
     request = Request(
