@@ -1,7 +1,7 @@
 """Gradient descent on a loss that an agent writes for one learner."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -110,9 +110,21 @@ class Descent(Part):
                 return _number(checked_call(view(others | dict(zip(names, weights))), "loss", steps))
 
             codes = [own.features] if self.unrolled else []
-            return grad(loss)([*(tensors[name] for name in names), *codes], tensors)
+            return _gradient(loss, [*(tensors[name] for name in names), *codes], tensors)
 
         return learner.map(gradient, batch)
+
+
+def _gradient(loss: Callable[..., Tensor], weights: list[Tensor], others: Tensors) -> list[Tensor]:
+    """`grad(loss)(weights, others)`. If `grad` itself went backwards, it would first import for a second."""
+
+    def taken_inside(weights: list[Tensor], others: Tensors) -> tuple[Tensor, Sequence[Tensor]]:
+        value = loss(weights, others)
+        if not value.requires_grad:
+            return value, [torch.zeros_like(each) for each in weights]
+        return value.detach(), torch.autograd.grad(value, weights, create_graph=True, materialize_grads=True)
+
+    return list(grad(taken_inside, has_aux=True)(weights, others)[1])
 
 
 def _number(loss: Any) -> Tensor:

@@ -116,6 +116,35 @@ def _var(x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim
     return squares / max(x.numel() // squares.numel() - (1 if correction is None else correction), 0)
 
 
+# torch's forms of the next three import sympy, which takes longer than many a run.
+@decomposes(aten._softmax.default)
+def _softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    odds = _below_highest(x, dim).exp()
+    return odds / odds.sum(dim, keepdim=True)
+
+
+@decomposes(aten._log_softmax.default)
+def _log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    shifted = _below_highest(x, dim)
+    return shifted - shifted.exp().sum(dim, keepdim=True).log()
+
+
+def _below_highest(x: Tensor, dim: int) -> Tensor:
+    x = x.contiguous()
+    return x - x.amax(dim, keepdim=True) if x.numel() else x
+
+
+@decomposes(aten.constant_pad_nd.default)
+def _pad(x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
+    if min(pad, default=-1) < 0 or len(pad) > 2 * x.dim() or not x.is_contiguous():
+        return decomposition_table[aten.constant_pad_nd.default](x, pad, value)
+    margins = [(0, 0)] * (x.dim() - len(pad) // 2) + [*zip(pad[::2], pad[1::2])][::-1]
+    shape = [before + size + after for size, (before, after) in zip(x.shape, margins)]
+    whole = torch.full(shape, value, dtype=x.dtype)
+    whole[tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, margins))] = x
+    return whole
+
+
 @decomposes(aten.cat.default)
 def _cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     dtype = functools.reduce(torch.promote_types, (x.dtype for x in tensors))

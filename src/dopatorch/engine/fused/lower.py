@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch._ops import OpOverload
 
@@ -275,7 +276,7 @@ def _indexed(call: Call, x: View, indices: list[View | None]) -> tuple[list[int]
     given = {d: each for d, each in enumerate(indices) if each is not None}
     if any(each.dtype in (torch.bool, torch.uint8) for each in given.values()):
         raise NeedsPython("indexes with a mask; torch.where is fused")
-    common = torch.broadcast_shapes(*(each.shape for each in given.values()))
+    common = np.broadcast_shapes(*(each.shape for each in given.values()))
     rest = [n for d, n in enumerate(x.shape) if d not in given]
     start = min(given) if max(given) - min(given) < len(given) else 0  # indices that are apart go first
 

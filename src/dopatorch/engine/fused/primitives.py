@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
@@ -48,7 +49,7 @@ def contract(a: Tensor, b: Tensor, count: int) -> Tensor:
 @lowers("contract")
 def _contract(call: Call) -> list[Store]:
     a, b, count = call.arguments.values()
-    index = [axis(n) for n in torch.broadcast_shapes(a.shape, b.shape)]
+    index = [axis(n) for n in np.broadcast_shapes(a.shape, b.shape)]
     kept, summed = index[: len(index) - count], index[len(index) - count :]
     return reduction(element(call.out, kept), element(a, index) * element(b, index), kept, "add", summed)
 

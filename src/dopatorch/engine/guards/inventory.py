@@ -6,6 +6,7 @@ an iterator, a library that is not known to be pure. The inventory knows which l
 
 import builtins
 import collections
+import functools
 import inspect
 import sys
 import types
@@ -64,6 +65,7 @@ class Inventory:
         self.packages: set[str] = {x for x in packages if not purity.is_pure_module(x)}
         """Those that define a part are the user's, even if they are installed."""
         self.packages |= outer.packages if outer else set()
+        self.is_users = functools.cache(self._is_users)  # it is asked at each call in a trace
         self.records: dict[Any, list[Record]] = collections.defaultdict(list)
         self.names: set[str] = set()
         """Those that the user's steps use."""
@@ -79,7 +81,7 @@ class Inventory:
         self._visit(root, "")
         self._visit_named_class_attributes()
 
-    def is_users(self, module: str) -> bool:
+    def _is_users(self, module: str) -> bool:
         return not is_library(module) or package_of(module) in self.packages
 
     def uses(self, name: str) -> bool:
