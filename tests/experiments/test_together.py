@@ -14,7 +14,6 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 import dopatorch
-from dopatorch.experiments import CONF
 from dopatorch.experiments.batch import Batch
 from dopatorch.experiments.config_files import search_path
 from dopatorch.experiments.job import Job

@@ -103,7 +103,7 @@ def draw(
             if plate is None:
                 continue
             _settle(plate.figure)
-            png = _rendered(plate.figure, "png")
+            png = _rendered(plate.figure, "png", pil_kwargs={"compress_level": 3})  # 6 saves only 4% more
             pictures[name] = Picture(png, plate.caption, None if directory else plate.figure)
             if directory:
                 write_bytes(directory / "figures" / f"{name}.png", png)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 TAIL = 0.025  # to each side of an interval
 
@@ -23,7 +23,8 @@ def _student(samples: np.ndarray) -> Interval:
     with np.errstate(all="ignore"):
         mean = samples.sum(0, where=known) / count
         variance = ((samples - mean) ** 2).sum(0, where=known) / (count - 1)
-        margin = special.stdtrit(count - 1, 1 - TAIL) * np.sqrt(variance / count)
+        t = scipy.special.stdtrit(count - 1, 1 - TAIL) if len(samples) > 1 else np.nan
+        margin = t * np.sqrt(variance / count)
         return Interval(mean, mean - margin, mean + margin)
 
 
@@ -40,8 +41,8 @@ def mean_interval(samples: np.ndarray) -> Interval:
     if len(samples) > 1 and zeros.any() and ones.any() and (zeros | ones | ~known).all():
         count = known.sum(0)
         total = ones.sum(0)
-        low = np.where(total > 0, special.betaincinv(total, count - total + 1, TAIL), mean)
-        high = np.where(total < count, special.betaincinv(total + 1, count - total, 1 - TAIL), mean)
+        low = np.where(total > 0, scipy.special.betaincinv(total, count - total + 1, TAIL), mean)
+        high = np.where(total < count, scipy.special.betaincinv(total + 1, count - total, 1 - TAIL), mean)
     return Interval(mean, low, high)
 
 
@@ -65,7 +66,7 @@ def paired_interval(first: np.ndarray, second: np.ndarray) -> Interval:
     wins = ((differences > 0).sum(0) + 1) / count
     losses = ((differences < 0).sum(0) + 1) / count
     middle = wins - losses
-    margin = special.ndtri(1 - TAIL) * np.sqrt((wins + losses - middle**2) / count)
+    margin = scipy.special.ndtri(1 - TAIL) * np.sqrt((wins + losses - middle**2) / count)
     return Interval(student.mean, np.maximum(middle - margin, -1), np.minimum(middle + margin, 1))
 
 
@@ -79,8 +80,8 @@ def welch(
     error = np.sqrt(squares.sum(0))
     freedom = error**4 / (squares**2 / (sizes - 1)).sum(0)
     difference = first.mean(0) - second.mean(0)
-    margin = special.stdtrit(freedom, (1 + level) / 2) * error
-    p = 2 * special.stdtr(freedom, -np.abs(difference) / error)
+    margin = scipy.special.stdtrit(freedom, (1 + level) / 2) * error
+    p = 2 * scipy.special.stdtr(freedom, -np.abs(difference) / error)
     return np.array([difference, difference - margin, difference + margin]), p
 
 

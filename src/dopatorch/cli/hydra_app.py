@@ -56,10 +56,9 @@ def launch(task: Callable[[DictConfig], Any], name: str, arguments: list[str]) -
     shown = [f"--{flag}={value}" for flag in ("cfg", "package") if (value := getattr(flags, flag))]
     mode = ["--multirun"] if flags.multirun else []
     arguments = [*flags.overrides, *flags.others, *shown, *mode]  # Hydra wants no flag between overrides
-    loader = loader_of(flags.directories)
     with (
         explained(composer(name, flags.directories), flags.overrides),
-        mock.patch("hydra._internal.hydra.ConfigLoaderImpl", lambda config_search_path: loader),
+        mock.patch("hydra._internal.hydra.ConfigLoaderImpl", return_value=loader_of(flags.directories)),
         mock.patch.object(sys, "argv", ["dopatorch", *arguments]),
         mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # so that errors reach us
         mock.patch.object(argparse.ArgumentParser, "_check_help", create=True),  # Hydra 1.3 on Python 3.14

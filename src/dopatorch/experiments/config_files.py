@@ -78,7 +78,7 @@ def _config(source: type[ShippedFiles], path: Path, text: str) -> Any:
 
 
 def search_path(directories: Sequence[str]) -> ConfigSearchPath:
-    """Where config files are looked for. The user's directories come first, where Hydra would put them last."""
+    """Where configs are looked for. The user's directories come first, where Hydra would put them last."""
     path = create_config_search_path(f"{SHIPPED}://{CONF}")
     SourcesRegistry.instance().register(ShippedFiles)
     SourcesRegistry.instance().register(UserFiles)

@@ -29,7 +29,6 @@ from dopatorch.core import Count, Index
 from dopatorch.errors import Unknown
 from dopatorch.studies.basic import at_the_end
 from dopatorch.studies.trials import (
-    design_of,
     has_trials,
     on_last_trial,
     require_trials,
@@ -158,16 +157,17 @@ def probes(results: Results, see: str = "") -> Plate | None:
     figure, axes, models, note = _by_design(results)
     prediction = results.by_point(on_last_trial(results, "prediction"))
     peak = results.by_point(on_last_trial(results, "peak_value"))
-    for k, (name, points) in enumerate(models.items()):
-        for panel, point in zip(axes, points):
-            mean, low, high = mean_interval(prediction[point])
-            bar = panel.bar(k, mean, color=COLOURS[k], label=name)
-            panel.bar_label(bar, [f"{mean:z.2f}".replace("-", "−")], padding=4)
-            panel.plot([k, k], [low, high], "k")
-            highest = mean_interval(peak[point]).mean
-            panel.plot(k + 0.3, highest, "k<", markersize=5, mec="white", mew=0.5, clip_on=False)
-            panel.set_xticks([])
-            panel.margins(y=0.12)
+    for column, panel in enumerate(axes):
+        shown = [(k, name, x[column]) for k, (name, x) in enumerate(models.items()) if column < len(x)]
+        places, names, points = map(list, zip(*shown))
+        means, lows, highs = np.transpose([mean_interval(prediction[point]) for point in points])
+        bars = panel.bar(places, means, color=[COLOURS[k] for k in places], label=names)
+        panel.bar_label(bars, [f"{mean:z.2f}".replace("-", "−") for mean in means], padding=4)
+        panel.vlines(places, lows, highs, "k")
+        highest = mean_interval(peak[points].T).mean
+        panel.plot(np.add(places, 0.3), highest, "k<", markersize=5, mec="white", mew=0.5, clip_on=False)
+        panel.set_xticks([])
+        panel.margins(y=0.12)
     longest = max(task_of(results, point).episodes for point in next(iter(models.values())))
     return plate(
         figure,
@@ -190,8 +190,9 @@ def courses(results: Results, see: str = "") -> Plate | None:
         for panel, point in zip(axes, points):
             kinds = results.table("trial_type", point)
             prediction = results.table("prediction", point)
-            places = (k for phase in design_of(results, point).phases for k in range(len(phase.trials)))
-            for kind, place in enumerate(places):
+            phases = results.table("phase", point)
+            by_phase = (np.unique(kinds[phases == phase]) for phase in np.unique(phases[phases >= 0]))
+            for place, kind in (each for types in by_phase for each in enumerate(types)):
                 trials = np.flatnonzero((kinds == kind).any(0))
                 trials = trials[:: max(1, len(trials) // MOST_TRIALS)]
                 mean = np.ma.masked_where(kinds[:, trials] != kind, prediction[:, trials]).mean(0)
