@@ -118,10 +118,12 @@ done:
   call void @free(ptr %heap)
   ret i64 %result
 }}
+@page = global i8 0  ; the linker needs the rest of it, for the addresses of library functions
 declare ptr @malloc(i64)
 declare ptr @llvm.ptrmask.p0.i64(ptr, i64)
 declare void @free(ptr)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 attributes #0 = {{ nounwind willreturn memory(none) nobuiltin }}
-attributes #1 = {{ noinline nounwind "no-builtins" }}
+; Branches are predicted better than a jump through a table.
+attributes #1 = {{ noinline nounwind "no-builtins" "no-jump-tables"="true" }}
 """

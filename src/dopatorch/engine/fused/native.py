@@ -28,6 +28,10 @@ _loaded: dict[Path, tuple[Kernel, llvm.ExecutionEngine]] = {}
 # Few kernels have one, and a search for its bytes spares the others a look at their assembly.
 _MOVE_MASK = re.compile(rb"(\xc5|\xc4.)[\x78-\x7d\xf8-\xfd][\x50\xd7][\xc0-\xff]", re.DOTALL)
 
+# Constants that lie near the code take one instruction to read, not two. `linked` keeps them near.
+_IS_X86_LINUX = re.match("x86_64-.*linux", llvm.get_process_triple())
+_ADDRESSING = {"reloc": "pic", "codemodel": "small"} if _IS_X86_LINUX else {}
+
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 llvm.initialize_native_asmparser()
@@ -47,7 +51,7 @@ def _machine(avx512: bool = True) -> llvm.TargetMachine:
     processor = _processor()
     if not avx512:
         processor["features"] += ",-avx512f"
-    return target.create_target_machine(**processor, opt=3, jit=True)
+    return target.create_target_machine(**processor, **_ADDRESSING, opt=3, jit=True)
 
 
 @functools.cache
@@ -89,7 +93,9 @@ def machine_code(text: str) -> bytes:
 
 def linked(code: bytes) -> llvm.ExecutionEngine:
     """The object file in memory, where it stays for as long as the result is kept."""
-    linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    linker = llvm.create_mcjit_compiler(
+        llvm.parse_assembly(""), _machine(), use_lmm=True if _ADDRESSING else None
+    )
     linker.add_object_file(llvm.ObjectFileRef.from_data(code))
     linker.finalize_object()
     return linker
