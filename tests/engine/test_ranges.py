@@ -137,5 +137,6 @@ def test_the_action_is_guessed_and_the_random_draws_are_not():
 def test_the_end_of_an_episode_is_guessed_and_the_choice_to_explore_is_not():
     recording = choose_engine(small_run("cliff", "float32").cohorts[0], "fused").recording
     step = with_guessed_ends(bodies(recording, watching=False)["step"], recording.phase.buffer)
-    (guess,) = nodes(step, "guessed")
-    assert "env.terminal" in {load.data.name for load in guess.loads}
+    (guess,) = (store.buffer for store in stores(step) if nodes([store], "guessed"))
+    (terminated,) = (store.value for store in stores(step) if store.buffer.name == "terminated")
+    assert terminated.data == guess

@@ -102,6 +102,11 @@ def _floats(array: np.ndarray | None) -> Tensor | None:
     return None if array is None else torch.as_tensor(array, dtype=torch.get_default_dtype())
 
 
+def _arrivals(model: Model) -> np.ndarray:
+    """Twice each successor, plus 1 if it is terminal, so that one read fetches both."""
+    return (2 * model.successors + model.terminal[model.successors]).astype(np.int32)
+
+
 def time_of_change(
     episode: int | None, step: int | None, news: Mapping[str, Any], continuing: bool
 ) -> tuple[int | None, Unit]:
@@ -147,7 +152,7 @@ class FiniteMDP(Env):
                 raise SettingError(f"either all the models of a task have `{name}`, or none has")
             return None if arrays[0] is None else shared(convert(np.concatenate(arrays)))
 
-        self.successors = table("successors", np.int64)
+        self.arrivals = shared(np.concatenate([_arrivals(each) for each in self.models]))
         self.terminal = table("terminal")
         self.probabilities = table("probabilities", _floats)
         self.rewards = table("rewards", _floats)
@@ -215,13 +220,14 @@ class FiniteMDP(Env):
         here = self.state.clone()
         row = self._row()
         outcome = self.random.choice(self.probabilities[row, action]) if self.outcomes > 1 else 0
-        self.state.copy_(self.successors[row, action, outcome])
+        arrival = self.arrivals[row, action, outcome]
+        self.state.copy_(arrival.bitwise_right_shift(1))
         reward = self.rewards[row, action, outcome]
         if self.noise is not None:
             reward = reward + self.noise[row, action] * self.random.normal()
         self._change_by_steps()
         signals = {"state": here, "next_state": self.state}
-        return Outcome(self.observe(), reward, self.terminal[self._row()], signals=signals)
+        return Outcome(self.observe(), reward, (arrival & 1) == 1, signals=signals)
 
     def end_episode(self) -> dict[str, Tensor]:
         """Learners meet a change by steps in different episodes, so each row says whether it has come."""

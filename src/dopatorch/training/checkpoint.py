@@ -15,7 +15,7 @@ from dopatorch.engine.gpu.card import on_host
 from dopatorch.errors import SettingError
 from dopatorch.files import replacing
 from dopatorch.training.formats import FORMAT_VERSION, check_format
-from dopatorch.training.migration import stored_name, upgraded_checkpoint
+from dopatorch.training.migration import stored_name, stored_table, upgraded_checkpoint
 from dopatorch.training.run import Run
 
 MISFIT = "the checkpoint does not fit this agent and task; has their code or a file of theirs changed?"
@@ -26,11 +26,12 @@ SPARE = "spare.pt"
 """Written while a reader holds the usual file open, which on Windows keeps it from being replaced."""
 
 
-def _tables(run: Run) -> str:
+def _tables(run: Run, version: int = FORMAT_VERSION) -> str:
     """Changes if a file that the task was read from has changed."""
     digest = hashlib.sha256()
-    for table in (table for cohort in run.cohorts for table in shared_tensors(cohort).values()):
-        digest.update(table.cpu().numpy().tobytes())
+    for cohort in run.cohorts:
+        for name, table in shared_tensors(cohort).items():
+            digest.update(stored_table(name, table, version).cpu().numpy().tobytes())
     return digest.hexdigest()
 
 
@@ -103,7 +104,7 @@ def read(path: Path) -> dict[str, Any]:
 
 def same_tables(run: Run, content: dict[str, Any]) -> bool:
     """Whether the tables that learners share, such as a maze's, are those of the saved run."""
-    return content["tables"] == _tables(run)
+    return content["tables"] == _tables(run, content["format_version"])
 
 
 def is_finished(run: Run, content: dict[str, Any]) -> bool:

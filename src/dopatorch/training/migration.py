@@ -4,6 +4,8 @@ import re
 from collections.abc import Container
 from typing import Any
 
+from torch import Tensor
+
 from dopatorch.training.formats import FORMAT_VERSION
 
 RENAMED = [
@@ -61,6 +63,11 @@ def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
         "extra": content["extra"] | {"sources": None, "changes": []},
         "needs_python": not content["whole"] and content["engine"] != "fused",
     }
+
+
+def stored_table(name: str, table: Tensor, version: int) -> Tensor:
+    """Returns a shared table as it was when a checkpoint's digest of it was taken."""
+    return table.long() // 2 if version == 1 and name.endswith(".arrivals") else table
 
 
 def stored_name(name: str, stored: Container[str], version: int) -> str | None:
