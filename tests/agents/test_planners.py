@@ -71,16 +71,18 @@ def test_dyna_plus_plans_with_untried_actions_and_the_root_of_the_time_since():
     assert table(results) == pytest.approx(known * (rewards + 0.5 * np.sqrt(3 - tried_at)))
 
 
-def test_a_listed_model_draws_the_latest_outcome_of_each_known_pair_equally_often():
-    model = ListedModel(states=70_000, actions=2)
+@pytest.mark.parametrize("states", [5, 2**15 - 1, 2**15, 70_000])
+def test_a_listed_model_draws_the_latest_outcome_of_each_known_pair_equally_often(states):
+    model = ListedModel(states, actions=2)
+    last = 2 * states - 1
     random = Stream()
     random.seed(torch.tensor([0]), "test")
-    for step in [(139_999, 1.0, 3, False), (0, -2.5, 69_999, True), (139_999, 0.5, 0, True)]:
+    for step in [(last, 1.0, 3, False), (0, -2.5, states - 1, True), (last, 0.5, 0, True)]:
         model.record(*(torch.tensor([each]) for each in step))
-    for pair, where in [(0, True), (9, True), (6, False)]:
+    for pair, where in [(0, True), (7, True), (6, False)]:
         model.admit(torch.tensor([pair]), torch.tensor([where]))
-    drawn = Counter(tuple(each.item() for each in model.sample(random)) for _ in range(900))
-    expected = [(139_999, 0.5, 0, True), (0, -2.5, 69_999, True), (9, 0.0, 4, False)]
+    drawn = Counter(tuple(each.item() for each in model.recall(random.bits(1)[:, 0])) for _ in range(900))
+    expected = [(last, 0.5, 0, True), (0, -2.5, states - 1, True), (7, 0.0, 3, False)]
     assert drawn == pytest.approx(dict.fromkeys(expected, 300), abs=50)
 
 

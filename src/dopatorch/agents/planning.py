@@ -167,8 +167,11 @@ class DynaQ(Replayer):
         self.back_up(pair, self.target(reward, next_state, terminated))
         if self.kappa is not None:
             self._note_the_try(pair)
-        if self.planning:
-            repeat(torch.full_like(pair, self.planning), lambda _: self._replay(), self.planning)
+        rounds, rest = divmod(self.planning, 2)  # one hash makes two draws
+        if rounds:
+            repeat(torch.full_like(pair, rounds), lambda _: self._replay(2), rounds)
+        if rest:
+            self._replay(rest)
 
     def _note_the_try(self, pair: Tensor) -> None:
         self.clock += 1
@@ -181,13 +184,14 @@ class DynaQ(Replayer):
             self.actions,
         )
 
-    def _replay(self) -> None:
-        pair, reward, next_state, terminated = self.model.sample(self.random)
-        target = self.target(reward, next_state, terminated)
-        if self.kappa is not None:
-            untried_for = self.clock - pick(self.tried_at, pair)
-            target = target + self.kappa * untried_for.to(target.dtype).sqrt()
-        self.back_up(pair, target)
+    def _replay(self, steps: int) -> None:
+        for word in self.random.bits(steps).unbind(1):
+            pair, reward, next_state, terminated = self.model.recall(word)
+            target = self.target(reward, next_state, terminated)
+            if self.kappa is not None:
+                untried_for = self.clock - pick(self.tried_at, pair)
+                target = target + self.kappa * untried_for.to(target.dtype).sqrt()
+            self.back_up(pair, target)
 
 
 class PrioritisedSweeping(Replayer):

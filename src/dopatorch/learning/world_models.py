@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dopatorch.core import Part, Stream, weights
+from dopatorch.core import Part, weights
 from dopatorch.core.tensors import one_hot, pick, pick_row, put_row
 
 LOW = 2**31 - 1  # the mask of a word's low bits
@@ -47,7 +47,10 @@ class ListedModel(Part):
         pairs = states * actions
         self.actions = actions
         self.reward = weights(torch.zeros(pairs + 1), finite=False)
-        self.moves = weights(torch.zeros(pairs + 1, dtype=torch.int64))
+        self.pair_bits = pairs.bit_length()
+        self.state_bits = states.bit_length()
+        word = torch.int32 if self.pair_bits + self.state_bits < 32 else torch.int64
+        self.moves = weights(torch.zeros(pairs + 1, dtype=word))
         self.entry_of = weights(torch.full((pairs,), -1, dtype=torch.int32))
         self.count = weights(0)
 
@@ -55,19 +58,21 @@ class ListedModel(Part):
         """Store what came of each learner's pair. All are (learners,)."""
         entry = self._enter(pair)
         put_row(self.reward, entry, reward)
-        put_row(self.moves, entry, _move(pair, next_state, terminated))
+        put_row(self.moves, entry, self._move(pair, next_state, terminated))
 
     def admit(self, pair: Tensor, where: Tensor) -> None:
         """List an unknown pair as staying where it is and paying 0, for the learners of `where`."""
-        put_row(self.moves, self.count, _move(pair, pair // self.actions))  # unread unless it is entered
+        stay = self._move(pair, pair // self.actions, torch.zeros_like(where))
+        put_row(self.moves, self.count, stay)  # unread unless it is entered
         self._enter(pair, where)
 
-    def sample(self, random: Stream) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Returns what `record` took for one of each learner's known pairs, all equally likely."""
-        fraction = random.bits(1)[:, 0].long() & LOW
-        entry = (fraction * self.count).bitwise_right_shift(31)
+    def recall(self, word: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Returns what `record` took for one of each learner's known pairs, which a random word picks."""
+        entry = ((word.long() & LOW) * self.count).bitwise_right_shift(31)
         move = pick(self.moves, entry)
-        return move & LOW, pick(self.reward, entry), move.bitwise_right_shift(32) & LOW, move < 0
+        pair = move & (2**self.pair_bits - 1)
+        next_state = move.bitwise_right_shift(self.pair_bits) & (2**self.state_bits - 1)
+        return pair.long(), pick(self.reward, entry), next_state.long(), move < 0
 
     def _enter(self, pair: Tensor, where: Tensor | bool = True) -> Tensor:
         """Returns the pair's entry. A new pair takes the next one."""
@@ -78,9 +83,9 @@ class ListedModel(Part):
         self.count += is_new
         return entry.long()
 
-
-def _move(pair: Tensor, next_state: Tensor, terminated: Tensor | bool = False) -> Tensor:
-    return pair + next_state * 2**32 + terminated * -(2**63)
+    def _move(self, pair: Tensor, next_state: Tensor, terminated: Tensor) -> Tensor:
+        sign = torch.iinfo(self.moves.dtype).min
+        return (pair + next_state * 2**self.pair_bits + terminated * sign).to(self.moves.dtype)
 
 
 class MeanModel(Part):
