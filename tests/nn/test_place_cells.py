@@ -63,7 +63,14 @@ def test_cells_spike_as_often_as_their_rates_say():
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("arena", 500), ("arena", 2003), ("open_field", 500), ("detour", 500), ("t_maze", 4000)],
+    [
+        ("arena", 500),
+        ("arena", 2003),
+        ("arena", 5000),
+        ("open_field", 500),
+        ("detour", 500),
+        ("t_maze", 4000),
+    ],
 )
 def test_looking_only_nearby_changes_no_rate(name, count):
     floor, points = arena(name).observations, spots(name, 400)

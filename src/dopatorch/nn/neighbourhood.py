@@ -10,21 +10,25 @@ from dopatorch.core.tensors import at_once
 
 BLOCK = 8
 BINS = 16  # along each side
+SHORT = 512  # keys, which are quicker to sort than to select from
 
 
-def _ascending(keys: Tensor) -> Tensor:
-    """Sorted along the last axis. On a CPU that is done in place, by NumPy, which is ten times quicker."""
-    if keys.is_cpu:
-        keys.numpy().sort()
-        return keys
-    return keys.sort().values
+def _least(keys: Tensor, count: int) -> Tensor:
+    """So many along the last axis, in order. On a CPU, NumPy finds them in place, ten times more quickly."""
+    if not keys.is_cpu:
+        return keys.sort().values[..., :count]
+    if keys.shape[-1] > max(count, SHORT):
+        keys.numpy().partition(count - 1)
+        keys = keys[..., :count]
+    keys.numpy().sort()
+    return keys[..., :count]
 
 
 def _sorted(centres: Tensor, keys: Tensor) -> Tensor:
     """By keys that are not negative. Equal ones keep their order, so that every device agrees."""
     numbers = torch.arange(keys.shape[2], device=keys.device)
     low = 2 ** len(numbers).bit_length() - 1
-    order = _ascending(keys.double().view(torch.int64) & ~low | numbers) & low
+    order = _least(keys.double().view(torch.int64) & ~low | numbers, len(numbers)) & low
     return centres.gather(2, order.expand_as(centres))
 
 
@@ -79,9 +83,10 @@ class Neighbourhood(Part):
             # Floats that are not negative sort as their bits do. With the block's number in the low bits, one
             # plain sort finds the nearest, ten times more quickly than topk.
             squared = (gaps[:, 0, :, None] + gaps[:, 1, None]).flatten(1, 2).float()
-            keys = _ascending(squared.view(torch.int32).bitwise_and_(~low).bitwise_or_(numbers))
-            nearest.copy_(keys[..., : nearest.shape[2]] & low)
-            left_out.append((keys[..., nearest.shape[2]] & ~low).view(torch.float).amin(1).sqrt())
+            keys = squared.view(torch.int32).bitwise_and_(~low).bitwise_or_(numbers)
+            keys = _least(keys, nearest.shape[2] + 1)
+            nearest.copy_(keys[..., :-1] & low)
+            left_out.append((keys[..., -1] & ~low).view(torch.float).amin(1).sqrt())
         return torch.cat(left_out)
 
     def forward(self, point: Tensor) -> Tensor:

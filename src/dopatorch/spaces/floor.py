@@ -145,6 +145,11 @@ class Geometry(Part):
                 found[some] = self.allows(lookout[None, :, None], flat[None, :, some])[0]
         return found.view(points.shape[:-1])
 
+    def fills_box(self) -> bool:
+        """Whether all of its box is floor. Without walls it is convex, so the box's corners tell."""
+        corners = self.middle.new_tensor([*itertools.product(*zip(self.floor.low, self.floor.high))])
+        return not self.walled and bool(self.contains(corners).all())
+
     def share(self) -> float:
         """About how much of its box the floor fills."""
         inside = self.contains(torch.from_numpy(self.floor.lattice(64)))
