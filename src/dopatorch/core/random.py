@@ -16,6 +16,7 @@ def _signed(word: int) -> int:
 
 GOLDEN = _signed(0x9E3779B97F4A7C15)
 BITS = 23  # a uniform and its half-step offset fit a float32 exactly
+ONE = 0x3F800000  # the bits of a float32
 FEW = 4  # candidates, which one word can rank
 ORDERS = int("2130" + "1320" + "3210", 4)  # three ways to rank them, with a digit for each
 
@@ -96,7 +97,9 @@ class Stream(Part):
 
 
 def to_uniform(bits: Tensor) -> Tensor:
-    return (bits & (2**BITS - 1)) * 2.0**-BITS + 2.0 ** -(BITS + 1)
+    """The low bits of int32 words are the fraction of a float32 from 1 to 2, which is then moved down."""
+    one_to_two = (bits & (2**BITS - 1) | ONE).view(torch.float32)
+    return (one_to_two - (1 - 2.0 ** -(BITS + 1))).to(torch.get_default_dtype())
 
 
 def words_to_choose(candidates: int) -> int:

@@ -25,7 +25,7 @@ def key_for(counter: Tensor, inputs: Tensor) -> Tensor:
 def uniforms(key: Tensor, start: int, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """Returns the key's uniform numbers from the one numbered `start`."""
     numbers = torch.arange(start, start + math.prod(shape), device=key.device)
-    return to_uniform(mix(key + numbers * GOLDEN)).to(dtype).reshape(shape)
+    return to_uniform(mix(key + numbers * GOLDEN).int()).to(dtype).reshape(shape)
 
 
 def _rand(uniform: Uniform, size: Sequence[int], dtype: torch.dtype | None = None, **_: Any) -> Tensor:
