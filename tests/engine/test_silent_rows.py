@@ -1,6 +1,7 @@
-"""Loops that stop after the last active row, and short rows that are computed end to end."""
+"""Loops that skip their silent rows, short rows that go end to end, and what else suits spiking cells."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -10,11 +11,13 @@ from test_gpu import applying, assert_same_as_cpu, assert_same_step, crowd, stan
 from test_promise import rat
 
 from dopatorch.core import Gradient, populate
+from dopatorch.core.tensors import pick_row, pick_rows
 from dopatorch.engine.choose import choose_engine
 from dopatorch.engine.fused import schedule
 from dopatorch.engine.fused.ir import stores
 from dopatorch.engine.fused.rows import end_to_end
 from dopatorch.engine.fused.silence import stops
+from dopatorch.engine.fused.vectorise import computed
 from dopatorch.envs import Arena
 from dopatorch.nn import PlaceCells
 from dopatorch.training.simulation import Simulation
@@ -110,10 +113,42 @@ def test_picked_rows_end_to_end(count):
     torch.testing.assert_close(fuse({"deep": deep}, *arguments)(*arguments)["deep"], deep(*arguments))
 
 
+def test_indices_that_were_checked_are_stored_as_they_were():
+    def listed(table, lists, choice, wraps=False):
+        rows = pick_row(lists, choice)
+        found = table[torch.arange(len(table))[:, None], rows] if wraps else pick_rows(table, rows)
+        return torch.cat([found, rows[..., None].expand(-1, -1, 3)], 2)
+
+    table = inputs(9)[1].long()
+    lists = torch.randint(TABLE, (LEARNERS, 4, 18), generator=torch.Generator().manual_seed(0))
+    for wraps in (False, True):
+        function, arguments = partial(listed, wraps=wraps), (table, lists - 9 * wraps, torch.arange(LEARNERS))
+        found = fuse({"listed": function}, *arguments)(*arguments)["listed"]
+        assert torch.equal(found, function(*arguments))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_exp_after_a_clamp_takes_fewer_operations_and_gives_the_same_bits(dtype):
+    functions = {
+        "moderate": lambda x: (-x.clamp(-86, 86)).exp(),
+        "usual": lambda x: (-x.clamp(min=-86).clamp(max=86)).exp(),
+        "wide": lambda x: x.clamp(-200, 200).exp(),
+        "changed": lambda x: x.clamp(-1, 1).mul_(200).exp(),
+    }
+    x = torch.linspace(-120, 120, 999, dtype=dtype).view(LEARNERS, -1)
+    x[:, 0] = torch.tensor([math.nan, math.inf, -math.inf])
+    found = fuse(functions, x)(x)
+    torch.testing.assert_close(found["moderate"], found["usual"], rtol=0, atol=0, equal_nan=True)
+    expected = {name: function(x) for name, function in functions.items()}
+    torch.testing.assert_close(found, expected, rtol=1e-6, atol=1e-44, equal_nan=True)
+    sizes = {each.buffer.name: len(computed(each.value)) for each in step_of(applying(functions, x))}
+    assert sizes["out moderate"] < sizes["out usual"]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("update", ["toward_target", "semi_gradient"])
-def test_a_rat_with_many_cells_stops_early_and_is_the_same_everywhere(update):
-    agent, env = rat(features=PlaceCells(2000), update=update), Arena(start=(75, 112))
+@pytest.mark.parametrize(("cells", "update"), [(500, "toward_target"), (2000, "semi_gradient")])
+def test_a_rat_stops_early_and_is_the_same_everywhere(cells, update):
+    agent, env = rat(features=PlaceCells(cells), update=update), Arena(start=(75, 112))
     population = populate(Simulation(agent.replace(), env.replace(), 20), range(2))
     stopping = [store for store in step_of(population) if stops(store)]
     assert any("weight" in load.data.name for store in stopping if store.reduction for load in store.loads)

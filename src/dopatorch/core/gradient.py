@@ -7,13 +7,13 @@ from torch import Tensor
 
 from dopatorch.core.tensors import per_learner
 
-MANY_ROWS = 32  # with fewer, looking for the last active one costs more than it saves
+MANY_ROWS = 16  # with fewer, looking for the active ones costs more than it saves
 
 
 def where_active(activity: Tensor, terms: Tensor) -> Tensor:
     """Returns terms that count for nothing where the activity, (learners, rows, …, width), is 0.
 
-    For many rows this says so outright, and the fused engine then stops after the last active one.
+    For many rows this says so outright, and the fused engine then skips the silent ones at the end.
     """
     if activity.shape[1] < MANY_ROWS or activity.shape[-1] == 1 or activity.requires_grad:
         return terms

@@ -98,7 +98,7 @@ class PlaceCells(Spatial):
         deviations = self.spread[:, None] * (2 * self.placement.uniform(self.cells) - 1)
         widths = self.sigma[:, None] * (1 + deviations)
         sharpness = (1 / widths**2).clamp(1e-30, 1e30)
-        if self.geometry:
+        if self.geometry and not self.geometry.fills_box():
             centres = self._on_floor(centres, self.geometry)
         if self.near:
             centres = self.near.arrange(centres)
@@ -173,8 +173,8 @@ class PlaceCells(Spatial):
             squared = distances.unflatten(1, (-1, self.block)) ** 2
         else:
             squared = ((fields[:, :, :-1] - point[:, None, :, None]) ** 2).sum(2)
-        exponent = -squared * fields[:, :, -1]
-        rate = self.amplitude[:, None, None] * exponent.clamp(min=-FAR).exp()
+        remoteness = (squared * fields[:, :, -1]).clamp(0, FAR)
+        rate = self.amplitude[:, None, None] * (-remoteness).exp()
         if spiking:
             activity = (self.firing.uniform(*rate.shape[1:]) < rate).to(rate.dtype)
         else:

@@ -82,15 +82,19 @@ def _within(x: Node, low: float, high: float) -> Node:
     return where(x > high, high, x)
 
 
-def exp(x: Node) -> Node:
+def exp(x: Node, moderate: object = False) -> Node:
+    """A `moderate` x is known to give a normal number, unless it is NaN."""
     form = FORMATS[x.dtype]
-    least, most = form.exp_range
-    x = where(x > most, most, x)
-    x = where(x < least, round(-2 * form.bias * math.log(2)), x)  # this reaches 0 without a slow underflow
-    offset = 1.5 * 2**form.fraction + 2 * form.bias
+    if not moderate:
+        least, most = form.exp_range
+        x = where(x > most, most, x)
+        x = where(x < least, round(-2 * form.bias * math.log(2)), x)  # reaches 0 without a slow underflow
+    offset = 1.5 * 2**form.fraction + form.bias * (1 if moderate else 2)
     shifted = x.apply("fma", 1 / math.log(2), offset)
     n, power = shifted - offset, _bits(shifted, form.whole)
     rest = n.apply("fma", -form.ln2[1], n.apply("fma", -form.ln2[0], x))
+    if moderate:
+        return _series(rest, form.exp) * _bits(power << form.fraction, x.dtype)
     half = power >> 1 << form.fraction  # 2ⁿ in two factors reaches subnormals and inf
     return _series(rest, form.exp) * _bits(half, x.dtype) * _bits((power << form.fraction) - half, x.dtype)
 

@@ -26,7 +26,7 @@ from dopatorch.engine.verdicts import Unfusable
 
 FEWEST_LANES = 8
 REGISTER_LANES = REGISTER_BYTES // SIZES[torch.float]
-COPIED = 1 << 13  # bytes of a tensor that are quicker to copy in one go than to fetch as they are needed
+COPIED = 1 << 15  # bytes of a tensor that are quicker to copy in one go than to fetch as they are needed
 FEW = 8  # choosing among this many vectors beats picking each lane's element
 LONG = 32  # elements
 OWNER = Buffer("learner", "#owner", 8)

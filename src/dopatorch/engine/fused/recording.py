@@ -60,6 +60,13 @@ def flattened(body: list[Call | Loop]) -> Iterator[Call | Loop]:
             yield from flattened(each.body)
 
 
+def changed_in_place(body: list[Call | Loop]) -> set[Buffer]:
+    """The buffers that do not keep the values which they were made with."""
+    targets = {x.out.buffer for x in flattened(body) if isinstance(x, Call) and x.op._schema.is_mutable}
+    counters = {x.index.buffer for x in flattened(body) if isinstance(x, Loop)}
+    return targets | counters
+
+
 @dataclass
 class Function:
     body: list[Call | Loop]

@@ -4,17 +4,11 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from dopatorch.engine.fused.recording import Buffer, Call, Function, Loop, View, flattened
-
-
-def _changed_in_place(body: list[Call | Loop]) -> set[Buffer]:
-    targets = {x.out.buffer for x in flattened(body) if isinstance(x, Call) and x.op._schema.is_mutable}
-    counters = {x.index.buffer for x in flattened(body) if isinstance(x, Loop)}
-    return targets | counters
+from dopatorch.engine.fused.recording import Buffer, Call, Function, Loop, View, changed_in_place
 
 
 def without_repeats(function: Function) -> Function:
-    changed = _changed_in_place(function.body)
+    changed = changed_in_place(function.body)
     versions: Counter[Buffer] = Counter()
     first_results: dict[str, Buffer] = {}
     aliases: dict[Buffer, Buffer] = {}

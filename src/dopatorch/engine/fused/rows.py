@@ -13,12 +13,15 @@ ROWS_WIDTH = 4 * REGISTER_BYTES // SIZES[torch.float]  # elements in one pass, w
 
 
 def end_to_end(store: Store) -> Store | None:
-    """The store with one axis for all its rows, if they fill no vector and it has long chains of operations.
+    """The store with one axis for all its rows, if they fill no vector and it is a long chain or a copy.
 
     What does not lie end to end is read for each row in turn, as a `by_row` node.
     """
     along = store.vector
-    if along is None or store.reduction or store.reads_itself or store.value.depth < DEEP:
+    if along is None or store.reduction or store.reads_itself:
+        return None
+    is_copy = store.value.op == "load" and store.value.args[0] is store.address
+    if store.value.depth < DEEP and not is_copy:
         return None
     row = next((x for x in store.axes if stride(store.address, x) == along.size), None)
     if row is None or along.size != WIDTH // 2 or stride(store.address, along) != 1:

@@ -4,6 +4,7 @@ import math
 
 import torch
 
+from dopatorch.engine.fused.clamped import with_moderate_exponents
 from dopatorch.engine.fused.guessing import with_guessed_ends, with_guesses
 from dopatorch.engine.fused.hoist import with_checks_ahead
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, expanded
@@ -69,7 +70,8 @@ def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
     """
     result = {}
     for name, recorded in recording.functions.items():
-        function, budget = without_repeats(recorded), scalar(BUDGET)
+        function = with_moderate_exponents(without_repeats(recorded))
+        budget = scalar(BUDGET)
         body = lower(function.body, recording.lines)
         body += _append(name, function.row) if name in taped(True) else []
         result[name] = optimise(with_operands_pinned(body) + [Store(budget, budget - 1)] * (name == "step"))

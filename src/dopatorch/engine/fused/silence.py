@@ -1,9 +1,10 @@
-"""Stops a loop over rows after the last one that has an effect, as where only the nearest few cells fire.
+"""Stops a loop early if its later rows have no effect, as where only the nearest few cells fire.
 
 A store qualifies if zeros in some array, its *activity*, leave a sum or a target just as it is. No bit of a
 result changes, so the loops that do not stop early, as across lanes or on a GPU, still agree.
 """
 
+import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from dopatorch.engine.fused.ir import (
     Store,
     affine,
     axis,
+    const,
     linear,
     packed,
     rebuilt,
@@ -26,7 +28,7 @@ from dopatorch.engine.fused.ir import (
 )
 from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.simplify import simplified
-from dopatorch.engine.fused.vectorise import computed, vectorised
+from dopatorch.engine.fused.vectorise import WIDTH, computed, vectorised
 
 
 class Silence(NamedTuple):
@@ -66,10 +68,10 @@ def _stopped(store: Store, known: dict[Buffer, Silence], number: int) -> list[St
         is_idle = (store.reduction, silent) in (("add", nothing), (None, store.target + nothing))
         if not (passes_on or is_idle) or filler.dtype != activity.dtype:
             continue
-        before = []
+        before: list[Store] = []
         if activity.data not in known:
-            before.append(_search(activity, number))
-            known[activity.data] = Silence(before[0].target, filler)
+            before += _search(activity, row, number)
+            known[activity.data] = Silence(before[-1].target, filler)
         count = known[activity.data].length
         if passes_on:
             before.append(_fill(store.target, nothing))
@@ -106,14 +108,27 @@ def _is_new_array_like(store: Store, activity: Node) -> bool:
     return same and not store.reduction and not store.reads_itself
 
 
-def _search(activity: Node, number: int) -> Store:
-    """Counts the elements up to the last that is not +0."""
-    place = axis(_length(activity))
+def _search(activity: Node, row: Node, number: int) -> list[Store]:
+    """The last store counts the elements that may not be +0: a quarter of the rows, half of them, or all.
+
+    An exact count takes longer to find than the rows that it saves, and the processor could not predict it.
+    """
     integer = torch.int32 if activity.dtype == torch.float else torch.int64
-    bits = Node("bitcast", integer, [rebuilt(activity, [affine([(place, 1)])])])
-    buffer = Buffer("temporary", f"{activity.data.name}.active{number}", SIZES[torch.int32])
-    count = Node("load", torch.int32, [affine()], buffer)
-    return vectorised(Store(count, where(bits.differs(0), place.to(torch.int32) + 1, 0), (), "max", (place,)))
+    pair = 2 * _length(activity) // row.size  # of rows, which fill a wide vector
+    ends = [row.size // 8 * pair, row.size // 4 * pair, _length(activity)]
+    name = f"{activity.data.name}.active{number}"
+    count, looks = const(ends[0], torch.int32), []
+    for start, end in itertools.pairwise(ends):
+        place = axis(end - start)
+        bits = Node("bitcast", integer, [rebuilt(activity, [affine([(place, 1)], start)])])
+        found = _temporary(f"{name}.{start}", integer)
+        looks.append(Store(found, bits, (), "or", (place,), vector=place, across=place, ways=WIDTH))
+        count = where(found.differs(0), end, count)
+    return [*looks, Store(_temporary(name, torch.int32), count)]
+
+
+def _temporary(name: str, dtype: torch.dtype) -> Node:
+    return Node("load", dtype, [affine()], Buffer("temporary", name, SIZES[dtype]))
 
 
 def _fill(array: Node, value: Node) -> Store:
