@@ -66,8 +66,19 @@ def binary(names):
 
 
 def test_every_elementwise_operator_is_tested_here():
-    others = {"bitwise_not", "__lshift__", "__rshift__", "clamp", "where", "masked_fill"}
+    others = {"bitwise_not", "__lshift__", "__rshift__", "clamp", "where", "masked_fill", "addcmul"}
     assert POINTWISE.keys() <= {*UNARY, *BINARY, *REAL_BINARY, *INTEGER, *others}
+
+
+def test_a_product_is_added_to_reals_and_to_integers():
+    functions = {
+        "real": lambda x, y, n: torch.addcmul(x, y, x.flip(1), value=-0.5),
+        "in place": lambda x, y, n: x.addcmul_(y, n),
+        "integer": lambda x, y, n: torch.addcmul(n, n, n.flip(1), value=3),
+    }
+    reals = quarters(5, special=(np.inf, np.nan))
+    examples = ones(5), ones(5), ones(5, dtype=torch.int16)
+    check(functions, reals, reals, tensors(np.int16, 5), examples=examples, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("dtype", "width"), [(np.float32, 1), (np.float32, 19), (np.float64, 5)])

@@ -16,4 +16,4 @@ def td_error(value: Tensor, reward: Tensor, gamma: Tensor, next_value: Tensor, t
 
 def successor_error(psi: Tensor, phi: Tensor, gamma: Tensor, next_psi: Tensor, terminated: Tensor) -> Tensor:
     """Returns φ + γ·ψ′ − ψ: a TD error for each feature. ψ, φ and ψ′ are (learners, features)."""
-    return phi + torch.where(terminated, 0, gamma)[:, None] * next_psi - psi
+    return torch.addcmul(phi - psi, torch.where(terminated, 0, gamma)[:, None], next_psi)

@@ -76,6 +76,11 @@ def _add(a: Node, b: Node, alpha: Node) -> Node:
     return a | (b & alpha) if a.dtype == torch.bool else a + b * alpha
 
 
+def _add_product(x: Node, a: Node, b: Node, factor: Node) -> Node:
+    """Rounds once, as torch does where the processor can."""
+    return (a * factor).apply("fma", b, x) if x.dtype.is_floating_point else _add(x, a * b, factor)
+
+
 def log_add_exp(a: Node, b: Node) -> Node:
     """log(exp(a) + exp(b)), without overflow."""
     gap = where(a.equals(b), a.like(0), abs(a - b))  # they may be the same infinity
@@ -120,6 +125,7 @@ POINTWISE: dict[str, Callable[..., Node]] = {
     "clamp_max": lambda x, high: _clamp(x, None, high),
     "abs": abs,
     "add": _add,
+    "addcmul": _add_product,
     "sub": lambda a, b, alpha: a - b * alpha,
     "rsub": lambda a, b, alpha: b - a * alpha,
     "mul": operator.mul,
