@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -128,14 +129,14 @@ def minimum(a: Node, b: Operand) -> Node:
     return where(a.differs(a), a, where(a < b, a, b))
 
 
-def combine(reduction: str, a: Node, b: Node) -> Node:
-    return (
-        maximum(a, b)
-        if reduction == "max"
-        else minimum(a, b)
-        if reduction == "min"
-        else a.apply(reduction, b)
-    )
+def combined(reduction: str, terms: Sequence[Node]) -> Node:
+    """The reduction of a few terms. NaN is looked for apart, so that no comparison waits for that."""
+    if reduction not in ("max", "min"):
+        return functools.reduce(lambda a, b: a.apply(reduction, b), terms)
+    best = functools.reduce(lambda a, b: where(a > b if reduction == "max" else a < b, a, b), terms)
+    if len(terms) == 1 or not best.dtype.is_floating_point:
+        return best
+    return where(functools.reduce(operator.or_, (x.differs(x) for x in terms[:-1])), math.nan, best)
 
 
 def identity(reduction: str, dtype: torch.dtype) -> float:

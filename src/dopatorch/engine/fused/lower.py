@@ -1,6 +1,5 @@
 """Turns recorded operators into stores."""
 
-import functools
 import itertools
 import math
 import operator
@@ -20,7 +19,7 @@ from dopatorch.engine.fused.ir import (
     Store,
     affine,
     axis,
-    combine,
+    combined,
     const,
     rewrite,
 )
@@ -191,7 +190,7 @@ def reduction(target: Node, value: Node, kept: Index, kind: str, reduced: Index)
         *([(each, affine(offset=k)) for k in range(each.size)] for each in _loops(reduced))
     )
     terms = [rewrite(value, dict(point)) for point in points]  # too few for a loop
-    return [Store(target, functools.reduce(functools.partial(combine, kind), terms), _loops(kept))]
+    return [Store(target, combined(kind, terms), _loops(kept))]
 
 
 @lowers(*_REDUCTIONS)

@@ -18,7 +18,7 @@ from dopatorch.engine.fused.ir import (
     Store,
     affine,
     axis,
-    combine,
+    combined,
     expanded,
     identity,
     rebuilt,
@@ -202,9 +202,9 @@ class Team(Layout):
             other = _from_member(result, MEMBER ^ half)
             if reduction in ("max", "min"):  # of 0 and −0, they give the second
                 is_first = (MEMBER & half).equals(0)
-                result = combine(reduction, where(is_first, result, other), where(is_first, other, result))
+                result = combined(reduction, [where(is_first, result, other), where(is_first, other, result)])
             else:
-                result = combine(reduction, result, other)
+                result = combined(reduction, [result, other])
         return result
 
 
