@@ -17,6 +17,9 @@ from dopatorch.training.simulation import UNCOUNTED
 TRACE_SHARE = 0.25  # of the free memory; sorting and writing the trace take copies
 TABLE_SHARE = 0.25
 EVALUATED = ("steps", "return")
+COLUMNS = {"steps": np.int64, "return": np.float64, "terminated": np.bool_}
+COMPACT = {"steps": np.int16, "return": np.float32}
+"""The types of these columns' tables, until a value needs more. Fresh memory is slow to come by."""
 
 
 def scalar_columns(rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
@@ -27,6 +30,20 @@ def scalar_columns(rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
         else:
             flat = column.reshape(len(column), np.prod(column.shape[1:]))
             yield from ((f"{name}_{k}", each) for k, each in enumerate(flat.T))
+
+
+def _compact(name: str, column: np.ndarray) -> np.ndarray:
+    """The column in its `COMPACT` type, if that changes no value."""
+    if name not in COMPACT:
+        return column
+    with np.errstate(all="ignore"):
+        narrow = column.astype(COMPACT[name])
+    return narrow if (narrow == column).all() else column
+
+
+def widened(name: str, values: np.ndarray) -> np.ndarray:
+    """Values from a table, in their column's own type."""
+    return values.astype(np.result_type(values, COLUMNS.get(name, values)), copy=False)
 
 
 def _stretch(learners: np.ndarray) -> int:
@@ -40,6 +57,13 @@ def _stretch(learners: np.ndarray) -> int:
     if length == 1 or len(learners) % length:
         return 1
     return length if (learners.reshape(-1, length) == learners[::length, None]).all() else 1
+
+
+def _enter(table: np.ndarray, starts: np.ndarray, length: int, column: np.ndarray | None) -> None:
+    """Copy stretches of a column to their places in a flat table. Without one they are NaN."""
+    if length > 1:
+        table = sliding_window_view(table, length, writeable=True)
+    table[starts] = np.nan if column is None else column.reshape(-1, *table.shape[1:])
 
 
 class History:
@@ -58,8 +82,8 @@ class History:
         """The bytes that further recorded steps may take."""
         return TRACE_SHARE * available_memory()
 
-    def _fit(self, columns: Rows) -> None:
-        """Makes a table for each column. One that only some cohorts have is NaN for the others."""
+    def _fit(self, columns: Rows) -> Rows:
+        """Returns a table for each column. One that only some cohorts have is NaN for the others."""
         with self._lock:
             lacking = self.tables.keys() ^ columns.keys() if self.tables else set()
             for name in self.tables | columns:
@@ -68,6 +92,7 @@ class History:
                 if name not in self.tables:
                     self.tables[name] = self._blank(name, dtype)
                 self.tables[name] = self.tables[name].astype(dtype, copy=False)
+            return dict(self.tables)
 
     def _blank(self, name: str, dtype: np.dtype) -> np.ndarray:
         table = np.zeros(self.shape, dtype)
@@ -91,7 +116,9 @@ class History:
         if played.tables:
             old = self.evaluations.get(episode, played.tables)
             is_new = played.tables["steps"] > 0
-            self.evaluations[episode] = {x: np.where(is_new, played.tables[x], old[x]) for x in EVALUATED}
+            self.evaluations[episode] = {
+                x: widened(x, np.where(is_new, played.tables[x], old[x])) for x in EVALUATED
+            }
 
     def stacked_evaluations(self) -> Rows:
         """`episode` is (evaluations,), and the others are (evaluations, learners, episodes)."""
@@ -103,15 +130,13 @@ class History:
         """Enter a row for each episode that has ended."""
         length = _stretch(rows["learner"])
         starts = rows["learner"][::length] * self.shape[1] + rows["episode"][::length]
-        columns = {name: x for name, x in scalar_columns(rows) if name not in ("learner", "episode")}
-        self._fit(columns)
-        for name, table in list(self.tables.items()):
-            flat = table.reshape(-1)
-            if length == 1:
-                flat[starts] = columns.get(name, np.nan)
-            else:
-                stretches = sliding_window_view(flat, length, writeable=True)
-                stretches[starts] = columns[name].reshape(-1, length) if name in columns else np.nan
+        columns = {k: _compact(k, x) for k, x in scalar_columns(rows) if k not in ("learner", "episode")}
+        filled: Rows = {}
+        # Another thread may widen a table meanwhile, and its copy may lack these rows.
+        while unfilled := {k: x for k, x in self._fit(columns).items() if x is not filled.get(k)}:
+            for name, table in unfilled.items():
+                _enter(table.reshape(-1), starts, length, columns.get(name))
+            filled |= unfilled
 
     def add_steps(self, rows: Rows) -> None:
         """Keep a row for each recorded step."""

@@ -30,7 +30,7 @@ from dopatorch.progress import progress_bar
 from dopatorch.training import transfer
 from dopatorch.training.greedy import Examiner
 from dopatorch.training.grid import Point
-from dopatorch.training.history import History
+from dopatorch.training.history import COLUMNS, History
 from dopatorch.training.individual import Individual, individual, shared_state
 from dopatorch.training.plan import Cohort, plan
 from dopatorch.training.recipe import Recipe, grid_points
@@ -39,7 +39,6 @@ from dopatorch.training.settings import Settings, doublings
 from dopatorch.training.simulation import Simulation
 
 log = logging.getLogger(__name__)
-COLUMNS = {"steps": np.int64, "return": float, "terminated": bool}
 
 
 class Run:

@@ -13,6 +13,7 @@ from dopatorch.core.part import learner_tensors
 from dopatorch.errors import SettingError
 from dopatorch.training.formats import FORMAT_VERSION, release_of
 from dopatorch.training.grid import Point, grid_table
+from dopatorch.training.history import widened
 from dopatorch.training.run import Run
 from dopatorch.training.settings import Settings
 from dopatorch.training.transfer import FinalTensors
@@ -115,7 +116,7 @@ class Trained(Source):
         return FinalTensors(groups, FORMAT_VERSION, self.run.needs_python)
 
     def table(self, column: str) -> np.ndarray:
-        return self.run.history.tables[column]
+        return widened(column, self.run.history.tables[column])
 
     @cached_property
     def learners(self) -> pd.DataFrame:
@@ -132,7 +133,8 @@ class Trained(Source):
             who, episode = np.nonzero(done)
             columns = {key: column.take(first + who) for key, column in identity.items()}
             columns["episode"] = episode
-            yield pd.DataFrame(columns | {x: self.table(x)[some][done] for x in self.columns}, copy=False)
+            columns |= {x: widened(x, table[some][done]) for x, table in self.run.history.tables.items()}
+            yield pd.DataFrame(columns, copy=False)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
