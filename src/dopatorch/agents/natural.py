@@ -4,7 +4,7 @@ import torch
 
 from dopatorch.agents.actor_critic import ActorAndCritic
 from dopatorch.agents.base import Signals, Situation
-from dopatorch.agents.policy_gradient import blank_score, weight_score
+from dopatorch.agents.policy_gradient import blank_score, preference_score
 from dopatorch.core import Fraction, Gradient, NonNegative, Task, Transition, hyper, weights
 from dopatorch.learning import Learnt, StepWeight, Trace
 from dopatorch.nn import Approximator, Features, Policy, Schedule
@@ -71,8 +71,9 @@ class NacTD(ActorAndCritic):
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         value, delta = self.critique(here, transition, there)
-        psi = weight_score(self.policy, self.actor, here, transition.action)
-        advantage = psi.dot(self.w)
+        score = preference_score(self.policy, self.actor, here, transition.action)
+        psi = self.actor.gradient(here.code, score)
+        advantage = self.actor.slope(here.code, score, self.w)  # wᵀψ
         residual = delta - advantage
         self.learnt_value.reinforce(self.value.eligibility(here.code), residual if self.joint else delta)
         self.learnt_w.reinforce(psi.times(self.step_weight.value), residual)

@@ -56,6 +56,10 @@ class Approximator(Part):
         """Returns ∂(direction · outputs)/∂weight, for a direction (learners, outputs)."""
         raise NotImplementedError
 
+    def slope(self, code: Encoding, direction: Tensor, change: Tensor) -> Tensor:
+        """Returns the product of `gradient` with a change of all the weights, (learners,)."""
+        return self.gradient(code, direction).dot(change)
+
     def at(self, code: Encoding, output: Tensor | None = None) -> Tensor:
         """Returns Q(s, a) for each learner's action, or V(s) without one; (learners,)."""
         return pick(self(code), self._chosen(output))
@@ -122,8 +126,14 @@ class Linear(Approximator):
         return share(x, where_active(phi, phi).sum((1, 2))[:, None]) if self.normalise else x
 
     def forward(self, code: Encoding) -> Tensor:
+        return self._outputs(code, self.weight)
+
+    def slope(self, code: Encoding, direction: Tensor, change: Tensor) -> Tensor:
+        return (direction * self._outputs(code, change)).sum(1)  # the long sums need not wait for direction
+
+    def _outputs(self, code: Encoding, weight: Tensor) -> Tensor:
         rows, phi = blocks(code)
-        theta = self.weight.gather(1, rows[..., None, None].expand(-1, -1, *self.weight.shape[2:]))
+        theta = weight.gather(1, rows[..., None, None].expand(-1, -1, *weight.shape[2:]))
         phi = phi[:, :, None]
         return self._normalised((where_active(phi, theta) * phi).sum((1, 3)), code)
 
