@@ -5,23 +5,42 @@ import sys
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import dopatorch
 from dopatorch.agents import TD, Sarsa
-from dopatorch.analysis.figures import STYLE, Plate, band, legend, panels
+from dopatorch.analysis.figures import STYLE, Plate, band, legend, panels, plate
 from dopatorch.analysis.page import draw
 from dopatorch.envs import Cliff, RandomWalk
 from dopatorch.studies import curves, finite
 
 
-def test_a_curve_that_would_hide_another_is_dashed():
-    _, (axes,) = panels()
-    for samples in ([[1, 2, 3]], [[1, 2, 2]], [[1, 2, 3.001]]):
-        band(axes, np.arange(3), np.array(samples))
-    assert [line.get_linestyle() for line in axes.lines] == ["-", "-", "--"]
-    for samples in ([[0, 0, 1e-9]], [[0, 1e-7, 0]]):
-        band(axes, np.arange(3), np.array(samples))
-    assert [line.get_linestyle() for line in axes.lines[3:]] == ["-", "--"]
+@pytest.mark.parametrize(
+    ("limits", "styles"),
+    [
+        ({}, ["-", "-", "--", "--"]),
+        ({"ylim": (0, 5)}, ["-", "-", "-", "--"]),
+        ({"yscale": "log"}, ["-", "-", "-", "--"]),
+    ],
+)
+def test_a_curve_is_dashed_if_it_would_hide_another_on_the_axes_as_they_are(limits, styles):
+    figure, (axes,) = panels()
+    for samples in ([1, 1000, 1000], [1, 2, 2], [1, 3, 3], [1, 3, 3.001]):
+        band(axes, np.arange(3), np.array([samples]))
+    axes.set(**limits)
+    plate(figure)
+    assert [line.get_linestyle() for line in axes.lines] == styles
+
+
+def test_each_of_three_equal_curves_can_be_seen():
+    figure, (axes,) = panels()
+    with matplotlib.rc_context(STYLE):
+        for colour in ("#ff0000", "#00ff00", "#0000ff"):
+            band(axes, np.arange(2), np.ones((1, 2)), color=colour, linewidth=3)
+        canvas = FigureCanvasAgg(plate(figure).figure)
+        canvas.draw()
+    pixels = set(map(tuple, np.asarray(canvas.buffer_rgba())[..., :3].reshape(-1, 3).tolist()))
+    assert {(255, 0, 0), (0, 255, 0), (0, 0, 255)} <= pixels
 
 
 def test_a_caption_counts_the_episodes_that_the_time_limit_ended():

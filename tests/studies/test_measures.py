@@ -16,13 +16,13 @@ import dopatorch
 from dopatorch.agents import QLearning
 from dopatorch.analysis.comparison import Comparison, Objective
 from dopatorch.analysis.figures import band, panels
-from dopatorch.analysis.figures.selection import example
+from dopatorch.analysis.figures.selection import draw_means, example
 from dopatorch.analysis.routes import shortest_routes
 from dopatorch.analysis.statistics import mean_interval
 from dopatorch.analysis.survey import Survey, surveyed
 from dopatorch.envs import Arena, Cliff, Maze
 from dopatorch.errors import SettingError
-from dopatorch.studies import basic, finite, navigation
+from dopatorch.studies import basic, finite, gradients, navigation
 from dopatorch.studies.navigation import convergence
 
 
@@ -242,3 +242,29 @@ def test_no_column_of_hparams_mixes_numbers_and_text(command):
     rows = [parse_session_start_info_plugin_data(each).hparams for each in starts]
     limits = [{k: x.string_value or x.number_value for k, x in row.items() if "limit" in k} for row in rows]
     assert limits == [{"agent.path_limit (text)": "null"}, {"agent.path_limit": 50}]
+
+
+def test_each_learner_is_judged_in_the_maze_that_it_ended_in():
+    maze = Maze(text="S....G", change_at=7, new_goal=(0, 2))
+    results = dopatorch.train(QLearning(alpha=1.0, gamma=1.0), maze, seeds=12, total_steps=105)
+    together = finite.greedy_return(results)["greedy_steps"].values
+    learners = [results.learner(k) for k in range(12)]
+    assert {int(each.env.stage) for each in learners} == {0, 1}
+    assert together == approx([Survey(each).greedy_outcomes()[1][0] for each in learners])
+
+
+def test_a_learner_that_overflowed_is_in_no_mean_of_a_figure():
+    results = dopatorch.train(QLearning(), Cliff(), seeds=3, episodes=1)
+    results.overflowed[1] = True
+    _, (axes,) = panels()
+    draw_means(axes, results, np.arange(2), np.array([[1.0, 2], [100, 100], [3, 4]]))
+    assert axes.lines[0].get_ydata().tolist() == [2, 3]
+    assert "1 overflowed" in axes.lines[0].get_label()
+
+
+def test_the_variance_of_an_estimate_is_that_of_the_seeds_that_have_one():
+    results = dopatorch.experiment("gradient_variance", "seeds=5", "episodes=4")
+    results.overflowed[1] = True
+    measures = {name: results.by_point(each.values)[0] for name, each in gradients.estimates(results).items()}
+    assert np.isnan(measures["estimate"]).sum() == 1
+    assert np.nanmean(measures["variance"]) == approx(4 * np.nanvar(measures["estimate"], ddof=1))

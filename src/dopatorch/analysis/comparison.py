@@ -285,7 +285,8 @@ class Comparison:
         if "divergent" in self.learners:
             counts = zip(top.diverged - top.overflowed, top.judged - top.overflowed)
             text["divergent"] = [f"{k} of {n}" if n else "not known" for k, n in counts]
-        shown = f"The best {min(most, len(top))} of {len(self.ranking):,} settings"
+        count = len(self.ranking)
+        shown = f"The best {most} of {count:,} settings" if count > most else "All settings, ranked"
         if len(top) > most:
             shown += f", and the best of each {' and '.join(self.rival_keys)},"
         caption = f"{shown} by the mean of {self.objective.measure} ({self.quantity})."

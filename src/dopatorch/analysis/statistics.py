@@ -94,7 +94,7 @@ def holm(p: np.ndarray) -> np.ndarray:
     return corrected.clip(max=1)
 
 
-def mean_where(table: np.ndarray, chosen: np.ndarray | np.bool) -> np.ndarray:
+def mean_where(table: np.ndarray, chosen: np.ndarray | bool = True) -> np.ndarray:
     """Each row's mean over its chosen entries that are not NaN, or NaN if it has none."""
     chosen = chosen & ~np.isnan(table)
     with np.errstate(invalid="ignore"):

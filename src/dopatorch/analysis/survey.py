@@ -56,7 +56,7 @@ def answers(
 
 
 class Survey:
-    """Learners of one grid point, at one episode. Noisy features are replaced by their means."""
+    """Learners of one grid point, whose tasks are alike. Noisy features are replaced by their means."""
 
     def __init__(self, learners: Any) -> None:
         self.agent = learners.agent
@@ -191,10 +191,13 @@ def surveys(results: Results) -> Iterator[tuple[np.ndarray, Survey]]:
     for population in filter(Survey.applies, results.populations()):
         numbers = population.learner.cpu().numpy()
         sound = ~results.overflowed[numbers]
-        own_points = numbers // results.settings.seeds
+        # Learners of one grid point can end on either side of a change of the task.
+        stages = population.env.stage
+        groups = numbers // results.settings.seeds * len(population.env.models)
+        groups += 0 if stages is None else stages.cpu().numpy()
         most = max(1, MOST_AT_ONCE // len(population.env.model.start))
-        for point in np.unique(own_points[sound]):
-            places = np.flatnonzero((own_points == point) & sound)
+        for group in np.unique(groups[sound]):
+            places = np.flatnonzero((groups == group) & sound)
             for some in np.split(places, range(most, len(places), most)):
                 yield numbers[some], Survey(select(population, torch.from_numpy(some)).cpu())
 

@@ -39,7 +39,9 @@ def tuning(results: Results, cells: Count = 6) -> dict[str, Measure]:
     """
     scores, lengths = np.full((2, results.size), np.nan)
     for population in results.populations():
-        for learner in in_slices(population, 1) if isinstance(population.agent, MapsRates) else ():
+        if not isinstance(population.agent, MapsRates):
+            continue
+        for learner in in_slices(population, 1):
             maps = learner.agent.rate_maps()[0].cpu().numpy()
             curves = learner.agent.heading_curves()[0].cpu().numpy()
             some = _active(maps, cells)

@@ -16,13 +16,14 @@ from dopatorch.analysis.figures import (
     WIDE,
     Plate,
     band,
+    nested_styles,
     panels,
     paragraph,
     plate,
     spread,
     wrapped,
 )
-from dopatorch.analysis.figures.selection import averaging, example, omission, series_label
+from dopatorch.analysis.figures.selection import averaging, example, omission, series, series_label
 from dopatorch.analysis.measures import Measure
 from dopatorch.analysis.statistics import mean_interval, mean_where
 from dopatorch.core import Count, Index
@@ -33,7 +34,6 @@ from dopatorch.studies.trials import (
     on_last_trial,
     require_trials,
     rewarded,
-    series,
     steady_state,
     task_of,
     trials_run,
@@ -162,7 +162,9 @@ def probes(results: Results, see: str = "") -> Plate | None:
         places, names, points = map(list, zip(*shown))
         means, lows, highs = np.transpose([mean_interval(prediction[point]) for point in points])
         bars = panel.bar(places, means, color=[COLOURS[k] for k in places], label=names)
-        panel.bar_label(bars, [f"{mean:z.2f}".replace("-", "−") for mean in means], padding=4)
+        panel.bar_label(
+            bars, [f"{mean:z.2f}".replace("-", "−") for mean in means], padding=4, fontsize="small"
+        )
         panel.vlines(places, lows, highs, "k")
         highest = mean_interval(peak[points].T).mean
         panel.plot(np.add(places, 0.3), highest, "k<", markersize=5, mec="white", mew=0.5, clip_on=False)
@@ -183,9 +185,7 @@ def courses(results: Results, see: str = "") -> Plate | None:
     if not has_trials(results):
         return None
     figure, axes, models, note = _by_design(results)
-    widths = np.linspace(1.0, 2.8, len(models))[::-1]  # so that models that agree can all be seen
-    for (name, points), colour, width in zip(models.items(), COLOURS, widths):
-        style: dict = {"color": colour, "linewidth": width, "markersize": 2.7 * width}
+    for (name, points), style in zip(models.items(), nested_styles(len(models))):
         axes[0].plot([], label=name, **style)
         for panel, point in zip(axes, points):
             kinds = results.table("trial_type", point)
@@ -198,6 +198,7 @@ def courses(results: Results, see: str = "") -> Plate | None:
                 mean = np.ma.masked_where(kinds[:, trials] != kind, prediction[:, trials]).mean(0)
                 panel.plot(trials + 1, mean, "o" if len(trials) == 1 else DASHES[place % 4], **style)
             panel.set_xlabel("Trial")
+            panel.locator_params("x", integer=True)
     return plate(
         figure,
         "The expectation on each trial. A phase's first type of trial is solid and its second dashed. A "

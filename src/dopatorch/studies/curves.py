@@ -10,7 +10,14 @@ from matplotlib.axes import Axes
 
 from dopatorch.analysis.figures import WIDE, Plate, band, panels, paragraph, plate
 from dopatorch.analysis.figures.limits import past_the_start
-from dopatorch.analysis.figures.selection import averaging, legend_label, omission, shown_points
+from dopatorch.analysis.figures.selection import (
+    averaging,
+    draw_means,
+    legend_label,
+    omission,
+    shown_points,
+    sound_learners,
+)
 from dopatorch.analysis.measures import count_text
 from dopatorch.analysis.statistics import block_means
 from dopatorch.core import Count, Real
@@ -45,35 +52,33 @@ def _finishing_steps(results: Results) -> np.ndarray:
     return finishing_steps(results.raw_table("steps"), results.completed)
 
 
-def _sound(results: Results, point: int) -> np.ndarray:
-    """The numbers of a grid point's learners that did not overflow."""
-    return point * results.settings.seeds + np.flatnonzero(~results.by_point(results.overflowed)[point])
-
-
-def _draw_by_steps(axes: Axes, results: Results, column: str, ends: np.ndarray) -> str:
+def _draw_by_steps(
+    axes: Axes, results: Results, values: np.ndarray, when: np.ndarray, blocks: int, what: str = "episodes"
+) -> str:
+    """Draw a `band_by_steps` for each grid point shown, and return sentences on how it was averaged."""
+    ends = block_ends(common_steps(results), blocks)
     shown = shown_points(results)
-    when = _finishing_steps(results)
-    table = results.raw_table(column)
     for point in shown:
-        sound = _sound(results, point)
-        band_by_steps(axes, table[sound], when[sound], ends, label=legend_label(results, point))
-    return paragraph(averaging(results.settings.seeds), step_blocks(ends), omission(results, shown))
+        sound = sound_learners(results, point)
+        band_by_steps(axes, values[sound], when[sound], ends, label=legend_label(results, point))
+    return paragraph(averaging(results.settings.seeds), step_blocks(ends, what), omission(results, shown))
 
 
 def draw_curves(axes: Axes, results: Results, column: str, blocks: int = MOST_BLOCKS) -> str:
     """Draw a column of `episodes` for each grid point shown, and return sentences on how it was averaged."""
     shown = shown_points(results)
+    sizes = []
     for point in shown:
         table = results.table(column, point)
         if results.settings.total_steps:  # as far as all its learners got
-            table = table[:, : max(1, min(results.completed[_sound(results, point)], default=1))]
+            table = table[:, : max(1, min(results.completed[sound_learners(results, point)], default=1))]
         episodes, means = block_means(table, blocks)
         band(axes, episodes + 1, means, label=legend_label(results, point))
+        sizes.append(math.ceil(table.shape[1] / blocks))
     axes.locator_params("x", integer=True)
-    block = math.ceil(table.shape[1] / blocks)
     return paragraph(
         averaging(results.settings.seeds),
-        f"Each point averages {block:,} episodes." if block > 1 else "",
+        f"Each point averages {count_text(np.array(sizes), 'episode')}." if max(sizes) > 1 else "",
         omission(results, shown),
     )
 
@@ -109,7 +114,7 @@ def learning(
     x: str = "Episode",
     scale: Literal["linear", "log", "symlog"] = "linear",
     floor: Real | None = None,
-    blocks: Count = MOST_BLOCKS,
+    blocks: Count | None = None,
     see: str = "",
     against: Literal["episodes", "steps"] | None = None,
 ) -> Plate:
@@ -121,22 +126,21 @@ def learning(
         scale: that of the y axis.
         floor: the bottom of the y axis, unless that would hide the end of a curve. By default a return or a
             duration starts off the axis, if its start would flatten the rest.
-        blocks: the most points on a curve. Each is the mean of a block of episodes.
+        blocks: the most points on a curve, by default 500, or 100 against steps. Each is a block's mean.
         see: a sentence for the caption, on what to see.
         against: by default the steps if the run has `total_steps`.
     """
-    ends = None
-    if against == "steps" or (against is None and results.settings.total_steps):
-        ends = block_ends(common_steps(results), STEP_BLOCKS if blocks == MOST_BLOCKS else blocks)
+    against = against or ("steps" if results.settings.total_steps else "episodes")
     columns = columns or _default_columns(results)
     figure, axes = panels(len(columns), size=WIDE if len(columns) == 1 else (3.9, 3.2))
     notes = []
     for panel, (column, label) in zip(axes, columns.items()):
-        if ends is None:
-            method = draw_curves(panel, results, column, blocks)
+        if against == "episodes":
+            method = draw_curves(panel, results, column, blocks or MOST_BLOCKS)
         else:
-            method = _draw_by_steps(panel, results, column, ends)
-        panel.set(xlabel=x if ends is None else STEPS, ylabel=label)
+            values = results.raw_table(column)
+            method = _draw_by_steps(panel, results, values, _finishing_steps(results), blocks or STEP_BLOCKS)
+        panel.set(xlabel=x if against == "episodes" else STEPS, ylabel=label)
         if np.isfinite(panel.dataLim.y1):  # a budget may be too small for any curve
             panel.set_yscale(scale)
         if floor is not None and all(np.asarray(line.get_ydata())[-1] > floor for line in panel.lines):
@@ -153,19 +157,12 @@ def evaluations(results: Results) -> Plate | None:
     means = results.evaluations.pivot_table("return", "learner", "episode").reindex(range(results.size))
     episodes = means.columns.to_numpy(int)
     returns = means.to_numpy()
-    shown = shown_points(results)
     figure, (axes,) = panels(size=WIDE)
-    method = ""
     if results.settings.total_steps:
-        ends = block_ends(common_steps(results), STEP_BLOCKS)
         when = _finishing_steps(results)[:, episodes - 1]
-        for point in shown:
-            sound = _sound(results, point)
-            band_by_steps(axes, returns[sound], when[sound], ends, label=legend_label(results, point))
-        method = step_blocks(ends, "evaluations")
+        method = _draw_by_steps(axes, results, returns, when, STEP_BLOCKS, "evaluations")
     else:
-        for point in shown:
-            band(axes, episodes, returns[_sound(results, point)], label=legend_label(results, point))
+        method = draw_means(axes, results, episodes, returns)
     axes.set(xlabel=STEPS if results.settings.total_steps else "Episodes of training", ylabel="Greedy return")
     axes.locator_params("x", integer=True)
     evaluation = results.settings.evaluation
@@ -173,8 +170,6 @@ def evaluations(results: Results) -> Plate | None:
     return plate(
         figure,
         f"The return in {played} without learning, after every {count_text(episodes[0], 'episode')}.",
-        averaging(results.settings.seeds),
         method,
-        omission(results, shown),
         past_the_start(axes),
     )

@@ -8,20 +8,31 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import MaxNLocator
 
-from dopatorch.analysis.figures import COLOURS, GREY, Plate, band, panels, plate, spread, wrapped
+from dopatorch.analysis.figures import (
+    COLOURS,
+    GREY,
+    Plate,
+    band,
+    nested_styles,
+    panels,
+    plate,
+    spread,
+    wrapped,
+)
 from dopatorch.analysis.figures.selection import (
     Example,
     averaging,
     example,
     examples,
+    label_by,
     legend_label,
     omission,
     provenance,
+    series,
     shown_points,
 )
 from dopatorch.core import Count, Fraction, NonNegative, Positive
-from dopatorch.studies.trials import Probe, has_trials, pairing, probe, series, trials_run
-from dopatorch.training.grid import point_label
+from dopatorch.studies.trials import Probe, has_trials, pairings, probe, trials_run
 from dopatorch.training.results import Results
 
 CASES = ("Unpredicted reward", "Predicted reward", "Omitted reward")
@@ -31,18 +42,13 @@ MOST_TRIALS = 500  # rows of a picture
 TOP_RATE = 200  # spikes a second
 
 
-def _examples(results: Results, most: int) -> list[Example]:
-    return examples(results, most) if has_trials(results) else []
-
-
 def _three_probes(results: Results, most: int) -> dict[Example, list[Probe]]:
     """The probes of a few learners, each one's in the order of CASES."""
     probes = {}
-    for each in _examples(results, most):
-        if paired := pairing(results, each.point):
-            unpredicted = paired.model_copy(update={"cues": {}})
-            omitted = paired.model_copy(update={"reward": paired.reward.model_copy(update={"p": 0.0})})
-            probes[each] = [probe(results, each.number, trial) for trial in (unpredicted, paired, omitted)]
+    for each, paired in pairings(results, most).items():
+        unpredicted = paired.model_copy(update={"cues": {}})
+        omitted = paired.model_copy(update={"reward": paired.reward.model_copy(update={"p": 0.0})})
+        probes[each] = [probe(results, each.number, trial) for trial in (unpredicted, paired, omitted)]
     return probes
 
 
@@ -120,7 +126,7 @@ def rasters(
 
 def over_trials(results: Results, scale: Literal["linear", "log"] = "linear") -> Plate | None:
     """Pictures of δ and v over the step and the trial. `scale` is that of the trials."""
-    if not (shown := _examples(results, 4)):
+    if not has_trials(results) or not (shown := examples(results, 4)):
         return None
     columns, rows = (2, 1) if len(shown) == 1 else (len(shown), 2)
     figure, axes = panels(columns, rows, (3.7, 2.9))
@@ -180,14 +186,12 @@ def ramp(results: Results, key: str = "env.probability", negative: Fraction = 1 
     groups = series(results, key, 3, len(COLOURS))
     figure, axes = panels(2, len(groups), (3.9, 2.5), sharex=True, sharey=True)
     for plain, scaled, (name, points) in zip(axes[::2], axes[1::2], groups.items()):
-        for point, colour in zip(points, COLOURS):
+        for point, style in zip(points, nested_styles(len(points))):
             if each := example(results, point):
                 count = trials_run(results)[each.number]
-                value = results.grid[point].get(key)
                 delta = _signals(results, each.number, np.arange(count // 2, count))["delta"].to_numpy()
-                label = "" if value is None else point_label({key: value})
-                plain.plot(delta.mean(0), color=colour, label=label)
-                scaled.plot(np.where(delta < 0, negative * delta, delta).mean(0), color=colour)
+                plain.plot(delta.mean(0), label=label_by(results, point, key), **style)
+                scaled.plot(np.where(delta < 0, negative * delta, delta).mean(0), **style)
         plain.set(title=name, ylabel="Mean δ")
         scaled.set(title=name, ylabel=f"Mean δ, negative × {negative:.2g}")
     for panel in axes[-2:]:
@@ -203,11 +207,10 @@ def ramp(results: Results, key: str = "env.probability", negative: Fraction = 1 
 
 def last_trial(results: Results) -> Plate | None:
     """A probe of the trained pairing, with a panel for each grid point."""
-    paired = [(x, trial) for x in _examples(results, len(COLOURS)) if (trial := pairing(results, x.point))]
-    if not paired:
+    if not (paired := pairings(results, len(COLOURS))):
         return None
     figure, axes = wrapped(len(paired), 4, (2.7, 2.3))
-    for panel, (each, trial) in zip(axes, paired):
+    for panel, (each, trial) in zip(axes, paired.items()):
         signals = probe(results, each.number, trial)
         panel.plot(signals.value, drawstyle="steps-mid", label=SIGNALS["value"])
         panel.plot(signals.delta, drawstyle="steps-mid", label="Dopamine")
@@ -222,5 +225,5 @@ def last_trial(results: Results) -> Plate | None:
         "A rewarded probe after training. A sound critic has one burst, at the cue, and a v that climbs to "
         "the reward. Note each panel's scale.",
         MARKS,
-        provenance(results, [each for each, _ in paired]),
+        provenance(results, list(paired)),
     )

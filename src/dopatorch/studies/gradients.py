@@ -15,7 +15,7 @@ from dopatorch.analysis.figures import COLOURS, GREY, Plate, panels, plate
 from dopatorch.analysis.figures.selection import legend_label, omission, shown_points
 from dopatorch.analysis.gradients import Geometry, flow, geometry_at, geometry_of
 from dopatorch.analysis.measures import Measure
-from dopatorch.analysis.statistics import block_means
+from dopatorch.analysis.statistics import block_means, mean_where
 from dopatorch.analysis.survey import Survey, surveyed
 from dopatorch.core import Fraction, NonNegative, populate
 from dopatorch.envs.gradient_tasks import Corridor, TwoState
@@ -73,11 +73,16 @@ def gradient_estimates(results: Results) -> np.ndarray:
 
 
 def estimates(results: Results) -> dict[str, Measure]:
-    """A rule's estimate of the gradient. The mean of `variance` over seeds is that of one episode's."""
+    """A rule's estimate of the gradient.
+
+    `variance` is a learner's squared distance from the mean estimate, scaled so that its mean over seeds is
+    the variance of the estimate from one episode.
+    """
     samples = results.by_point(gradient_estimates(results))
-    seeds = results.settings.seeds
-    deviations = samples - samples.mean(1, keepdims=True)
-    squares = deviations**2 * results.by_point(results.completed) * seeds / (seeds - 1 or np.nan)
+    known = np.isfinite(samples).sum(1, keepdims=True)
+    bessel = known / np.where(known > 1, known - 1, np.nan)
+    deviations = samples - mean_where(samples)[:, None]
+    squares = bessel * deviations**2 * results.by_point(results.completed)
     return {
         "estimate": Measure(samples.ravel(), "mean estimate"),
         "variance": Measure(squares.ravel(), "variance per episode"),
@@ -203,7 +208,7 @@ def paths(results: Results) -> Plate | None:
     """The way that the policy takes on the two-state task."""
     if not all_in(results, TwoState):
         return None
-    figure, (axes,) = panels(size=(5.6, 4.6))
+    figure, (axes,) = panels(size=(5.2, 4.6))
     shown = shown_points(results)
     exact = ""
     for point, colour, marker in zip(shown, COLOURS, "ox+s^vD*"):
@@ -216,7 +221,7 @@ def paths(results: Results) -> Plate | None:
                 "the weights can express, and the ordinary one's on how they express them."
             )
     limits = (-0.03, 1.03)
-    axes.set(xlabel="Pr(stay in i)", ylabel="Pr(stay in j)", xlim=limits, ylim=limits, aspect="equal")
+    axes.set(xlabel="Pr(stay in i)", ylabel="Pr(stay in j)", xlim=limits, ylim=limits)
     return plate(
         figure,
         "The policy as it learns; the best is at the top left. Marks are the shares of the choices of all "

@@ -5,12 +5,11 @@ import torch
 
 from dopatorch.agents.capabilities import LearnsFromCorrelations
 from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, panels, plate
-from dopatorch.analysis.figures.selection import example, examples, provenance, shown_points
+from dopatorch.analysis.figures.selection import example, examples, provenance, series, shown_points
 from dopatorch.analysis.measures import Measure
 from dopatorch.envs.reflex import Pairing, ReflexLoop
 from dopatorch.studies.basic import at_the_end
 from dopatorch.studies.curves import draw_curves
-from dopatorch.studies.trials import series
 from dopatorch.training.results import Results
 
 MOST_PANELS = 4
@@ -39,7 +38,7 @@ def window(results: Results) -> Plate | None:
         for each in filter(None, (example(results, point) for point in points)):
             agent = each.learner.agent
             env = each.learner.env
-            pairs = isinstance(each.learner.agent, LearnsFromCorrelations) and isinstance(env, Pairing)
+            pairs = isinstance(agent, LearnsFromCorrelations) and isinstance(env, Pairing)
             if pairs and agent.mu > 0 and agent.schedule.kind == "constant":
                 change = (results.raw_table("w_1")[each.number, 0] - agent.initial) / agent.mu
                 interval = int(env.onsets[0, 0] - env.onsets[0, 1])

@@ -6,10 +6,12 @@ from dopatorch.analysis.contingency import contingency
 from dopatorch.analysis.figures import COLOURS, WIDE, Plate, band, panels, plate, wrapped
 from dopatorch.analysis.figures.selection import (
     averaging,
+    draw_means,
     examples,
-    legend_label,
+    label_by,
     omission,
     provenance,
+    series,
     shown_points,
 )
 from dopatorch.analysis.measures import Measure
@@ -18,14 +20,12 @@ from dopatorch.core import Count, Positive
 from dopatorch.studies.trials import (
     design_of,
     has_trials,
-    pairing,
+    pairings,
     probe,
     require_trials,
     rewarded,
-    series,
     steady_state,
 )
-from dopatorch.training.grid import point_label
 from dopatorch.training.results import Results
 
 
@@ -61,8 +61,7 @@ def plot_delay_errors(results: Results, key: str = "env.probability", see: str =
     figure, axes = wrapped(len(groups), 3, (3.4, 2.9) if len(groups) > 1 else WIDE, sharey=True)
     for panel, (name, points) in zip(axes, groups.items()):
         for point in points:
-            label = point_label({k: x for k, x in results.grid[point].items() if k == key})
-            band(panel, delays, results.by_point(errors)[point], label=label)
+            band(panel, delays, results.by_point(errors)[point], label=label_by(results, point, key))
         panel.set(title=name, xlabel="Delay from cue to reward (steps)")
     for panel in axes[::3]:
         panel.set_ylabel("δ at the reward")
@@ -109,11 +108,9 @@ def plot_degradation(
     numbers = np.arange(max(blocks.max(), 0) + 1)
     means = np.stack([mean_where(delta, trials & (blocks == k)) for k in numbers], 1)
     figure, (course, bars) = panels(2, size=(3.9, 3.1))
-    shown = shown_points(results)
-    for point in shown:
-        label = legend_label(results, point)
-        band(course, (numbers + 0.5) * block, results.by_point(means)[point], label=label)
+    method = draw_means(course, results, (numbers + 0.5) * block, means)
     course.set(xlabel=f"Trial of cue {cue}", ylabel=f"δ at cue {cue}", title="The simulated agent")
+    shown = shown_points(results)
     learners = examples(results, len(COLOURS))
     last_phase = _in_last_phase(results)
     for each in learners:
@@ -129,7 +126,7 @@ def plot_degradation(
     return plate(
         figure,
         f"Left: δ at cue {cue}, in blocks of {block} of its trials.",
-        averaging(results.settings.seeds),
+        method,
         f"Right: ANCCR's contingencies between the same cue and reward, with T = {time_constant:g} steps.",
         provenance(results, learners) if learners else "",
         see,
@@ -138,8 +135,7 @@ def plot_degradation(
 
 def approach(results: Results, see: str = "") -> Plate | None:
     """δ and v between the cue and the reward, in a probe of the trained pairing."""
-    learners = examples(results, len(COLOURS)) if has_trials(results) else []
-    if not (paired := {each: trial for each in learners if (trial := pairing(results, each.point))}):
+    if not (paired := pairings(results, len(COLOURS))):
         return None
     figure, (errors, values) = panels(2, size=(3.9, 3.0))
     for each, trial in paired.items():

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from dopatorch.agents import PolicyAgent
-from dopatorch.analysis.figures import WIDE, Plate, band, panels, plate
-from dopatorch.analysis.figures.selection import averaging, legend_label, omission, shown_points
+from dopatorch.analysis.figures import WIDE, Plate, panels, plate
+from dopatorch.analysis.figures.selection import draw_means, shown_points
 from dopatorch.analysis.measures import Measure
 from dopatorch.core import Count, Observation, Transition, select
 from dopatorch.core.population import moved, reseed
@@ -46,13 +46,14 @@ def _probed(
 
 def _see(agent: PolicyAgent, action: Tensor, reward: Tensor, observation: Observation) -> None:
     """Go on by a step without learning from it."""
+    terminated = torch.zeros_like(action, dtype=torch.bool)
     agent.policy.observe(action)
-    agent.features.observe(Transition(action, reward, observation, action < 0))
+    agent.features.observe(Transition(action, reward, observation, terminated))
     agent.here.set(agent.sense(observation))
 
 
 def _errors_at_reward(learners: Simulation) -> Tensor:
-    """A learner's copies each get one of the delays."""
+    """δ at the reward, in a trial with the first of `DELAYS` for a learner's first copy, and so on."""
     agent = learners.agent
     assert isinstance(agent, PolicyAgent)
     delay = torch.as_tensor(DELAYS).repeat(len(learners.learner) // len(DELAYS))
@@ -101,22 +102,14 @@ def plot_reward_errors(results: Results, see: str = "") -> Plate | None:
     """δ at a reward against its delay, beside that of belief-state TD."""
     if not _applies(results, VariableDelay):
         return None
-    errors = results.by_point(_probed(results, VariableDelay, _errors_at_reward, len(DELAYS)))
+    errors = _probed(results, VariableDelay, _errors_at_reward, len(DELAYS))
     figure, (axes,) = panels(size=WIDE)
-    shown = shown_points(results)
-    for point in shown:
-        band(axes, DELAYS, errors[point], label=legend_label(results, point))
-    for point in shown:
-        label = "Belief-state TD" if point == shown[0] else None
-        axes.plot(DELAYS, _ideal(results, point), "k:", label=label)
+    method = draw_means(axes, results, DELAYS, errors)
+    for point in shown_points(results):
+        axes.plot(DELAYS, _ideal(results, point), "k:", label="Belief-state TD" if point == 0 else None)
     axes.set(xlabel="Delay from cue to reward (steps)", ylabel="δ at the reward")
-    return plate(
-        figure,
-        "The TD error at a reward, after training. The dotted lines are an ideal observer's.",
-        see,
-        averaging(results.settings.seeds),
-        omission(results, shown),
-    )
+    what = "The TD error at a reward, after training. The dotted lines are an ideal observer's."
+    return plate(figure, what, see, method)
 
 
 def _optimal_pulls(learners: Simulation) -> Tensor:
@@ -136,8 +129,8 @@ def adaptation(results: Results, sessions: Count = 200) -> dict[str, Measure]:
     """The chance of the better arm at the first and the last pull of new sessions, with weights frozen."""
     ends = _probed(results, BanditSessions, lambda x: _optimal_pulls(x)[:, [0, -1]], sessions).mean(1)
     return {
-        "first_pull": Measure(ends[:, 0], "Better arm at the first pull, frozen"),
-        "last_pull": Measure(ends[:, 1], "Better arm at the last pull, frozen"),
+        "first_pull": Measure(ends[:, 0], "better arm at the first pull, frozen"),
+        "last_pull": Measure(ends[:, 1], "better arm at the last pull, frozen"),
     }
 
 
@@ -145,16 +138,9 @@ def plot_adaptation(results: Results, sessions: Count = 200, see: str = "") -> P
     """The chance of the better arm through new sessions, with weights frozen."""
     if not _applies(results, BanditSessions) or len({x.env.max_steps for x in results.populations()}) > 1:
         return None
-    shares = results.by_point(_probed(results, BanditSessions, _optimal_pulls, sessions).mean(1))
+    shares = _probed(results, BanditSessions, _optimal_pulls, sessions).mean(1)
     figure, (axes,) = panels(size=WIDE)
-    shown = shown_points(results)
-    for point in shown:
-        band(axes, np.arange(shares.shape[2]) + 1, shares[point], label=legend_label(results, point))
+    method = draw_means(axes, results, np.arange(shares.shape[1]) + 1, shares)
     axes.set(xlabel="Pull within a session", ylabel="Chance of the better arm")
-    return plate(
-        figure,
-        f"Each trained learner meets {sessions:,} new bandits, with its weights frozen.",
-        see,
-        averaging(results.settings.seeds),
-        omission(results, shown),
-    )
+    what = f"Each trained learner meets {sessions:,} new bandits, with its weights frozen."
+    return plate(figure, what, see, method)

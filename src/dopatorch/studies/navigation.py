@@ -100,13 +100,10 @@ def latency(results: Results, block: Count = 4) -> dict[str, Measure]:
     lengths = _lengths(results)
     block = min(block, max(1, int(lengths.min()) // 2))
     final = np.take_along_axis(seconds, lengths[:, None] - np.arange(block, 0, -1), 1)
+    trials = count_text(block, "trial")
     return {
-        "first_latency": Measure(
-            mean_where(seconds[:, :block], np.True_), f"latency (s), first {count_text(block, 'trial')}"
-        ),
-        "final_latency": Measure(
-            mean_where(final, np.True_), f"latency (s), last {count_text(block, 'trial')}"
-        ),
+        "first_latency": Measure(mean_where(seconds[:, :block]), f"latency (s), first {trials}"),
+        "final_latency": Measure(mean_where(final), f"latency (s), last {trials}"),
     }
 
 

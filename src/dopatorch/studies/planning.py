@@ -8,13 +8,14 @@ from matplotlib.axes import Axes
 
 from dopatorch.agents.capabilities import HasSuccessors, ReplaysInBouts
 from dopatorch.analysis import exact
-from dopatorch.analysis.figures import COLOURS, WIDE, Plate, band, panels, plate, spread
+from dopatorch.analysis.figures import COLOURS, WIDE, Plate, panels, plate, spread
 from dopatorch.analysis.figures.grids import GRID_KEY, cells, draw_cells, grid_shape, mark_ends
 from dopatorch.analysis.figures.selection import (
     Example,
     averaging,
+    draw_means,
     examples,
-    legend_label,
+    label_without,
     omission,
     provenance,
     shown_points,
@@ -25,7 +26,6 @@ from dopatorch.analysis.survey import Survey, surveyed
 from dopatorch.core import Count, Index
 from dopatorch.envs.mdp import Model
 from dopatorch.studies.curves import STEPS, common_steps
-from dopatorch.training.grid import point_label
 from dopatorch.training.results import Results
 from dopatorch.training.series import finishing_steps
 
@@ -61,7 +61,7 @@ def revaluation(results: Results, see: str = "") -> Plate | None:
     if np.isnan(advantages[shown]).all():
         return None
     groups = {point: str(results.grid[point].get("env.change", "")).capitalize() for point in shown}
-    names = {p: point_label({k: x for k, x in results.grid[p].items() if k != "env.change"}) for p in shown}
+    names = {point: label_without(results, point, "env.change") for point in shown}
     changes = list(dict.fromkeys(groups.values()))
     agents = list(dict.fromkeys(names.values()))
     width = 0.8 / len(agents)
@@ -84,8 +84,7 @@ def _earned_by(results: Results, steps: np.ndarray) -> np.ndarray:
     """The summed returns of the episodes that had ended by each of these steps, (learners, steps)."""
     ends = finishing_steps(results.raw_table("steps"), results.completed)
     totals = np.pad(results.raw_table("return").cumsum(1, float), ((0, 0), (1, 0)))
-    earned = [total[np.searchsorted(end, steps, "right")] for end, total in zip(ends, totals)]
-    return np.where(results.overflowed[:, None], np.nan, earned)
+    return np.array([total[np.searchsorted(end, steps, "right")] for end, total in zip(ends, totals)])
 
 
 def late_reward(results: Results, last: Count = 1000) -> dict[str, Measure]:
@@ -99,12 +98,9 @@ def late_reward(results: Results, last: Count = 1000) -> dict[str, Measure]:
 def cumulative_reward(results: Results, see: str = "") -> Plate:
     """The reward so far against the steps of training, with a line where the task changes."""
     steps = spread(0, common_steps(results), 200)
-    earned = results.by_point(_earned_by(results, steps))
-    shown = shown_points(results)
     figure, (axes,) = panels(size=WIDE)
-    for point in shown:
-        band(axes, steps, earned[point], label=legend_label(results, point))
-    changes = {results.untrained(point).env.settings.get("change_at_step") for point in shown}
+    method = draw_means(axes, results, steps, _earned_by(results, steps))
+    changes = {results.untrained(point).env.settings.get("change_at_step") for point in shown_points(results)}
     reached = [step for step in changes if step and step < steps[-1]]
     for step in reached:
         axes.axvline(step, color="black", linestyle=":", linewidth=0.8)
@@ -114,21 +110,17 @@ def cumulative_reward(results: Results, see: str = "") -> Plate:
         "The summed returns of the episodes that have ended.",
         "The task changes at the dotted line." if reached else "",
         see,
-        averaging(results.settings.seeds),
-        omission(results, shown),
+        method,
     )
 
 
 def replay_links(results: Results) -> dict[str, Measure]:
-    """In a mean bout, the backups that go on from the previous one, and those that lead to it."""
+    """How many backups of a bout go on from the previous one (forward), or lead to it (reverse)."""
     measures = {}
     for bout, where in BOUTS.items():
         for way in ("forward", "reverse"):
             if (column := f"{way}_{bout}") in results.columns:
-                table = results.table(column)
-                measures[column] = Measure(
-                    mean_where(table, ~np.isnan(table)), f"{way} links {where.lower()}"
-                )
+                measures[column] = Measure(mean_where(results.table(column)), f"{way} links {where.lower()}")
     return measures
 
 

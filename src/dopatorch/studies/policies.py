@@ -7,7 +7,13 @@ import torch
 
 from dopatorch.agents.capabilities import HasHiddenLayers
 from dopatorch.analysis.figures import COLOURS, WIDE, Plate, panels, plate
-from dopatorch.analysis.figures.selection import examples, mapped_examples, omission, provenance
+from dopatorch.analysis.figures.selection import (
+    examples,
+    mapped_examples,
+    omission,
+    provenance,
+    sound_learners,
+)
 from dopatorch.analysis.gradients import seen_states
 from dopatorch.core import select
 from dopatorch.envs.gradient_tasks import Reach
@@ -33,9 +39,7 @@ def hidden_units(results: Results) -> Plate | None:
     pictures = {}
     for each in examples(results, 4, HasHiddenLayers, FiniteMDP):
         if (one := _first_layer(each.learner)) is not None:
-            numbers = range(each.number, (each.point + 1) * results.settings.seeds)
-            sound = [k for k in numbers if not results.overflowed[k]]
-            some = sound[: max(1, MOST_ROWS // len(one))]
+            some = sound_learners(results, each.point)[: max(1, MOST_ROWS // len(one))].tolist()
             pictures[each.point] = np.array([_first_layer(results.learner(k)) for k in some])
     if not pictures:
         return None

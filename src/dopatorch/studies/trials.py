@@ -5,12 +5,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from dopatorch.analysis.figures.selection import Example, examples
 from dopatorch.core import populate
 from dopatorch.envs.conditioning import Conditioning
 from dopatorch.envs.design import Design, Reward, Trial
 from dopatorch.envs.notation import read_design
 from dopatorch.errors import SettingError
-from dopatorch.training.grid import point_label
 from dopatorch.training.results import Results
 
 
@@ -59,20 +59,6 @@ def rewarded(results: Results) -> np.ndarray:
     return results.table("rewarded" if "rewarded" in results.columns else "return") != 0
 
 
-def series(
-    results: Results, key: str, most: int | None = None, length: int | None = None
-) -> dict[str, list[int]]:
-    """Groups of grid points that differ only in `key`, each under a name made of its other settings.
-
-    Only the first `most` groups are kept, and the first `length` points of each.
-    """
-    groups: dict[str, list[int]] = {}
-    for number, point in enumerate(results.grid):
-        name = point_label({k: x for k, x in point.items() if k != key})
-        groups.setdefault(name, []).append(number)
-    return {name: groups[name][:length] for name in list(groups)[:most]}
-
-
 def pairing(results: Results, point: int) -> Trial | None:
     """The design's last type of trial that pairs cues with a reward, rid of all chance."""
     paired = [x for x in design_of(results, point).trials if x.cues and x.reward.p != 0 and not x.probe]
@@ -89,6 +75,12 @@ def pairing(results: Results, point: int) -> Trial | None:
         ),
         context=paired[-1].context,
     )
+
+
+def pairings(results: Results, most: int) -> dict[Example, Trial]:
+    """A learner from each of at most `most` grid points, with the pairing that it was trained on."""
+    learners = examples(results, most) if has_trials(results) else []
+    return {each: trial for each in learners if (trial := pairing(results, each.point))}
 
 
 class Probe(NamedTuple):

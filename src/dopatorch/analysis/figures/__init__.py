@@ -29,6 +29,8 @@ STYLE: Any = {
 }
 WIDE = (6.0, 3.4)
 """The size of a panel that stands alone."""
+MEAN = "mean"  # the id of a band's line
+NEAR = 0.01  # of an axis: lines that are closer cover each other
 
 
 class Plate(NamedTuple):
@@ -46,6 +48,8 @@ def paragraph(*sentences: str) -> str:
 
 def plate(figure: Figure, *sentences: str) -> Plate:
     """A figure with the legend of its first labelled panel, and a caption of the sentences that are given."""
+    for axes in figure.axes:
+        _dash_covering_means(axes)
     labelled = [axes for axes in figure.axes if axes.get_legend_handles_labels()[1]]
     if labelled:
         legend(figure, labelled[0])
@@ -68,26 +72,37 @@ def wrapped(count: int, across: int, size: tuple[float, float], **options: Any) 
     return figure, axes[:count]
 
 
-def _hides_a_line(axes: Axes, curve: np.ndarray) -> bool:
-    """Whether the axes have a line that differs from this curve by under 1% of it, or 0.1% of any other."""
-    drawn = [y for line in axes.lines if len(y := np.asarray(line.get_ydata())) == len(curve)]
-    near = np.fmax.reduce(np.abs([curve, *(y / 10 for y in drawn)]), axis=None, initial=0) / 100
-    return any(np.allclose(y, curve, 0, near, equal_nan=True) for y in drawn)
+def _dash_covering_means(axes: Axes) -> None:
+    """Dash each `band` that would hide earlier ones, with shorter dashes for each that it covers."""
+    means = [line for line in axes.lines if line.get_gid() == MEAN and line.get_linestyle() == "-"]
+    scale = axes.yaxis.get_transform()
+    near = NEAR * np.ptp(scale.transform(np.array(axes.get_ylim())))
+    heights = [scale.transform(np.asarray(line.get_ydata(), float)) for line in means]
+    for k, (line, height) in enumerate(zip(means, heights)):
+        alike = (other for other in heights[:k] if other.shape == height.shape)
+        hidden = sum(np.isclose(other, height, 0, near, equal_nan=True).mean() > 0.9 for other in alike)
+        if hidden:
+            line.set_dashes([4 / hidden, 8 - 4 / hidden])
 
 
 def band(axes: Axes, x: np.ndarray, samples: np.ndarray, **style: Any) -> None:
-    """Draw the mean of (seeds, x) samples, with its 95% interval. It is dashed if it would hide another."""
+    """Draw the mean of (seeds, x) samples, with its 95% interval. `plate` dashes it if it hides another."""
     if not len(samples):
         samples = np.full((1, len(x)), np.nan)
     mean, low, high = mean_interval(samples)
-    dashes = "--" if _hides_a_line(axes, mean) else "-"
-    (line,) = axes.plot(x, mean, "o" if len(x) == 1 else dashes, **style)
+    (line,) = axes.plot(x, mean, "o" if len(x) == 1 else "-", gid=MEAN, **style)
     limits = axes.dataLim.frozen()
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     # With few seeds an interval is far wider than the data, and would flatten the curves.
     axes.dataLim.set(limits)
     axes.update_datalim(np.column_stack([x, np.maximum(low, np.fmin.reduce(samples))]))
     axes.update_datalim(np.column_stack([x, np.minimum(high, np.fmax.reduce(samples))]))
+
+
+def nested_styles(count: int) -> list[dict[str, Any]]:
+    """Colours and falling widths for this many lines, so that those that agree can all be seen."""
+    widths = np.linspace(1.0, 2.8, count)[::-1]
+    return [{"color": c, "linewidth": w, "markersize": 2.7 * w} for c, w in zip(COLOURS, widths)]
 
 
 def legend(figure: Figure, axes: Axes) -> None:

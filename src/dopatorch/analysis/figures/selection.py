@@ -4,8 +4,10 @@ from collections.abc import Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from dopatorch.analysis.figures import COLOURS, paragraph, spread
+from dopatorch.analysis.figures import COLOURS, band, paragraph, spread
+from dopatorch.training.grid import point_label
 from dopatorch.training.results import Results
 
 
@@ -31,6 +33,34 @@ def shown_points(results: Results, most: int = len(COLOURS)) -> list[int]:
     return spread(0, len(results.points) - 1, most).tolist()
 
 
+def label_without(results: Results, point: int, key: str) -> str:
+    """A grid point's name, made of all its settings but one."""
+    return point_label({k: x for k, x in results.grid[point].items() if k != key})
+
+
+def label_by(results: Results, point: int, key: str) -> str:
+    """A grid point's name, made of one setting. It is empty if the grid lacks that key."""
+    return point_label({k: x for k, x in results.grid[point].items() if k == key})
+
+
+def series(
+    results: Results, key: str, most: int | None = None, length: int | None = None
+) -> dict[str, list[int]]:
+    """Groups of grid points that differ only in `key`, each under a name made of its other settings.
+
+    Only the first `most` groups are kept, and the first `length` points of each.
+    """
+    groups: dict[str, list[int]] = {}
+    for point in range(len(results.grid)):
+        groups.setdefault(label_without(results, point, key), []).append(point)
+    return {name: groups[name][:length] for name in list(groups)[:most]}
+
+
+def sound_learners(results: Results, point: int) -> np.ndarray:
+    """The numbers of a grid point's learners that did not overflow."""
+    return point * results.settings.seeds + np.flatnonzero(~results.by_point(results.overflowed)[point])
+
+
 def numbered(results: Results, number: int) -> Example:
     """The learner with this number."""
     point = number // results.settings.seeds
@@ -41,8 +71,8 @@ def numbered(results: Results, number: int) -> Example:
 
 def example(results: Results, point: int = 0) -> Example | None:
     """A grid point's first learner that did not overflow, or None if all did."""
-    sound = np.flatnonzero(~results.by_point(results.overflowed)[point])
-    return numbered(results, point * results.settings.seeds + int(sound[0])) if len(sound) else None
+    sound = sound_learners(results, point)
+    return numbered(results, int(sound[0])) if len(sound) else None
 
 
 def examples(results: Results, most: int, capability: type = object, env: type = object) -> list[Example]:
@@ -52,8 +82,9 @@ def examples(results: Results, most: int, capability: type = object, env: type =
 
 
 def mapped_examples(results: Results, most: int, env: type) -> list[Example]:
-    """Those `examples` whose agent can be asked about any state."""
-    return [each for each in examples(results, most, env=env) if each.learner.agent.maps_states]
+    """At most `most` examples whose agent can be asked about any state."""
+    found = [each for each in examples(results, len(COLOURS), env=env) if each.learner.agent.maps_states]
+    return [found[k] for k in spread(0, len(found) - 1, most)] if found else []
 
 
 def with_overflows(name: str, overflowed: int) -> str:
@@ -80,6 +111,14 @@ def omission(results: Results, shown: Sized) -> str:
     """The sentence that says how many grid points are shown. It is empty if all are."""
     count = len(results.points)
     return f"{len(shown)} of the {count:,} grid points are shown." if len(shown) < count else ""
+
+
+def draw_means(axes: Axes, results: Results, x: np.ndarray, values: np.ndarray) -> str:
+    """Draw a `band` of values (learners, x) for each grid point shown, and return the sentences on that."""
+    shown = shown_points(results)
+    for point in shown:
+        band(axes, x, values[sound_learners(results, point)], label=legend_label(results, point))
+    return paragraph(averaging(results.settings.seeds), omission(results, shown))
 
 
 def provenance(results: Results, shown: Sequence[Example]) -> str:
