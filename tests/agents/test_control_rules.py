@@ -127,6 +127,24 @@ def test_a_ring_of_traces_follows_the_same_loop(kind, trace):
     assert weights_of(results) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("kind", "trace"),
+    [
+        (Sarsa, "accumulating"),
+        pytest.param(Sarsa, "replacing", marks=pytest.mark.slow),
+        pytest.param(QLearning, "accumulating", marks=pytest.mark.slow),
+        pytest.param(ExpectedSarsa, "replacing", marks=pytest.mark.slow),
+    ],
+)
+def test_a_long_ring_in_which_visits_repeat_follows_the_same_loop(kind, trace):
+    env = Maze(text=["S..#" + "." * 8, "..G#" + "." * 8, "####" + "." * 8] + ["." * 12] * 9, veer=0.2)
+    agent = kind(None, EpsilonGreedy(EPSILON), alpha=ALPHA, gamma=GAMMA, lam=0.95, trace=trace)
+    results = run(agent, env, 40, 80)
+    assert results.learner(0).agent.trace.past.rows.shape[1] > results.episodes.steps.max()  # none is dropped
+    expected = action_value_loop(kind, episodes_of(results), features_of(results), 0.95, trace == "replacing")
+    assert weights_of(results) == pytest.approx(expected, abs=1e-10)
+
+
 @pytest.mark.parametrize(("features", "trace"), TRACES)
 def test_the_actor_critic_follows_a_plain_loop(features, trace):
     results = run(ActorCritic(features, alpha=ALPHA, beta=0.2, gamma=GAMMA, lam=0.7, trace=trace))

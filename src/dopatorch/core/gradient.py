@@ -8,14 +8,16 @@ from torch import Tensor
 from dopatorch.core.tensors import per_learner
 
 MANY_ROWS = 16  # with fewer, looking for the active ones costs more than it saves
+MANY_ENTRIES = 80  # rows of width 1, as in a long ring
 
 
 def where_active(activity: Tensor, terms: Tensor) -> Tensor:
     """Returns terms that count for nothing where the activity, (learners, rows, …, width), is 0.
 
-    For many rows this says so outright, and the fused engine then skips the silent ones at the end.
+    For many rows this says so outright, and the fused engine then need not visit them all.
     """
-    if activity.shape[1] < MANY_ROWS or activity.shape[-1] == 1 or activity.requires_grad:
+    many = MANY_ENTRIES if activity.shape[-1] == 1 else MANY_ROWS
+    if activity.shape[1] < many or activity.requires_grad:
         return terms
     return torch.where(activity.bool(), terms, -0.0)  # unlike +0, it changes no sum
 

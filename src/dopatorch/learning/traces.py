@@ -43,6 +43,8 @@ class Ring(Part):
         self.rows = state(torch.zeros(capacity, count, dtype=torch.int64))
         self.values = state(torch.zeros(capacity, count, width))
         self.oldest = state(0)
+        self.merges = count == width == 1
+        """Whether a weight has one entry at most. The fused engine can then add them all in vectors."""
 
     def forward(self, gradient: Gradient, decay: Tensor, replacing: bool) -> Gradient:
         """Decay, take in the gradient, and return the trace."""
@@ -50,10 +52,19 @@ class Ring(Part):
         if replacing:
             same = self.rows[..., None, None] == gradient.rows[:, None, None, :, None]
             self.values.masked_fill_((same & (gradient.values[:, None, None] != 0)).any(3), 0)
+        if self.merges:
+            gradient = self._with_earlier_visit(gradient)
         put_row(self.rows, self.oldest, gradient.rows)
         put_row(self.values, self.oldest, gradient.values)
         self.oldest.copy_((self.oldest + 1) % self.rows.shape[1])
         return self.total()
+
+    def _with_earlier_visit(self, gradient: Gradient) -> Gradient:
+        """Takes the trace of the gradient's weight out of the ring, and adds it to the gradient."""
+        same = (self.rows == gradient.rows[:, None])[..., None]
+        earlier = torch.where(same, self.values, 0).sum(1)
+        self.values.masked_fill_(same, 0)
+        return Gradient(gradient.rows, gradient.values + earlier)
 
     def total(self) -> Gradient:
         """Returns the trace, which is the sum of all that the ring holds."""

@@ -139,6 +139,12 @@ def combined(reduction: str, terms: Sequence[Node]) -> Node:
     return where(functools.reduce(operator.or_, (x.differs(x) for x in terms[:-1])), math.nan, best)
 
 
+def bits_of(x: Node) -> Node:
+    """An integer that tells −0 from 0, and that equals itself for NaN."""
+    integer = torch.int32 if x.dtype == torch.float else torch.int64
+    return Node("bitcast", integer, [x]) if x.dtype.is_floating_point else x
+
+
 def identity(reduction: str, dtype: torch.dtype) -> float:
     """The term that changes no result."""
     if reduction not in ("max", "min"):
@@ -200,6 +206,17 @@ def rewrite(root: Node, replacements: dict[Node, Node]) -> Node:
         if node.axes.isdisjoint(leaves) and node.loads.isdisjoint(leaves):
             return node
         return rebuilt(node, map(visit, node.args))
+
+    return visit(root)
+
+
+def with_loads(root: Node, change: Callable[[Node], Node]) -> Node:
+    """The expression with each read changed, those within an address first."""
+
+    @functools.cache
+    def visit(node: Node) -> Node:
+        node = rebuilt(node, map(visit, node.args)) if node.loads else node
+        return change(node) if node.op == "load" else node
 
     return visit(root)
 

@@ -1,13 +1,12 @@
 """Operators that a kernel hands to torch: it calls back into Python with the addresses of their tensors."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
 
-from dopatorch.engine.fused.ir import Node, Statement, Store, affine, expanded, rebuilt, stores
+from dopatorch.engine.fused.ir import Node, Statement, Store, affine, expanded, stores, with_loads
 from dopatorch.engine.fused.lower import lowers
 from dopatorch.engine.fused.recording import Buffer, Call, View
 
@@ -69,13 +68,7 @@ def with_operands_pinned(body: list[Statement]) -> list[Statement]:
     seen = {load.data for store in stores(body) if store.value.op == "library" for load in store.loads}
     pinned = {buffer: replace(buffer, kind="pinned") for buffer in seen if buffer.kind == "temporary"}
 
-    @functools.cache
-    def visit(node: Node) -> Node:
-        node = rebuilt(node, map(visit, node.args))
-        return (
-            Node("load", node.dtype, node.args, pinned.get(node.data, node.data))
-            if node.op == "load"
-            else node
-        )
+    def visit(root: Node) -> Node:
+        return with_loads(root, lambda x: Node("load", x.dtype, x.args, pinned.get(x.data, x.data)))
 
     return expanded(body, lambda store: [store.changed(visit)]) if pinned else body

@@ -52,8 +52,13 @@ def many_learners(recording: Recording, most: int, sharing: Sharing) -> list[Sta
         Store(taken, taken + 1),
         Store(owner, Node("load", torch.int64, [affine([(taken, 1)])], QUEUE)),
         *_swap(lanes, set(lanes.copied), inward=True),
+        *lanes.alone(body["enter"]),
     ]
-    hand_back = [*_swap(lanes, written(body["step"] + others), inward=False), Store(owner, owner.like(-1))]
+    hand_back = [
+        *lanes.alone(body["leave"]),
+        *_swap(lanes, written(body["step"] + others), inward=False),
+        Store(owner, owner.like(-1)),
+    ]
     change_learner: list[Statement] = [
         Block(owner > -1, hand_back),
         Store(draining, draining | taken.equals(scalar(QUEUE))),

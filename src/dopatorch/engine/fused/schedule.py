@@ -7,6 +7,7 @@ import torch
 from dopatorch.engine.fused.clamped import with_moderate_exponents
 from dopatorch.engine.fused.guessing import with_guessed_ends, with_guesses
 from dopatorch.engine.fused.hoist import with_checks_ahead
+from dopatorch.engine.fused.holding import with_entries_held
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, expanded
 from dopatorch.engine.fused.library import with_operands_pinned
 from dopatorch.engine.fused.lower import dense, element, lower, store
@@ -84,7 +85,7 @@ def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
 
 def cpu_bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
     """The same, after the passes that suit a CPU alone."""
-    return {name: with_early_stops(body) for name, body in bodies(recording, watching).items()}
+    return with_entries_held({name: with_early_stops(x) for name, x in bodies(recording, watching).items()})
 
 
 def room(recording: Recording, function: str, spare: int = 0) -> Node:
@@ -102,4 +103,5 @@ def one_learner(recording: Recording, watching: bool) -> list[Statement]:
         Block(phase.equals(Phase.STEP) & may_step, step, repeats=True),
         Block(phase.equals(Phase.END), body["end_episode"]),
     ]
-    return [Block((phase < Phase.STOPPED) & may_step & room(recording, "end_episode"), episode, repeats=True)]
+    goes_on = (phase < Phase.STOPPED) & may_step & room(recording, "end_episode")
+    return [*body["enter"], Block(goes_on, episode, repeats=True), *body["leave"]]

@@ -19,6 +19,7 @@ from dopatorch.engine.fused.ir import (
     Store,
     affine,
     axis,
+    bits_of,
     const,
     linear,
     packed,
@@ -113,15 +114,14 @@ def _search(activity: Node, row: Node, number: int) -> list[Store]:
 
     An exact count takes longer to find than the rows that it saves, and the processor could not predict it.
     """
-    integer = torch.int32 if activity.dtype == torch.float else torch.int64
     pair = 2 * _length(activity) // row.size  # of rows, which fill a wide vector
     ends = [row.size // 8 * pair, row.size // 4 * pair, _length(activity)]
     name = f"{activity.data.name}.active{number}"
     count, looks = const(ends[0], torch.int32), []
     for start, end in itertools.pairwise(ends):
         place = axis(end - start)
-        bits = Node("bitcast", integer, [rebuilt(activity, [affine([(place, 1)], start)])])
-        found = _temporary(f"{name}.{start}", integer)
+        bits = bits_of(rebuilt(activity, [affine([(place, 1)], start)]))
+        found = _temporary(f"{name}.{start}", bits.dtype)
         looks.append(Store(found, bits, (), "or", (place,), vector=place, across=place, ways=WIDTH))
         count = where(found.differs(0), end, count)
     return [*looks, Store(_temporary(name, torch.int32), count)]

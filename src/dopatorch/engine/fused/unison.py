@@ -12,8 +12,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from enum import IntEnum
 
-import torch
-
 from dopatorch.engine.fused.ir import (
     SIZES,
     Block,
@@ -22,11 +20,12 @@ from dopatorch.engine.fused.ir import (
     Store,
     affine,
     axis,
+    bits_of,
     packed,
-    rebuilt,
     rewrite,
     stores,
     stride,
+    with_loads,
     written,
 )
 from dopatorch.engine.fused.lanes import Lanes, runs
@@ -137,11 +136,6 @@ def _with_dots_abreast(step: list[Statement]) -> list[Statement]:
     return result
 
 
-def _bits(x: Node) -> Node:
-    integer = torch.int32 if x.dtype == torch.float else torch.int64
-    return Node("bitcast", integer, [x]) if x.dtype.is_floating_point else x
-
-
 class InUnison(Lanes):
     """Its steps keep one copy of the state that is alike: the `clock`, and perhaps `more`."""
 
@@ -160,11 +154,7 @@ class InUnison(Lanes):
         self.interleaved |= {x for x in self.types if x.size <= SMALL}
 
     def _with_one_copy(self, body: list[Statement]) -> list[Statement]:
-        @functools.cache
-        def moved(node: Node) -> Node:
-            node = rebuilt(node, map(moved, node.args))
-            return self._common(node) if node.op == "load" else node
-
+        moved = functools.partial(with_loads, change=self._common)
         return [
             Block(moved(x.condition), self._with_one_copy(x.body), x.repeats)
             if isinstance(x, Block)
@@ -187,7 +177,7 @@ class InUnison(Lanes):
         for left, buffers in self.without.items():
             checks: list[Statement] = []
             for place, loop in map(self._elements, sorted(buffers, key=lambda x: x.name)):
-                differs = apart | _bits(self.place(place, self.all)).differs(_bits(self._common(place)))
+                differs = apart | bits_of(self.place(place, self.all)).differs(bits_of(self._common(place)))
                 in_any_lane = Store(apart, differs, (), "or", (*loop, self.all), ways=self.count)
                 checks += [
                     Store(self._common(place), self.place(place, affine()), loop),
