@@ -20,7 +20,7 @@ Signals = dict[str, Tensor]
 
 
 def _members(module: nn.Module) -> dict[str, Any]:
-    return vars(module).get("_buffers", {}) | vars(module).get("_modules", {})
+    return {**vars(module).get("_buffers", {}), **vars(module).get("_modules", {})}
 
 
 class Agent(Part):

@@ -138,12 +138,19 @@ class DQN(PolicyAgent):
         return delta.square().mean() / 2
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
+        signals, batch = self._remember(here, transition, there)
+        self.descent(self, batch, where=self.memory.count > self.warmup)
+        return signals
+
+    def _remember(
+        self, here: Situation, transition: Transition, there: Situation
+    ) -> tuple[Signals, Experience]:
+        """Adds the step to the memory. Returns its signals, and a batch to learn from."""
         due = self.memory.count % self.refresh == 0
         self.target.copy_(torch.where(due[:, None], self.value.weight, self.target))
         batch = self.memory(self._experience(here, transition, there), self.batch)
         value, delta = OneLearner(self).call("errors", Experience(*(x[:, :1] for x in batch)))
-        self.descent(self, batch, where=self.memory.count > self.warmup)
-        return {"value": value[:, 0], "delta": delta[:, 0]}
+        return {"value": value[:, 0], "delta": delta[:, 0]}, batch
 
     def _experience(self, here: Situation, transition: Transition, there: Situation) -> Experience:
         phi = self.features.dense(here.code)

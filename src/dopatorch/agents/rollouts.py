@@ -175,6 +175,12 @@ class A2C(ActorAndCritic):
         return signals
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
+        signals, full = self._remember(here, transition, there)
+        repeat(full.long(), lambda _: self._learn_and_clear(full), 1)
+        return signals
+
+    def _remember(self, here: Situation, transition: Transition, there: Situation) -> tuple[Signals, Tensor]:
+        """Adds the step to the rollout. Returns its signals, and whether the rollout is now full."""
         value, delta = self.critique(here, transition, there)
         step = Step(
             features=self.features.dense(here.code),
@@ -187,10 +193,11 @@ class A2C(ActorAndCritic):
             last=transition.terminated,
         )
         self.rollout.append(step)
-        full = self.rollout.count == self.steps
-        repeat(full.long(), lambda _: self.learn_from(self._batch(), full), 1)
-        self.rollout.clear(full)
-        return {"value": value, "delta": delta}
+        return {"value": value, "delta": delta}, self.rollout.count == self.steps
+
+    def _learn_and_clear(self, full: Tensor) -> None:
+        self.learn_from(self._batch(), full)
+        self.rollout.clear()
 
     def end_episode(self, episode: Episode) -> Signals:
         latest = (self.rollout.count[:, None] - 1) % self.steps

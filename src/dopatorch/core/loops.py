@@ -32,8 +32,11 @@ def repeat(times: Tensor, body: Body, limit: int | None = None) -> None:
 
 def unrolled(times: Tensor, body: Body, limit: int | None) -> None:
     """Run a loop in Python. All go round as often as any needs, or `limit` times, with idle ones masked."""
-    times = times.to(torch.int64, copy=True)  # the body may change the original
-    fewest, most = map(int, times.aminmax()) if limit is None else (0, limit)
+    counts = times.tolist() if limit is None else [0, limit]
+    fewest = min(counts)
+    most = int(max(counts))
+    if most > 0:
+        times = times.to(torch.int64, copy=True)  # the body may change the original
     for index in range(most):
         with MaskedPass(index < times) if index >= fewest else contextlib.nullcontext():
             body(torch.full_like(times, index))

@@ -15,6 +15,16 @@ class OperatorMode(TorchDispatchMode):
         return False  # spares a second of imports
 
 
+def is_intercepted() -> bool:
+    """Whether operators now pass through a mode, a transform such as `vmap`, or autocast."""
+    return bool(
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._len_torch_function_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_any_autocast_enabled()
+    )
+
+
 def named_arguments(op: OpOverload, args: tuple, kwargs: dict) -> dict[str, Any]:
     schema = op._schema.arguments
     defaults = {each.name: each.default_value for each in schema}

@@ -28,7 +28,8 @@ def only(program: Program, chosen: Tensor) -> Iterator[None]:
             tensor.data = data
 
 
-def _arrays(row: Row, chosen: Tensor | slice) -> Rows:
+def arrays(row: Row, chosen: Tensor | slice = slice(None)) -> Rows:
+    """Returns some learners' share of a row, for a sink."""
     return {name: column[chosen].cpu().numpy() for name, column in row.items()}
 
 
@@ -51,18 +52,12 @@ class Eager(Engine):
         program = self.program
         if (beginning := program.phase == Phase.BEGIN).any():
             with only(program, beginning):
-                self._begin_episode()
+                program.begin_episode()
         row = program.step()
         if sink and program.watched.any():
-            sink.add_steps(_arrays(row, program.watched))
+            sink.add_steps(arrays(row, program.watched))
         if (ended := program.phase == Phase.END).any():
             with only(program, ended):
-                row = self._end_episode()
+                row = program.end_episode()
                 if sink:
-                    sink.add_episodes(_arrays(row, slice(None)))
-
-    def _begin_episode(self) -> None:
-        self.program.begin_episode()
-
-    def _end_episode(self) -> Row:
-        return self.program.end_episode()
+                    sink.add_episodes(arrays(row))

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import FrameType
 
@@ -15,7 +15,7 @@ MACHINERY = (
     str(Path(torch.__file__).parent),
     __file__,
     masking.__file__,
-    *(str(Path(__file__).with_name(package)) for package in ("fused", "guards")),
+    *(str(Path(__file__).with_name(package)) for package in ("fused", "guards", "pieces")),
 )
 
 
@@ -25,6 +25,22 @@ def source_line() -> str:
     while frame.f_code.co_filename.startswith(MACHINERY) and frame.f_back:
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+@contextlib.contextmanager
+def replaced(members: Mapping[tuple[type, str], object]) -> Iterator[None]:
+    """Within the block, classes have these members, by class and name."""
+    before = {(kind, name): vars(kind).get(name) for kind, name in members}
+    for (kind, name), member in members.items():
+        setattr(kind, name, member)
+    try:
+        yield
+    finally:
+        for (kind, name), member in before.items():
+            if member is None:
+                delattr(kind, name)
+            else:
+                setattr(kind, name, member)
 
 
 @contextlib.contextmanager

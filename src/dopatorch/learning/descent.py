@@ -1,12 +1,12 @@
 """Gradient descent on a loss that an agent writes for one learner."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import grad
 
 from dopatorch.core import Gradient, Part, Positive, Stream, hyper
 from dopatorch.core.tensors import per_learner
@@ -87,8 +87,11 @@ class Descent(Part):
         """
         with drawing_only(agent, where):
             gradients = self.gradients(agent, batch)
+        self._follow(agent, gradients, where, steps)
+
+    def _follow(self, agent: Part, gradients: list[Tensor], where: Tensor, steps: Tensor | None) -> None:
         if self.unrolled:
-            of_codes = gradients.pop()
+            *gradients, of_codes = gradients
             weight = self.unrolled.features.network.weight
             total = next(x for x, each in zip(gradients, self.learnt) if each.function.weight is weight)
             self.unrolled.backpropagate(self.unrolled.spread(of_codes, steps), total, where)
@@ -107,24 +110,12 @@ class Descent(Part):
         def gradient(view: Any, tensors: Tensors, own: Any) -> list[Tensor]:
             def loss(weights: list[Tensor], others: Tensors) -> Tensor:
                 steps = own._replace(features=weights[-1]) if self.unrolled else own
-                return _number(checked_call(view(others | dict(zip(names, weights))), "loss", steps))
+                return _number(checked_call(view(ChainMap(dict(zip(names, weights)), others)), "loss", steps))
 
             codes = [own.features] if self.unrolled else []
-            return _gradient(loss, [*(tensors[name] for name in names), *codes], tensors)
+            return learner.grad(loss, [*(tensors[name] for name in names), *codes], tensors)
 
         return learner.map(gradient, batch)
-
-
-def _gradient(loss: Callable[..., Tensor], weights: list[Tensor], others: Tensors) -> list[Tensor]:
-    """`grad(loss)(weights, others)`. If `grad` itself went backwards, it would first import for a second."""
-
-    def taken_inside(weights: list[Tensor], others: Tensors) -> tuple[Tensor, Sequence[Tensor]]:
-        value = loss(weights, others)
-        if not value.requires_grad:
-            return value, [torch.zeros_like(each) for each in weights]
-        return value.detach(), torch.autograd.grad(value, weights, create_graph=True, materialize_grads=True)
-
-    return list(grad(taken_inside, has_aux=True)(weights, others)[1])
 
 
 def _number(loss: Any) -> Tensor:

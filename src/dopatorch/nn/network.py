@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
 from dopatorch.core import Count, Gradient, Part, Stream, state, weights
 from dopatorch.core.generators import Generators
@@ -191,6 +192,21 @@ class Network(Approximator):
             return pieces, earlier
 
         return slots[tape.output], back
+
+    def _fixed_alone(self) -> Fixed:
+        return tree_map(lambda x: x[0], self.fixed_tensors())
+
+    def outputs_alone(self, weight: Tensor, inputs: Tensor) -> Tensor:
+        """Returns `function`, for a population of one, as a tensor of its own."""
+        return self.function(weight, self._fixed_alone(), inputs).clone()
+
+    def gradients_alone(
+        self, weight: Tensor, inputs: Tensor, direction: Tensor, of_inputs: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        """Returns ∂(direction · `outputs_alone`)/∂weight, and ∂/∂inputs if it is asked for."""
+        _, back = self.linearise(weight, self._fixed_alone(), inputs, of_inputs)
+        pieces, earlier = back(direction)
+        return whole_gradient(pieces, weight), earlier
 
     @torch.no_grad()
     def batch_gradient(self, inputs: Tensor, direction: Tensor) -> Gradient:

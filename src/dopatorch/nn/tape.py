@@ -24,6 +24,7 @@ BRANCHES = (
     "takes a tensor's value into Python, or a shape from it, which differs between learners; "
     "use tensor operators such as torch.where, and validate_args=False in a distribution"
 )
+SECOND_DERIVATIVE = "a network can be differentiated once, and this asks for a second derivative"
 Slots = dict[int, Tensor]
 """The tensors of one playing, by number. The first are those that were given."""
 
@@ -294,7 +295,7 @@ class Played(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, direction: Tensor, *others: Tensor | None) -> tuple:
         if any(x is not None for x in others):
-            raise SettingError("a network can be differentiated once, and this asks for a second derivative")
+            raise SettingError(SECOND_DERIVATIVE)
         slots = dict(zip([*range(ctx.given), *ctx.tape.saved], ctx.saved_tensors))
         of_inputs, *of_learnt = pull_back(ctx.tape, slots, direction)
         return None, of_inputs, None, *of_learnt, *[None] * (ctx.given - 2 - len(of_learnt))

@@ -173,7 +173,7 @@ class Run:
             if self.initial:
                 with generators.in_use():
                     transfer.start(learner, self.initial)
-            by_point[point].append(Individual(learner, generators))
+            by_point[point].append(Individual(learner, generators, fuses=self.settings.engine == "auto"))
         if self.size > 1:
             for point, engines in by_point.items():
                 other = individual(self._learner, self.points[point], Generators(self.settings.seed))

@@ -11,7 +11,7 @@ from dopatorch.core import Count, Episode, Task, Transition, state
 from dopatorch.core.part import is_finite, parts
 from dopatorch.core.tensors import per_learner
 from dopatorch.engine.program import Phase, Program, Row
-from dopatorch.envs.base import Env
+from dopatorch.envs.base import Env, Outcome
 from dopatorch.nn.network import networks_in, renew_noise
 from dopatorch.nn.network_features import require_as_in_torch
 from dopatorch.training.tallies import Budget, Means
@@ -106,6 +106,12 @@ class Simulation(Program):
 
     def step(self) -> Row:
         """The agent acts, the task answers, and the agent learns. Returns a row of the trace."""
+        row, outcome, transition = self._play()
+        with self._learning():
+            row |= self.agent.learn(transition)
+        return row | self._count_step(outcome, row if self.has_extra_steps or self.means else {})
+
+    def _play(self) -> tuple[Row, Outcome, Transition]:
         recorded = self.env.recorded_action()
         action = self.agent.act() if recorded is None else recorded.clone()
         outcome = self.env.step(action)
@@ -115,8 +121,10 @@ class Simulation(Program):
         transition = Transition(
             action, outcome.reward, outcome.observation, outcome.terminated, self.env.recorded_action()
         )
-        with self._learning():
-            row |= self.agent.learn(transition)
+        return row, outcome, transition
+
+    def _count_step(self, outcome: Outcome, row: Row) -> Row:
+        """Returns the columns that are to replace those of the row."""
         if self.has_noise:
             renew_noise(self.agent)
         self.t += 1
@@ -125,15 +133,17 @@ class Simulation(Program):
         over = outcome.terminated | (self.t >= self.max_steps)
         if outcome.truncated is not None:
             over = over | outcome.truncated
+        renumbered = {}
         if self.has_extra_steps:
-            row["step"] = torch.where(self.t > self._counted_steps(), UNCOUNTED, row["step"])
+            renumbered["step"] = torch.where(self.t > self._counted_steps(), UNCOUNTED, row["step"])
+            row = row | renumbered
             over = over & ~self.env.needs_extra_step(self.agent, outcome, row)
         self.phase.copy_(Phase.STEP + over)
         if self.means:
             self.means.add(row, row["step"] != UNCOUNTED)
         if self.budget:
             self._stop_if_spent(self.budget, over)
-        return row
+        return renumbered
 
     def _stop_if_spent(self, budget: Budget, over: Tensor) -> None:
         """The episode is left as it stands, so that a larger budget can take it up."""

@@ -39,6 +39,8 @@ def addresses_of(program: Program, recording: Recording, device: torch.device) -
 
 def require_success(status: int, recording: Recording) -> None:
     """Raise what a kernel has reported, with the line of the model."""
+    if status == kernel.OUT_OF_MEMORY:
+        raise MemoryError("no memory for the kernel's scratch space")
     if status:
         bad_index = IndexError, "an index is out of range, or an integer is divided by zero"
         error, message = recording.errors.get(status - 1, bad_index)
@@ -173,8 +175,6 @@ class Fused(Engine):
 
     def check(self, status: int) -> None:
         """Raise what a call of the kernel has reported."""
-        if status == kernel.OUT_OF_MEMORY:
-            raise MemoryError("no memory for the kernel's scratch space")
         require_success(status, self.recording)
 
     def _tapes(self, watching: bool) -> tuple[dict[str, Tape], dict[str, int]]:

@@ -60,7 +60,12 @@ class Escapes(TorchFunctionMode):
         if name == "__set__" and func.__self__.__name__ == "data":
             raise NeedsPython(f"{source_line()} assigns to .data; use copy_()")
         caller = sys._getframe(1).f_globals.get("__name__", "")
-        return self.masks.apply(traceable(func, caller), args, kwargs or {})
+        try:
+            return self.masks.apply(traceable(func, caller), args, kwargs or {})
+        except RuntimeError as error:
+            if str(error).startswith("vmap: It looks like"):  # which is how it refuses .item() and `if`
+                raise NeedsPython(f"{source_line()} takes a tensor's value into Python") from None
+            raise
 
 
 def _depends_on_values(op: OpOverload, args: tuple) -> bool:

@@ -8,7 +8,7 @@ import contextlib
 import gc
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any
 
@@ -37,7 +37,7 @@ def faithful_trace(program: Program, heaviest: float = math.inf) -> Recording:
     generators = Generators(0)
     try:
         with binding(), generators.in_use():
-            with watch.lines():
+            with calls_go_to(watch.on_call):
                 recording = trace(learner, watch.unchanged, heaviest)
             recording.by_user = bool(watch.executed) or not is_all_shipped(program)
             if watch.executed:
@@ -67,6 +67,21 @@ def _unrecorded() -> Iterator[None]:
     """What the guards do with tensors is no part of the trace."""
     with DisableTorchFunction(), _disable_current_modes():
         yield
+
+
+@contextlib.contextmanager
+def calls_go_to(on_call: Callable) -> Iterator[None]:
+    """Within the block, `on_call` is Python's trace function."""
+    debugger = sys.gettrace()
+    collecting = gc.isenabled()
+    gc.disable()  # its callbacks are not the program's doing
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(debugger)
+        if collecting:
+            gc.enable()
 
 
 class _Watch:
@@ -104,24 +119,11 @@ class _Watch:
                     return f"{code.co_filename}:{line}"
         return "a step"
 
-    @contextlib.contextmanager
-    def lines(self) -> Iterator[None]:
+    def on_call(self, frame: FrameType, *_: Any) -> Any:
         """Stop before any line of the user's that names something unaccounted."""
-        debugger = sys.gettrace()
-        collecting = gc.isenabled()
-        gc.disable()  # its callbacks are not the program's doing
-        sys.settrace(self._on_call)
-        try:
-            yield
-        finally:
-            sys.settrace(debugger)
-            if collecting:
-                gc.enable()
-
-    def _on_call(self, frame: FrameType, *_: Any) -> Any:
         code, inventory = frame.f_code, self.inventories[0]
         module = frame.f_globals.get("__name__")
-        if not inventory.is_users(module or "") or _is_importing(frame):
+        if not inventory.is_users(module or "") or is_importing(frame):
             return None
         where = f"{code.co_filename}:{code.co_firstlineno}"
         if catches_errors(code):
@@ -140,7 +142,7 @@ class _Watch:
         return self._on_line
 
 
-def _is_importing(frame: FrameType | None) -> bool:
+def is_importing(frame: FrameType | None) -> bool:
     """Whether the frame belongs to an import that began during the trace."""
     while frame and frame.f_code is not trace.__wrapped__.__code__:  # type: ignore[attr-defined]
         if frame.f_code.co_filename.startswith("<frozen importlib"):

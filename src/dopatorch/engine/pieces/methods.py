@@ -1,0 +1,93 @@
+"""Puts kernels in the place of the shipped methods of one learner's parts.
+
+A method that leads to the user's code stays Python, and the methods that it calls are tried in their turn.
+"""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dopatorch.core import Part
+from dopatorch.core.operators import is_intercepted
+from dopatorch.core.origin import module_of, package_of
+from dopatorch.core.part import parts
+from dopatorch.engine.pieces.nests import outline
+from dopatorch.engine.pieces.piece import Piece
+from dopatorch.engine.verdicts import NeedsPython, Unfusable
+from dopatorch.engine.watch import replaced
+
+MOST_TRACES = 6  # of one method of one part. If it needs more, the user's code keeps changing what it reads.
+
+
+class FusedMethods:
+    """The kernels of a population of one. None runs under autograd, a mode or a transform."""
+
+    def __init__(self, root: nn.Module) -> None:
+        self.root = root
+        self.parts = [part for part in parts(root) if not part.eager_only]
+        self.is_tracing = False
+        self.compile_seconds = 0.0
+        kinds = {kind for part in self.parts for kind in type(part).__mro__} - {*Part.__mro__}
+        self.stand_ins = {
+            (kind, name): self._stand_in(kind, name, member)
+            for kind in kinds
+            for name, member in vars(kind).items()
+            if isinstance(member, FunctionType) and not name.startswith("__")
+            if package_of(module_of(kind)) == "dopatorch"
+        }
+
+    def in_use(self) -> contextlib.AbstractContextManager:
+        """The classes' own methods come back afterwards."""
+        return replaced(self.stand_ins)
+
+    def withdrawn(self) -> contextlib.AbstractContextManager:
+        """For a block within `in_use` that must see the classes as they were written."""
+        return replaced({place: method.__wrapped__ for place, method in self.stand_ins.items()})  # type: ignore[attr-defined]
+
+    def _stand_in(self, kind: type, name: str, function: Callable) -> Callable:
+        pieces: dict[Part, list[tuple[tuple, Piece]]] = {x: [] for x in self.parts if isinstance(x, kind)}
+        """Of the parts that may yet gain: each kernel with the outline of its arguments, the latest first."""
+
+        @functools.wraps(function)
+        def method(part: Part, /, *args: Any, **kwargs: Any) -> Any:
+            known = pieces.get(part)
+            if known is None or self.is_tracing or torch.is_grad_enabled() or is_intercepted():
+                return function(part, *args, **kwargs)
+            tensors: list[Tensor] = []
+            try:
+                given = outline((args, kwargs) if kwargs else args, tensors), not kwargs
+                for expected, piece in known:
+                    if expected == given and piece.premises.hold():
+                        break
+                else:
+                    if len(known) == MOST_TRACES:
+                        raise NeedsPython("it is not the same from call to call")
+                    piece = self._piece(functools.partial(function, part), (args, kwargs))
+                    known.insert(0, (given, piece))
+                result = piece(tensors)
+            except Unfusable:
+                del pieces[part]
+                if not pieces:
+                    del self.stand_ins[kind, name]
+                    setattr(kind, name, function)
+                result = NotImplemented
+            return function(part, *args, **kwargs) if result is NotImplemented else result
+
+        return method
+
+    def _piece(self, function: Callable, arguments: Any) -> Piece:
+        start = time.perf_counter()
+        self.is_tracing = True
+        try:
+            return Piece(self.root, function, arguments)
+        except Exception as error:  # if it is the method's own, the real call will raise it again
+            raise NeedsPython(f"tracing it failed with {error!r}") from None
+        finally:
+            self.is_tracing = False
+            self.compile_seconds += time.perf_counter() - start
