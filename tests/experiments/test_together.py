@@ -4,12 +4,14 @@ import json
 import os
 import signal
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
 import torch
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.errors import ConfigCompositionException
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
@@ -184,6 +186,27 @@ def test_a_reference_on_the_command_line_sees_the_tuned_value_and_the_grids(comm
         command("experiment=cliff", "policy.epsilon=${agent.alpha}", extra)
     found = [[x.agent["policy"]["epsilon"] for x in order.blueprint.variants] for order in orders]
     assert found == [[0.5], [0.2, 0.3]]
+
+
+def test_a_command_composes_once_and_the_next_reads_the_files_again(command, monkeypatch):
+    orders = []
+    monkeypatch.setattr("dopatorch.experiments.launch._run", orders.append)
+    Path("my/experiment").mkdir(parents=True)
+    usual = ConfigLoaderImpl._load_configuration_impl
+    for seeds in (3, 4):
+        Path("my/experiment/mine.yaml").write_text(f"# @package _global_\nseeds: {seeds}\n")
+        with mock.patch.object(ConfigLoaderImpl, usual.__name__, autospec=True, side_effect=usual) as merging:
+            command("--config-dir", "my", "experiment=mine")
+        assert merging.call_count == 1
+    assert [order.blueprint.settings["seeds"] for order in orders] == [3, 4]
+
+
+def test_a_multirun_may_leave_a_required_option_to_its_jobs(tmp_path):
+    (tmp_path / "mine.yaml").write_text("defaults:\n  - agent: ???\n")
+    loader = Loader(search_path([str(tmp_path)]))
+    assert "agent" not in loader.compose("mine", ["agent=sarsa,td"], RunMode.MULTIRUN)
+    with pytest.raises(ConfigCompositionException, match="must specify 'agent'"):
+        loader.compose("mine", [])
 
 
 def test_the_loader_composes_what_hydras_does():

@@ -163,19 +163,20 @@ def assemble(blueprint: Blueprint, trusted: bool = True) -> Run:
                 raise SettingError(f"{name}._target_ must be a dopatorch {kind.__name__}")
         return recipe(built["agent"], built["env"], blueprint.settings["max_steps"], fresh=True)
 
-    def build(point: Point) -> Any:
+    def split(point: Point) -> tuple[int, Point]:
+        """The number of a point's variant, and the values that the variant leaves open."""
         number = blueprint.variant_at(point)
-        when = blueprint.variants[number].when
+        return number, {key: x for key, x in point.items() if key not in blueprint.variants[number].when}
+
+    def build(point: Point) -> Any:
+        number, rest = split(point)
         with at_origin(blueprint, trusted):
-            return variant_recipe(number)({key: value for key, value in point.items() if key not in when})
+            return variant_recipe(number)(rest)
 
     def keys_at(point: Point) -> set[str]:
-        number = blueprint.variant_at(point)
-        when = blueprint.variants[number].when
-        rest = {key: value for key, value in point.items() if key not in when}
+        number, rest = split(point)
         with at_origin(blueprint, trusted):
-            keys = set(variant_recipe(number).keys_at(rest))
-        return keys | when.keys()
+            return {*variant_recipe(number).keys_at(rest), *blueprint.variants[number].when}
 
     with at_origin(blueprint, trusted):
         grid = instantiate(blueprint.settings["grid"], trusted)

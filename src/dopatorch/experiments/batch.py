@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, cast
 
-from dopatorch.errors import complain
 from dopatorch.experiments.assemble import at_origin
 from dopatorch.experiments.directory import claim
 from dopatorch.experiments.job import Job
-from dopatorch.experiments.order import Order
+from dopatorch.experiments.order import Order, failing_alone
 from dopatorch.machine import available_memory
 from dopatorch.training.board import HISTOGRAM_POINTS, Board
 from dopatorch.training.joint import Joint, footprint, kind_of
@@ -42,12 +41,8 @@ class Batch:
 
     @contextlib.contextmanager
     def _isolated(self, name: Any) -> Iterator[None]:
-        try:
-            with self.orders[name].context():
-                yield
-        except Exception as error:
-            complain(error, f"job {name}")
-            self.outcomes[name] = error
+        with failing_alone(name, self.outcomes), self.orders[name].context():
+            yield
 
     def _run_some(self, waiting: list[Any], locks: contextlib.ExitStack) -> None:
         """Take as many of the waiting jobs as fit in memory, and finish them."""

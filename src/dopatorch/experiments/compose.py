@@ -94,12 +94,12 @@ def own_directories(running: Any) -> list[str]:
     return [path for path in dict.fromkeys(paths) if Path(path) != CONF and os.path.isdir(path)]
 
 
-def keys(config: Any, prefix: str = "") -> Iterator[str]:
+def _keys(config: Any, prefix: str = "") -> Iterator[str]:
     """Yields the dotted key of everything in a nested mapping."""
     for key, value in config.items():
         yield f"{prefix}{key}"
         if isinstance(value, dict):
-            yield from keys(value, f"{prefix}{key}.")
+            yield from _keys(value, f"{prefix}{key}.")
 
 
 @contextlib.contextmanager
@@ -119,7 +119,7 @@ def explained(compose: Composer, overrides: Sequence[str]) -> Iterator[None]:
         choices = [each.split(",")[0] for each in overrides if (CONF / each.partition("=")[0]).is_dir()]
         if missing and missing[1] not in map(key_of, choices):
             config = OmegaConf.to_container(compose(choices))
-            valid = [key for key in keys(config) if not key.startswith("hydra")]
+            valid = [key for key in _keys(config) if not key.startswith("hydra")]
             raise Unknown("setting", missing[1], [*valid, "experiment"]) from None
         override = getattr(error, "override", None)
         first_line = str(error).strip().split("\nSee https")[0]

@@ -16,7 +16,7 @@ DEFAULTS = "_defaults_"
 """The key under which a config names a class that only lends it defaults, and is not built."""
 
 
-def is_ours(target: Any) -> bool:
+def _is_ours(target: Any) -> bool:
     """Whether a dotted name lies in dopatorch."""
     return str(target).startswith("dopatorch.")
 
@@ -31,7 +31,7 @@ def completed(config: Any, required: bool = False) -> Any:
     if not isinstance(config, dict):
         return config
     own = {key: completed(value, required) for key, value in config.items()}
-    if not is_ours(own.get(TARGET)) or "_args_" in own:
+    if not _is_ours(own.get(TARGET)) or "_args_" in own:
         return own
     defaults = {name: x for name, x in defaults_of(own[TARGET]).items() if required or x != MISSING}
     return _over({TARGET: own[TARGET]} | defaults, own)

@@ -72,11 +72,11 @@ def _add(measures: dict[str, Measure], more: dict[str, Measure]) -> None:
     """Of two measures with one name, the later keeps it, and the earlier gets a number."""
     for name, measure in more.items():
         if name in measures and not np.array_equal(measures[name].values, measure.values, equal_nan=True):
-            number = next(k for k in itertools.count(2) if f"{name}_{k}" not in measures)
+            suffix = next(k for k in itertools.count(2) if f"{name}_{k}" not in measures)
             earlier = measures[name]
             if earlier.label == measure.label:
-                earlier = earlier._replace(label=f"{earlier.label} ({number})")
-            measures[f"{name}_{number}"] = earlier
+                earlier = earlier._replace(label=f"{earlier.label} ({suffix})")
+            measures[f"{name}_{suffix}"] = earlier
         measures[name] = measure
 
 
@@ -103,13 +103,13 @@ class Analysis:
                 _add(measures, function(results))
             _add(measures, evaluated(results))
             fallback = performance(results)
-        if self.objective.measure not in measures | fallback:
-            raise Unknown("objective.measure", self.objective.measure, measures | fallback)
-        for name, measure in (measures | {k: x for k, x in fallback.items() if k not in measures}).items():
+        columns = measures | {name: each for name, each in fallback.items() if name not in measures}
+        if self.objective.measure not in columns:
+            raise Unknown("objective.measure", self.objective.measure, columns)
+        for name, measure in columns.items():
             column = pd.Series(measure.values, dtype="boolean" if measure.over_seeds == "count" else float)
             results.learners[name] = column.mask(results.overflowed) if results.overflowed.any() else column
-        if self.objective.measure not in measures:
-            measures[self.objective.measure] = fallback[self.objective.measure]
+        measures[self.objective.measure] = columns[self.objective.measure]
         return Evaluation(self, results, measures)
 
 

@@ -8,10 +8,9 @@ from dopatorch.checks import Idle
 from dopatorch.errors import SettingError
 from dopatorch.experiments.assemble import at_origin
 from dopatorch.experiments.blueprint import Blueprint
+from dopatorch.experiments.compose import key_of
 from dopatorch.experiments.evaluation import Analysis
-from dopatorch.studies import conditioning, curves, dopamine, navigation
-from dopatorch.studies.basic import performance
-from dopatorch.studies.navigation import convergence, latency
+from dopatorch.studies import basic, conditioning, curves, dopamine, navigation
 from dopatorch.training.run import Run
 
 
@@ -20,11 +19,12 @@ def _idle(entry: functools.partial, run: Run) -> Idle:
     options = entry.keywords
     episodes = run.settings.episodes
     last = options.get("last")
-    if function in (performance, convergence) and last and final_window(episodes, last) != last:
+    has_window = function in (basic.performance, navigation.convergence)
+    if has_window and last and final_window(episodes, last) != last:
         yield "last", f"to leave out the first fifth of the {episodes} episodes"
-    if function is convergence and options.get("window", 1) > episodes:
+    if function is navigation.convergence and options.get("window", 1) > episodes:
         yield "window", f"to fit in the {episodes} episodes"
-    if function is latency and options.get("block", 1) > max(1, episodes // 2):
+    if function is navigation.latency and options.get("block", 1) > max(1, episodes // 2):
         yield "block", f"to fit twice in the {episodes} episodes"
     if function is navigation.paths and max(options.get("trials", ()), default=0) > episodes:
         yield "trials", f"to be among the {episodes} of the run"
@@ -38,7 +38,7 @@ def _idle(entry: functools.partial, run: Run) -> Idle:
 def _typed(blueprint: Blueprint) -> Iterator[tuple[str, functools.partial]]:
     """An experiment's own options are written for its own length, and give way in a shorter run."""
     for kind in ("measures", "figures"):
-        if any(each.lstrip("+").startswith(f"{kind}=") for each in blueprint.overrides):
+        if kind in map(key_of, blueprint.overrides):
             with at_origin(blueprint, trusted=True):
                 entries = getattr(Analysis(blueprint), kind)
             yield from ((kind, entry) for entry in entries)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import gc
 import logging
 import re
@@ -36,7 +37,10 @@ from dopatorch.machine import available_cores
 
 log = logging.getLogger(__name__)
 SETTINGS_CLASS = "dopatorch.training.settings.Settings"
-FREE_ON_RESUME = ("episodes", "total_steps", "threads", "device")
+HYDRAS_OWN = re.compile(r"\$\{\s*(hydra|now)\b")
+LENGTHS = ("episodes", "total_steps")
+PLACES = ("threads", "device")
+FREE_ON_RESUME = (*LENGTHS, *PLACES)
 
 
 def given_values(overrides: list[str]) -> dict[str, str]:
@@ -70,13 +74,13 @@ def requested(config: DictConfig, compose: Composer, allow_changes: bool, comman
         blueprint.settings["threads"] = _threads_per_worker(hydra.launcher)
     if again:
         blueprint = _continued(directory, blueprint, shipped=not own_directories(hydra))
-    return Order(blueprint, directory, not again, allow_changes=allow_changes, in_sweep=in_sweep)
+    return Order(blueprint, directory, new=not again, allow_changes=allow_changes, in_sweep=in_sweep)
 
 
 def _overrides(hydra: Any) -> list[str]:
     """A job's overrides. A `${…}` must wait for the tuned values and the grid, unless it is Hydra's own."""
-    task = hydra.overrides.task
-    return [task[k] if re.search(r"\$\{\s*(hydra|now)\b", x) else x for k, x in enumerate(as_typed(task))]
+    resolved = hydra.overrides.task  # each as it is read
+    return [resolved[k] if HYDRAS_OWN.search(typed) else typed for k, typed in enumerate(as_typed(resolved))]
 
 
 def place(order: Order) -> None:
@@ -102,8 +106,8 @@ def _meaning(blueprint: Blueprint) -> dict[str, Any]:
 def _continued(directory: Path, asked: Blueprint, shipped: bool) -> Blueprint:
     """The stored run, if it is the one asked for. `shipped` says that no config file is the user's."""
     stored = Blueprint.read(directory)
-    stored.settings |= {key: asked.settings[key] for key in ("threads", "device")}
-    ignored = dict.fromkeys(("threads", "device", "resume"), "")
+    stored.settings |= {key: asked.settings[key] for key in PLACES}
+    ignored = dict.fromkeys((*PLACES, "resume"), "")
     commands = [given_values(each.overrides) | ignored for each in (stored, asked)]
     if commands[0] == commands[1] and stored.home() == asked.home():
         if _meaning(asked) == _meaning(stored):
@@ -134,7 +138,7 @@ def resume(given: dict[str, str], trusted: bool, allow_changes: bool) -> None:
     else:
         blueprint = _changed(directory, given)
         with claim(directory):
-            _run(Order(blueprint, directory, False, trusted, allow_changes))
+            _run(Order(blueprint, directory, new=False, trusted=trusted, allow_changes=allow_changes))
 
 
 def _resume_sweep(directory: Path, given: dict[str, str], trusted: bool, allow_changes: bool) -> None:
@@ -142,10 +146,11 @@ def _resume_sweep(directory: Path, given: dict[str, str], trusted: bool, allow_c
     from dopatorch.experiments.multirun import job_folders
     from dopatorch.experiments.terminal import merged_report
 
+    order = functools.partial(Order, new=False, trusted=trusted, allow_changes=allow_changes, in_sweep=True)
     orders = {
-        name: Order(_changed(folder, given), folder, False, trusted, allow_changes, in_sweep=True)
+        name: order(_changed(folder, given), folder)
         for name, folder in job_folders(directory).items()
-        if given.keys() & {"episodes", "total_steps"} or not (folder / SUMMARY).exists()
+        if given.keys() & LENGTHS or not (folder / SUMMARY).exists()
     }
     batch = Batch(orders)
     with advising(directory):
@@ -167,7 +172,7 @@ def _changed(directory: Path, given: dict[str, str]) -> Blueprint:
                 "resume can change only episodes or total_steps, threads and device"
             )
     stored.settings |= {key: yaml.safe_load(given[key]) for key in FREE_ON_RESUME if key in given}
-    for key in {"episodes", "total_steps"} & given.keys():  # a merged report tells runs apart by overrides
+    for key in given.keys() & LENGTHS:  # a merged report tells runs apart by overrides
         others = [each for each in stored.overrides if key_of(each) != key]
         stored.overrides = [*others, f"{key}={given[key]}"]
     if "device" not in given and stored.settings["device"] == "cuda" and not _has_gpu():

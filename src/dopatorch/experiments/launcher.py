@@ -17,13 +17,12 @@ from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
 from omegaconf import DictConfig, OmegaConf
 
-from dopatorch.errors import complain
 from dopatorch.experiments.blueprint import SUMMARY
 from dopatorch.experiments.compose import Composer, as_typed, explained, running_composer
 from dopatorch.experiments.directory import claim
 from dopatorch.experiments.launch import advising, place, requested
 from dopatorch.experiments.loader import record
-from dopatorch.experiments.order import Order
+from dopatorch.experiments.order import Order, failing_alone
 
 log = logging.getLogger("hydra.launcher")
 
@@ -48,20 +47,17 @@ class Together(BasicLauncher):
         jobs = dict(enumerate(job_overrides, initial_job_idx))
         outcomes: dict[int, Any] = {}
         orders: dict[int, Order] = {}
+        for number, overrides in jobs.items():
+            with failing_alone(number, outcomes):
+                orders[number] = self._order(number, overrides)
         # All are composed before any is stored, so that an early stop does not leave half a sweep.
-        for stage in (self._request, self._store):
-            for number, overrides in jobs.items():
-                try:
-                    if number not in outcomes:
-                        stage(orders, number, overrides)
-                except Exception as error:
-                    complain(error, f"job {number}")
-                    outcomes[number] = error
-                    orders.pop(number, None)
+        for number, order in orders.items():
+            with failing_alone(number, outcomes), claim(order.directory):
+                place(order)
         with advising(directory):
             from dopatorch.experiments.batch import Batch
 
-            batch = Batch(orders)
+            batch = Batch({number: order for number, order in orders.items() if number not in outcomes})
             batch.run()
         outcomes |= batch.outcomes
         return [_returned(overrides, outcomes[number]) for number, overrides in jobs.items()]
@@ -70,7 +66,7 @@ class Together(BasicLauncher):
     def _composer(self) -> Composer:
         return running_composer(self.config.hydra)  # type: ignore[union-attr]
 
-    def _request(self, orders: dict[int, Order], number: int, overrides: Sequence[str]) -> None:
+    def _order(self, number: int, overrides: Sequence[str]) -> Order:
         log.info("\t#%d : %s", number, " ".join(filter_overrides(overrides)))
         master: Any = self.config
         loader: Any = self.hydra_context.config_loader  # type: ignore[union-attr]
@@ -80,13 +76,9 @@ class Together(BasicLauncher):
             OmegaConf.copy_cache(master, config)  # so that ${now:…} is the sweep's
             context = functools.partial(_running, config, number, overrides)
             with context():
-                orders[number] = requested(config, self._composer, self.allow_changes, self.command)
-        orders[number].context = context
-
-    def _store(self, orders: dict[int, Order], number: int, _: Sequence[str]) -> None:
-        order = orders[number]
-        with claim(order.directory):
-            place(order)
+                order = requested(config, self._composer, self.allow_changes, self.command)
+        order.context = context
+        return order
 
 
 @contextlib.contextmanager

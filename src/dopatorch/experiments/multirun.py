@@ -52,6 +52,30 @@ def open_directory(directory: Path, trusted: bool) -> OnDisk:
     return Multirun(directory, jobs, sorted(expected - jobs.keys()))
 
 
+def _meaning(blueprint: Blueprint) -> str:
+    """Equal for jobs that are more seeds of one setting."""
+    course = [blueprint.settings.get(key) for key in COURSE]
+    return repr((blueprint.definition("episodes"), blueprint.measures, course))
+
+
+def _varied(blueprints: dict[str, Blueprint]) -> pd.DataFrame:
+    """A row for each job, with a column for each key in which their command lines differ.
+
+    The same command line means something else once a config file has been edited. If that happened, the
+    column `config` names the first job that has the same meaning.
+    """
+    given = pd.DataFrame([each.given() for each in blueprints.values()], list(blueprints))
+    given = given.astype({key: str for key in given if given[key].dtype == object})
+    keys = [key for key in given if given[key].nunique(dropna=False) > 1 and key not in NOT_SETTINGS]
+    varied = given[keys].rename(columns={"episodes": "run_episodes"})
+    meanings = pd.Series({name: _meaning(each) for name, each in blueprints.items()})
+    same_line = varied.assign(config="").duplicated()
+    same_meaning = varied.assign(config=meanings).duplicated()
+    if (same_line & ~same_meaning).any():
+        varied["config"] = meanings.index.to_series().groupby(meanings).transform("first")
+    return varied
+
+
 class Multirun(OnDisk):
     """Several runs. Their tables have a `job` column, and one for each setting that the jobs vary."""
 
@@ -61,16 +85,7 @@ class Multirun(OnDisk):
         self.directory = directory
         self.jobs = jobs
         self.unfinished = unfinished
-        given = pd.DataFrame([job.blueprint.given() for job in jobs.values()], list(jobs))
-        given = given.astype({key: str for key in given if given[key].dtype == object})
-        keys = [key for key in given if given[key].nunique(dropna=False) > 1 and key not in NOT_SETTINGS]
-        varied = given[keys].rename(columns={"episodes": "run_episodes"})
-        # The same command line means something else once a config file has been edited.
-        blueprints = pd.Series({name: job.blueprint for name, job in jobs.items()})
-        meanings = blueprints.map(lambda each: each.definition("episodes") + repr(each.measures))
-        meanings += blueprints.map(lambda each: repr([each.settings.get(key) for key in COURSE]))
-        if (varied.assign(config="").duplicated() != varied.assign(config=meanings).duplicated()).any():
-            varied["config"] = meanings.index.to_series().groupby(meanings).transform("first")
+        varied = _varied({name: job.blueprint for name, job in jobs.items()})
         self.keys = list(varied.columns)
         self.values: dict[Any, Any] = {name: {} for name in jobs} | varied.to_dict("index")
         """For each job, its values of `keys`."""

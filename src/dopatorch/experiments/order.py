@@ -4,14 +4,25 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
+from dopatorch.errors import complain
 from dopatorch.experiments.blueprint import CONFIG, Blueprint
 from dopatorch.experiments.resolve import Request
 from dopatorch.files import write_text
 
 if TYPE_CHECKING:
     from dopatorch.experiments.job import Job
+
+
+@contextlib.contextmanager
+def failing_alone(name: Any, outcomes: dict[Any, Any]) -> Iterator[None]:
+    """An error in the block is reported and becomes this job's outcome, so that its multirun goes on."""
+    try:
+        yield
+    except Exception as error:
+        complain(error, f"job {name}")
+        outcomes[name] = error
 
 
 @dataclass

@@ -14,6 +14,7 @@ from dopatorch.analysis.comparison import Comparison
 from dopatorch.analysis.figures import COLOURS
 from dopatorch.analysis.page import Drawing, Picture, Section, draw
 from dopatorch.experiments.blueprint import SUMMARY, Blueprint
+from dopatorch.experiments.compose import key_of
 from dopatorch.experiments.differences import differences
 from dopatorch.experiments.evaluation import Evaluation
 from dopatorch.studies import curves as learning_curves
@@ -22,6 +23,7 @@ from dopatorch.training.results import Results
 from dopatorch.training.source import extent
 
 TABLE_ROWS = 24
+MEANS = "Means over seeds, unless a heading says otherwise."
 TOP = 10  # settings in a ranked table
 MODEL_KEYS = r"~?(env|agent|features|policy|metric|grid|conditions|max_steps)\b"
 
@@ -43,7 +45,8 @@ def length_warnings(results: Results) -> list[str]:
     if results.summary.get("ended_by") == "callback":
         found.append(f"A callback stopped the run after {results.settings.episodes:,} episodes.")
     every = results.settings.evaluation.every
-    for needed, lack in ((1, "finished no episode"), (every or 0, "were never evaluated")):
+    episodes_needed = {"finished no episode": 1, "were never evaluated": every or 0}
+    for lack, needed in episodes_needed.items():
         if short := int(((results.completed < needed) & ~results.overflowed).sum()):
             found.append(f"{short:,} of {results.size:,} learners {lack}, and the means leave them out.")
     return found
@@ -96,7 +99,7 @@ def run_section(
     results = evaluation.results
     blueprint = evaluation.analysis.blueprint
     ranked = evaluation.analysis.objective.ranked
-    swept = any("grid." in each for each in blueprint.overrides)
+    swept = any(key_of(each).startswith("grid.") for each in blueprint.overrides)
     count = len(results.grid)
     text = f"{blueprint.description} {what_ran(evaluation)}.{_departures(blueprint)}"
     section = Section(
@@ -112,7 +115,7 @@ def run_section(
     if results.settings.evaluation.every and "evaluations" not in dict(drawings):
         drawings.append(("evaluations", functools.partial(learning_curves.evaluations, results)))
     if count <= TABLE_ROWS or not (swept or ranked):
-        section.tables.append(("Means over seeds, unless a heading says otherwise.", evaluation.table()))
+        section.tables.append((MEANS, evaluation.table()))
     if (count > len(COLOURS) and ranked) or (count > 1 and swept):
         section.tables.append(evaluation.comparison.table(TOP))
         compared = sweep_drawings(evaluation.comparison, lambda rows, x: results.raw_table(x)[rows.learner])

@@ -128,9 +128,11 @@ def _referred_to(
     if not (dotted := [key for key in grid if "." in key]):
         return []
     whens = points({key: values for key, values in grid.items() if key in ("condition", *GROUPS)})
-    extras = (_overrides_at(_fitting(compose, overrides, conditions, when), conditions) for when in whens)
-    configs = (compose([*extra, *overrides]) for extra in extras)
-    text = "".join(str([config.get(key) for key in (*GROUPS, "tuned")]) for config in configs)
+    text = ""
+    for when in whens:
+        fitting = _fitting(compose, overrides, conditions, when)
+        config = compose([*_overrides_at(fitting, conditions), *overrides])
+        text += str([config.get(key) for key in (*GROUPS, "tuned")])
     targets = re.findall(r"\$\{(?:[\w.]+:)?\s*\.*([\w.]+)", text)  # a relative one names only a key's end
     return [key for key in dotted if any(f".{target}." in f".{key}." for target in targets)]
 

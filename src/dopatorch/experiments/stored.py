@@ -18,7 +18,7 @@ from dopatorch.errors import SettingError, Unavailable
 from dopatorch.experiments.blueprint import SUMMARY, Blueprint
 from dopatorch.experiments.directory import LOCK
 from dopatorch.experiments.job import CHECKPOINTS, Job
-from dopatorch.experiments.report import overflow_warning, run_section, stored_pictures
+from dopatorch.experiments.report import MEANS, overflow_warning, run_section, stored_pictures
 from dopatorch.experiments.reported import Reported
 from dopatorch.training import checkpoint
 from dopatorch.training.grid import Point, points
@@ -123,7 +123,7 @@ class Stored(OnDisk):
             title=self.blueprint.experiment,
             text=f"{self.blueprint.description} {self.extent()}.",
             warnings=[note, *overflow_warning(self.roster)],
-            tables=[("Means over seeds, unless a heading says otherwise.", table)],
+            tables=[(MEANS, table)],
             figures=stored_pictures(self.directory),
             details={"Settings": self.blueprint.text()},
         )

@@ -15,7 +15,7 @@ from dopatorch.experiments.report import TABLE_ROWS, overflow_warning, what_ran
 log = logging.getLogger(__name__)
 
 
-def show(heading: str, table: pd.DataFrame, notes: list[str], directory: Path) -> None:
+def _show(heading: str, table: pd.DataFrame, notes: list[str], directory: Path) -> None:
     """Print a heading, a table, some notes, and where the report is."""
     print(heading, table.to_string(index=False), *notes, f"Report: {directory / REPORT}", sep="\n")
 
@@ -35,7 +35,7 @@ def closing_summary(evaluation: Evaluation, directory: Path) -> None:
     notes += differences([({}, blueprint)])
     notes += overflow_warning(results.learners)
     notes.append("{steps:,} steps in {train_seconds:.2f} s on the {engine} engine.".format(**results.summary))
-    show(f"{blueprint.experiment}: {what_ran(evaluation)}", table, notes, directory)
+    _show(f"{blueprint.experiment}: {what_ran(evaluation)}", table, notes, directory)
 
 
 def merged_report(directory: Path, trusted: bool) -> None:
@@ -53,4 +53,4 @@ def redraw(directory: Path, trusted: bool) -> None:
     write_page(source.directory, sections)
     first = sections[0]
     _, table = first.tables[0]
-    show(f"{first.title}: {first.text}", table.head(TABLE_ROWS), first.warnings, source.directory)
+    _show(f"{first.title}: {first.text}", table.head(TABLE_ROWS), first.warnings, source.directory)
