@@ -134,5 +134,5 @@ class Foraging(Arena):
 
     def step(self, action: Tensor) -> Outcome:
         outcome = super().step(action)
-        motion = {"speed": self.pace.z.norm(dim=1), "turning": self.spin.z[:, 0].rad2deg()}
+        motion = {"speed": self.pace.z.norm(dim=1), "turning": self.spin.z[:, 0] * math.degrees(1)}
         return outcome._replace(signals={**outcome.signals, **motion})

@@ -18,4 +18,4 @@ def score(log_probability: Callable[[Tensor], Tensor], preferences: Tensor) -> T
         log_pi = log_probability(leaf)
         if not log_pi.requires_grad:
             raise SettingError("a policy gradient needs a differentiable policy, such as policy=gibbs")
-        return torch.autograd.grad(log_pi, leaf, torch.ones_like(log_pi))[0]
+        return torch.autograd.grad(log_pi.sum(), leaf)[0]

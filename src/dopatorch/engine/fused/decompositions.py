@@ -116,7 +116,7 @@ def _var(x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim
     return squares / max(x.numel() // squares.numel() - (1 if correction is None else correction), 0)
 
 
-# torch's forms of the next three import sympy, which takes longer than many a run.
+# torch's forms of the next five import sympy or dynamo, which takes longer than many a run.
 @decomposes(aten._softmax.default)
 def _softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
     odds = _below_highest(x, dim).exp()
@@ -143,6 +143,18 @@ def _pad(x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     whole = torch.full(shape, value, dtype=x.dtype)
     whole[tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, margins))] = x
     return whole
+
+
+@decomposes(aten.lerp.Tensor)
+def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
+    """From the nearer end, so that a weight of 1 gives that end exactly."""
+    far = weight.abs() >= 0.5
+    return torch.where(far, weight - 1, weight) * (end - start) + torch.where(far, end, start)
+
+
+@decomposes(aten.stack.default)
+def _stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    return torch.cat([x.unsqueeze(dim) for x in tensors], dim)
 
 
 @decomposes(aten.cat.default)
