@@ -156,7 +156,7 @@ class RadialBasis(_Fields):
     def forward(self, state: Tensor) -> Tensor:
         sigma = self.scale * (0.5 if self.in_spacings else 1)
         exponent = self.squared_distances(state) / (2 * sigma[:, None] ** 2)
-        return torch.exp(-exponent.clamp(max=60))  # as good as 0, without the slow subnormal numbers
+        return torch.exp(-exponent.clamp(0, 60))  # as good as 0, without the slow subnormal numbers
 
 
 class Lookup(Features):

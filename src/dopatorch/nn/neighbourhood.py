@@ -72,22 +72,22 @@ class Neighbourhood(Part):
             self.low[:, None, None]
             + self.bin[:, None, None] * torch.arange(BINS, device=centres.device)[:, None]
         )
-        left_out = []
+        first = centres.amin(3)[:, :, None]
+        last = centres.amax(3)[:, :, None]
+        gaps = torch.maximum(first - edges - self.bin[:, None, None], edges - last).clamp(min=0) ** 2
         numbers = torch.arange(centres.shape[2], dtype=torch.int32, device=centres.device)
         low = 2 ** len(numbers).bit_length() - 1
         pieces = max(1, at_once(2**18, centres) // (BINS * BINS * len(numbers)))  # of learners
-        for some, nearest in zip(centres.split(pieces), self.nearest.split(pieces)):
-            first = some.amin(3)[:, :, None]
-            last = some.amax(3)[:, :, None]
-            gaps = torch.maximum(first - edges - self.bin[:, None, None], edges - last).clamp(min=0) ** 2
+        left_out = []
+        for some, nearest in zip(gaps.split(pieces), self.nearest.split(pieces)):
             # Floats that are not negative sort as their bits do. With the block's number in the low bits, one
             # plain sort finds the nearest, ten times more quickly than topk.
-            squared = (gaps[:, 0, :, None] + gaps[:, 1, None]).flatten(1, 2).float()
+            squared = (some[:, 0, :, None] + some[:, 1, None]).flatten(1, 2).float()
             keys = squared.view(torch.int32).bitwise_and_(~low).bitwise_or_(numbers)
             keys = _least(keys, nearest.shape[2] + 1)
-            nearest.copy_(keys[..., :-1] & low)
-            left_out.append((keys[..., -1] & ~low).view(torch.float).amin(1).sqrt())
-        return torch.cat(left_out)
+            nearest.copy_(keys[..., :-1]).bitwise_and_(low)
+            left_out.append(keys[..., -1].amin(1))
+        return (torch.cat(left_out) & ~low).view(torch.float).sqrt()
 
     def forward(self, point: Tensor) -> Tensor:
         """Returns the blocks near each learner's point, (learners, width)."""

@@ -173,8 +173,8 @@ class PlaceCells(Spatial):
             squared = distances.unflatten(1, (-1, self.block)) ** 2
         else:
             squared = ((fields[:, :, :-1] - point[:, None, :, None]) ** 2).sum(2)
-        remoteness = (squared * fields[:, :, -1]).clamp(0, FAR)
-        rate = self.amplitude[:, None, None] * (-remoteness).exp()
+        exponent = (-squared * fields[:, :, -1]).clamp(-FAR, 0)
+        rate = self.amplitude[:, None, None] * exponent.exp()
         if spiking:
             activity = (self.firing.uniform(*rate.shape[1:]) < rate).to(rate.dtype)
         else:

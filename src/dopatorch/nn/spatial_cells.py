@@ -152,7 +152,7 @@ class BoundaryCells(Planar):
         rho = self.sight(state, self.directions[None])
         sigma = self.sigma[:, None] + self.widening[:, None] * self.distances
         exponent = (rho[:, None] - self.distances[..., None]) ** 2 * (0.5 / sigma**2)[..., None]
-        tuned = torch.exp(-exponent.clamp(max=FAR))
+        tuned = torch.exp(-exponent.clamp(0, FAR))
         return (tuned @ self.kernel.T).flatten(1)
 
 

@@ -13,7 +13,7 @@ from dopatorch.engine.fused.epilogues import Finished
 from dopatorch.engine.fused.expressions import Evaluator
 from dopatorch.engine.fused.instructions import REGISTER_BYTES, Value, literal, whole_vector
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, identity
-from dopatorch.engine.fused.rows import ROWS_WIDTH, end_to_end
+from dopatorch.engine.fused.rows import end_to_end
 from dopatorch.engine.fused.silence import stops
 from dopatorch.engine.fused.vectorise import LARGE, WIDTH, is_product, tiled, weaves
 
@@ -86,7 +86,7 @@ class Emitter(Evaluator):
             for part, tiles in blocks(store):
                 self.unrolled(part, tiles, block_width(store))
         elif whole := end_to_end(store):
-            self.unrolled(whole, [], ROWS_WIDTH)
+            self.unrolled(whole, [], whole.width or WIDTH)
         else:
             store, tile = tiled(store)
             self.unrolled(store, [tile] if tile else [], store.width or WIDTH)

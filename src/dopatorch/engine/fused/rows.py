@@ -1,6 +1,7 @@
 """Runs a long computation over several short rows at once, though data picks where each row is read."""
 
 import functools
+import math
 from dataclasses import replace
 
 import torch
@@ -9,7 +10,7 @@ from dopatorch.engine.fused.instructions import REGISTER_BYTES
 from dopatorch.engine.fused.ir import SIZES, Node, Store, affine, axis, linear, rebuilt, stride
 from dopatorch.engine.fused.vectorise import DEEP, WIDTH
 
-ROWS_WIDTH = 4 * REGISTER_BYTES // SIZES[torch.float]  # elements in one pass, whose delays overlap
+ROWS_WIDTH = 4 * REGISTER_BYTES // SIZES[torch.float]  # about so many elements make one pass
 
 
 def end_to_end(store: Store) -> Store | None:
@@ -41,4 +42,6 @@ def end_to_end(store: Store) -> Store | None:
         return rebuilt(node, map(joined, node.args))
 
     axes = (*(x for x in store.axes if x is not row and x is not along), flat)
-    return replace(store.changed(joined), axes=axes, vector=flat)
+    passes = max(1, round(flat.size / ROWS_WIDTH))  # of one length, since a short one waits as long
+    width = math.ceil(flat.size / passes / WIDTH) * WIDTH
+    return replace(store.changed(joined), axes=axes, vector=flat, width=width)

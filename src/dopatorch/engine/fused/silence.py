@@ -120,10 +120,10 @@ def _search(activity: Node, row: Node, number: int) -> list[Store]:
     count, looks = const(ends[0], torch.int32), []
     for start, end in itertools.pairwise(ends):
         place = axis(end - start)
-        bits = bits_of(rebuilt(activity, [affine([(place, 1)], start)]))
-        found = _temporary(f"{name}.{start}", bits.dtype)
-        looks.append(Store(found, bits, (), "or", (place,), vector=place, across=place, ways=WIDTH))
-        count = where(found.differs(0), end, count)
+        fires = bits_of(rebuilt(activity, [affine([(place, 1)], start)])).differs(0)
+        found = _temporary(f"{name}.{start}", torch.bool)
+        looks.append(Store(found, fires, (), "or", (place,), vector=place, across=place, ways=WIDTH))
+        count = where(found, end, count)
     return [*looks, Store(_temporary(name, torch.int32), count)]
 
 
