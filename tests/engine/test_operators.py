@@ -172,6 +172,14 @@ def test_sums_round_alike_alone_and_in_lanes():
     check(functions, values, examples=[ones(5, 100)])
 
 
+@pytest.mark.parametrize("length", [5, 70])
+def test_a_product_that_is_added_to_a_long_row_is_not_rounded_first(length):
+    x = ones(length) + 2**-13
+    run = fuse({"sum": lambda rows, x: rows[:, 0].add_(x * x)}, ones(2, length), x, lanes=True)
+    exact, rounded = 2**-12 + 2**-26, 2**-12
+    assert run(-ones(2, length), x)["sum"].unique().tolist() == [exact if length > 64 else rounded]
+
+
 def test_views_and_copies():
     functions = {
         "transposed": lambda x: (x + 1).mT.flatten(1) * 2,

@@ -24,6 +24,7 @@ from dopatorch.engine.fused.reshape import SHORT, by_pieces, by_rows, by_selecti
 from dopatorch.engine.fused.simplify import simplified
 
 SCATTERED_DEPTH = 12  # a deeper value is quicker to compute beforehand, in vectors
+LONG_ROW = 64  # elements, from which arithmetic sets the pace
 
 
 def optimise(body: list[Statement]) -> list[Statement]:
@@ -175,6 +176,21 @@ def _reads_a_row_like_its_own(user: Store, load: Node) -> bool:
         return False
     terms, offset = linear(affine([(user.address, 1), (load.args[0], -1)]))
     return all(distance % along.size == 0 for distance in (offset, *terms.values()))
+
+
+def with_multiply_adds(body: list[Statement]) -> list[Statement]:
+    """x += a·b along a long row rounds once, as each term of a sum of products does."""
+
+    def contracted(store: Store) -> Store:
+        is_long = any(x.size >= LONG_ROW and stride(store.address, x) == 1 for x in store.axes)
+        if not is_long or store.reduction or store.value.op != "add":
+            return store
+        old, change = store.value.args
+        if old is not store.target or change.op != "mul" or not old.dtype.is_floating_point:
+            return store
+        return replace(store, value=Node("fma", old.dtype, [*change.args, old]))
+
+    return expanded(body, lambda store: [contracted(store)])
 
 
 def carry_constants(first: list[Statement], later: list[list[Statement]]) -> None:

@@ -11,7 +11,7 @@ from dopatorch.engine.fused.holding import with_entries_held
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, expanded
 from dopatorch.engine.fused.library import with_operands_pinned
 from dopatorch.engine.fused.lower import dense, element, lower, store
-from dopatorch.engine.fused.optimise import carry_constants, optimise, pruned
+from dopatorch.engine.fused.optimise import carry_constants, optimise, pruned, with_multiply_adds
 from dopatorch.engine.fused.products import arranged
 from dopatorch.engine.fused.ranges import narrowed
 from dopatorch.engine.fused.recording import Buffer, Recording, View
@@ -77,7 +77,7 @@ def bodies(recording: Recording, watching: bool) -> dict[str, list[Statement]]:
         body += _append(name, function.row) if name in taped(True) else []
         result[name] = optimise(with_operands_pinned(body) + [Store(budget, budget - 1)] * (name == "step"))
     carry_constants(result["begin_episode"], [result["step"], result["end_episode"]])
-    result = {name: arranged(with_checks_ahead(body)) for name, body in result.items()}
+    result = {name: with_multiply_adds(arranged(with_checks_ahead(body))) for name, body in result.items()}
     if not watching:
         result["step"] = pruned(expanded(result["step"], lambda x: [x] * (x.buffer.kind != "tape")))
     return {name: narrowed(body) for name, body in result.items()}
