@@ -130,6 +130,7 @@ value_rnn:
     - grid.env.probability=[0.9]
     - features.hidden=50
     - agent.alpha=0.003
+    - agent.clip_norm=null
     - agent.schedule.kind=constant
     - measures=[basic.performance]
     - objective.measure=final_return

@@ -17,7 +17,8 @@ tuned:
     a2c:
       alpha: 0.005
       schedule: {kind: linear, end: 0.0, episodes: 10000}
-      gamma: 0.8
+      gamma: 0.5 # with more, a few learners never get beyond win-stay, lose-shift
+      entropy_weight: 0.05
       lam: 0.5
       steps: 30 # one session
       value: {hidden: []}

@@ -15,7 +15,8 @@ tuned:
     gru: {hidden: 32}
   agent:
     recurrent_td:
-      alpha: 0.005
+      alpha: 0.002
+      clip_norm: 10.0 # far lower would discount the episodes with large errors, and so bias V
       gamma: 0.98
       schedule: {kind: linear, end: 0.0, episodes: 20000}
 

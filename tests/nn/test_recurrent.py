@@ -128,8 +128,9 @@ def detached(h):
     return tuple(map(detached, h)) if isinstance(h, tuple) else None if h is None else h.detach()
 
 
-def plain_td(module, head, steps, window=None, carry=False, feedback=False):
-    optimiser = torch.optim.Adam([*module.parameters(), *head.parameters()], 0.01)
+def plain_td(module, head, steps, window=None, clip_norm=None, carry=False, feedback=False):
+    parameters = [*module.parameters(), *head.parameters()]
+    optimiser = torch.optim.Adam(parameters, 0.01)
     h = None
     loss = 0
     last = torch.zeros(1, 3 if feedback else 0)
@@ -147,19 +148,23 @@ def plain_td(module, head, steps, window=None, carry=False, feedback=False):
             loss.backward()
             for x in module.parameters():  # a window with no start in it still counts as a step of Adam
                 x.grad = torch.zeros_like(x) if x.grad is None else x.grad
+            if clip_norm:
+                nn.utils.clip_grad_norm_(parameters, clip_norm)
             optimiser.step()
             loss = 0
             h = detached(h)
 
 
-def assert_td_follows_autograd(name, engine, window=None, **options):
+def assert_td_follows_autograd(name, engine, window=None, clip_norm=None, **options):
     module = MAKERS[name](6 if options.get("feedback") else 3)
     head = nn.Linear(4, 1)
-    agent = RecurrentTD(Recurrent(module, **options), None, Network(head, "adam"), 0.01, GAMMA, window)
+    agent = RecurrentTD(
+        Recurrent(module, **options), None, Network(head, "adam"), 0.01, GAMMA, window, clip_norm=clip_norm
+    )
     learners = trained(agent, engine)
     for k in range(3):
         plain = copy.deepcopy(nn.ModuleList([module, head]))
-        plain_td(*plain, learners.env.steps(k), window, **options)
+        plain_td(*plain, learners.env.steps(k), window, clip_norm, **options)
         ours = nn.ModuleList([learners.agent.features.export(k), learners.agent.value.export(k)])
         torch.testing.assert_close(ours.state_dict(), plain.state_dict())
         assert not torch.equal(next(plain.parameters()), next(module.parameters()))
@@ -172,8 +177,8 @@ def test_each_kind_of_network_ends_with_autograds_weights(name, engine):
     assert_td_follows_autograd(name, engine)
 
 
-def test_a_fused_lstm_with_a_carried_state_and_a_window_ends_with_autograds_weights():
-    assert_td_follows_autograd("LSTM", "fused", window=4, carry=True, feedback=True)
+def test_a_fused_lstm_with_a_carried_state_a_window_and_clipping_ends_with_autograds_weights():
+    assert_td_follows_autograd("LSTM", "fused", window=4, clip_norm=1.0, carry=True, feedback=True)
 
 
 @pytest.mark.slow

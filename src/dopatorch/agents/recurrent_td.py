@@ -8,9 +8,20 @@ from torch.func import vmap
 
 from dopatorch.agents.base import Signals, Situation
 from dopatorch.agents.prediction import Odds, Predictor
-from dopatorch.core import Count, Episode, Fraction, Gradient, NonNegative, Task, Transition, repeat, state
+from dopatorch.core import (
+    Count,
+    Episode,
+    Fraction,
+    Gradient,
+    NonNegative,
+    Positive,
+    Task,
+    Transition,
+    repeat,
+    state,
+)
 from dopatorch.errors import SettingError
-from dopatorch.learning import Learnt, Rollout, Unrolled
+from dopatorch.learning import Clipping, Learnt, Rollout, Unrolled
 from dopatorch.nn import GRU, Approximator, Features, Linear, Network, Policy, Recurrent, Schedule, join
 from dopatorch.nn.network import Fixed, whole_gradient
 from dopatorch.nn.network_features import make_networks
@@ -37,6 +48,8 @@ class RecurrentTD(Predictor):
         window: learn after each so many steps instead. Gradients then go back no further.
         odds: of the actions, in all states or with a row for each. By default they are equal.
         schedule: anneals α.
+        clip_norm: the greatest length of the gradient, which can explode on its way back through time.
+        clip_value: the greatest size of its entries.
     """
 
     features: Recurrent
@@ -53,12 +66,15 @@ class RecurrentTD(Predictor):
         window: Count | None = None,
         odds: Odds | None = None,
         schedule: Schedule | None = None,
+        clip_norm: Positive | None = None,
+        clip_value: Positive | None = None,
     ) -> None:
         value = value or Linear(optimiser="adam")
         super().__init__(features or GRU(), policy, value, alpha, gamma, odds, schedule, visit_power=0)
         if not isinstance(self.features, Recurrent):
             raise SettingError("RecurrentTD needs recurrent features, such as features=gru; or use agent=td")
         self.window = window
+        self.clipping = Clipping(clip_norm, clip_value)
         self.total = state(0.0)
         make_networks(self)
 
@@ -107,6 +123,7 @@ class RecurrentTD(Predictor):
         if self.unrolled:
             self.unrolled.backpropagate(of_codes, total, where)
             self.unrolled.clear(where)
+        (total,) = self.clipping([total])
         self.learnt_value.reinforce(Gradient.dense(total), where=where)
         lessons.clear(where)
         self.features.dense(self.here.get().code).copy_(self.features.present())
