@@ -104,7 +104,7 @@ ppo:
   episodes: {1: 1200, 64: 250, 1024: 50}
   gpu_episodes: 50
   toolkit_episodes: 250
-  peers: [jax, torch]
+  peers: [jax, jax_plus, torch]
 conv_dqn:
   overrides:
     - maze

@@ -1,5 +1,6 @@
 """PPO on CartPole, in the manner of PureJaxRL: a loop that acts, then scans over epochs and minibatches."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -35,7 +36,14 @@ def loss(networks: tuple[MLP, MLP], batch: Array, hyper: Array) -> Array:
     return (critic_weight * error * error / 2 - gain - entropy_weight * entropy).mean()
 
 
-def build(hidden: int, steps: int, epochs: int, minibatches: int) -> RolloutLearner:
+def values_of_both(critic: MLP, rollout: Array, last: Array) -> tuple[Array, Array]:
+    """V(s) and V(s′) of each step."""
+    return critic(rollout[:, :4])[:, 0], critic(rollout[:, 6:10])[:, 0]
+
+
+def build(
+    hidden: int, steps: int, epochs: int, minibatches: int, values: Callable = values_of_both
+) -> RolloutLearner:
     def mlp(key: Array, outputs: int) -> MLP:
         sizes = (4, hidden, hidden, outputs)
         return MLP(*(Linear.drawn(split(key, k), *sizes[k : k + 2]) for k in range(3)))
@@ -55,9 +63,8 @@ def build(hidden: int, steps: int, epochs: int, minibatches: int) -> RolloutLear
 
     def learn(brain: Adam, rollout: Array, last: Array, hyper: Array, key: Array) -> Adam:
         alpha, gamma, lam, *_, clip_norm = hyper
-        critic = brain.weights[1]
-        value = critic(rollout[:, :4])[:, 0]
-        delta = 1 + gamma * critic(rollout[:, 6:10])[:, 0] * (1 - rollout[:, 10]) - value
+        value, next_value = values(brain.weights[1], rollout, last)
+        delta = 1 + gamma * next_value * (1 - rollout[:, 10]) - value
 
         def go_back(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
             advantage = step[0] + jnp.where(step[1], 0, gamma * lam * later)

@@ -21,6 +21,7 @@ from dopatorch.core import (
     Transition,
     hyper,
     repeat,
+    state,
 )
 from dopatorch.core.tensors import pick_row, pick_rows
 from dopatorch.errors import BadValue, SettingError
@@ -142,6 +143,8 @@ class A2C(ActorAndCritic):
         flag = torch.tensor([False])
         blank = Step(phi, self.here.get().legal, action, number, number, phi, flag, flag)
         self.rollout = Rollout[Step](blank, self.steps)
+        self.end_values = state(torch.zeros(self.steps), finite=False)
+        """V(s′) of the steps that ended an episode. For any other, it is the next step's V(s)."""
 
     def idle_settings(self, scope: Scope) -> Idle:
         yield from super().idle_settings(scope)
@@ -202,12 +205,14 @@ class A2C(ActorAndCritic):
     def end_episode(self, episode: Episode) -> Signals:
         latest = (self.rollout.count[:, None] - 1) % self.steps
         self.rollout.items.last.scatter_(1, latest, True)
+        self.end_values.scatter_(1, latest, self.value(self.here.get().code))
         return {}
 
     def _batch(self) -> Batch:
         steps = self.rollout.items
         value = self.value.batch(steps.features)[..., 0]
-        next_value = self.value.batch(steps.next_features)[..., 0]
+        following = torch.cat([value[:, 1:], self.value(steps.next_features[:, -1])], 1)
+        next_value = torch.where(steps.last, self.end_values, following)
         delta = td_error(value, steps.reward, self.gamma[:, None], next_value, steps.terminated)
         advantage = generalised_advantages(delta, self.gamma * self.lam, steps.last)
         return Batch(*steps, advantage, target=advantage + value)
