@@ -378,6 +378,12 @@ def test_inlined_functions_are_accurate_over_all_of_float32(name):
     )
 
 
+def test_tanh_reaches_1_and_never_passes_it():
+    first, last = torch.tensor([7.5, 8.0]).view(torch.int32).tolist()
+    x = torch.arange(first, last, dtype=torch.int32).view(torch.float)[None]  # every number between them
+    assert fuse({"most": lambda x: x.tanh().amax(1)}, x)(x)["most"] == 1
+
+
 @pytest.mark.parametrize("name", ["exp", "log"])
 def test_inlined_functions_are_accurate_over_all_of_float64(name):
     function, count = getattr(torch, name), 2**16

@@ -17,8 +17,11 @@ WHOLE = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 # Fitted for the least relative error, with the first coefficient held at 1.
 EXP = (1.0, 0.9999997, 0.49999148, 0.16667637, 0.041898116, 0.008290291)  # on ±ln(2)/2
 SINE = (1.0, -0.1666666, 0.008333056, -0.00019808846, 2.6040204e-06)  # sin(x)/x in x², on ±π/2
-TANH_ABOVE = (1.0, 0.13415854, 0.003537072, 2.1299273e-05, 1.4332856e-08)  # tanh(x)/x in x², on ±8.5
-TANH_BELOW = (1.0, 0.4674918, 0.026034467, 0.00033537616, 8.1718224e-07)
+
+# tanh(x)/x as a fraction in x². With a last coefficient of 1, a multiplication falls away.
+TANH_ABOVE = (1223717.25, 164172.125, 4328.37598, 26.0642872, 0.0175393634)
+TANH_BELOW = (1223717.25, 572077.75, 31858.8262, 410.405579, 1.0)
+TANH_END = 7.85386515  # the first float32 at which it reaches 1, so that it never passes 1
 
 
 class _Format(NamedTuple):
@@ -77,11 +80,6 @@ def _bits(x: Node, dtype: torch.dtype) -> Node:
     return Node("bitcast", dtype, [x])
 
 
-def _within(x: Node, low: float, high: float) -> Node:
-    x = where(x < low, low, x)
-    return where(x > high, high, x)
-
-
 def exp(x: Node, moderate: object = False) -> Node:
     """A `moderate` x is known to give a normal number, unless it is NaN."""
     form = FORMATS[x.dtype]
@@ -112,8 +110,9 @@ def log(x: Node) -> Node:
 
 
 def tanh(x: Node) -> Node:
-    x = _within(x, -8.5, 8.5)  # from here on it is within an ulp of ±1
-    return _within(x * _horner(x * x, TANH_ABOVE) / _horner(x * x, TANH_BELOW), -1, 1)
+    x = where(x < -TANH_END, -TANH_END, x)
+    x = where(x > TANH_END, TANH_END, x)
+    return x * _horner(x * x, TANH_ABOVE) / _horner(x * x, TANH_BELOW)
 
 
 def _sine(name: str, x: Node, shift: float) -> Node:

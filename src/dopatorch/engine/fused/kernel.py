@@ -15,6 +15,7 @@ from dopatorch.engine.fused.panels import in_panels
 from dopatorch.engine.fused.queueing import QUEUE, many_learners
 from dopatorch.engine.fused.recording import Buffer, Recording
 from dopatorch.engine.fused.schedule import BUDGET, SMALL, footprint, one_learner, tape, taped
+from dopatorch.engine.fused.strips import in_strips
 from dopatorch.engine.fused.unison import Sharing
 
 Kind = Literal["plain", "watching", "lanes"]
@@ -44,7 +45,8 @@ def source(recording: Recording, kind: Kind, lanes: int = 1, sharing: Sharing = 
         body = many_learners(recording, lanes, sharing)
     else:
         body = one_learner(recording, kind == "watching")
-    body = expanded(with_epilogues(with_aligned_matrices(body)), in_panels)
+    body = with_epilogues(with_aligned_matrices(body))
+    body = in_strips(expanded(body, in_panels))
     changed = written(body)
     used = changed | {load.data for statement in walk(body) for load in statement.loads}
     external = {buffer.name: buffer for buffer in used if buffer.kind not in ("temporary", "pinned")}

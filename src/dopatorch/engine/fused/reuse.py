@@ -10,7 +10,6 @@ from dopatorch.engine.fused.recording import Buffer, Call, Function, Loop, View,
 def without_repeats(function: Function) -> Function:
     changed = changed_in_place(function.body)
     versions: Counter[Buffer] = Counter()
-    first_results: dict[str, Buffer] = {}
     aliases: dict[Buffer, Buffer] = {}
 
     def renamed(x: Any) -> Any:
@@ -23,16 +22,17 @@ def without_repeats(function: Function) -> Function:
             return [versioned(each) for each in x]
         return (x, versions[x.buffer]) if isinstance(x, View) else x
 
-    def visit(body: list[Call | Loop], within_loop: bool) -> list[Call | Loop]:
+    def visit(body: list[Call | Loop]) -> list[Call | Loop]:
         kept: list[Call | Loop] = []
+        first_results: dict[str, Buffer] = {}  # of this body alone: a loop may run any number of times
         for call in body:
             if isinstance(call, Loop):
-                kept.append(Loop(renamed(call.times), call.index, visit(call.body, True)))
+                kept.append(Loop(renamed(call.times), call.index, visit(call.body)))
                 continue
             call = replace(call, arguments={name: renamed(x) for name, x in call.arguments.items()})
             if (result := call.out.buffer) in changed:
                 versions[result] += 1
-            elif not within_loop:
+            else:
                 key = repr((call.op, versioned([*call.arguments.values()]), call.out.dtype, call.out.strides))
                 if (first := first_results.setdefault(key, result)) != result:
                     aliases[result] = first
@@ -40,5 +40,5 @@ def without_repeats(function: Function) -> Function:
             kept.append(call)
         return kept
 
-    body = visit(function.body, False)
+    body = visit(function.body)
     return Function(body, {name: renamed(view) for name, view in function.row.items()})
