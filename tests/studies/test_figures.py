@@ -10,8 +10,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 import dopatorch
 from dopatorch.agents import TD, Sarsa
 from dopatorch.analysis.figures import STYLE, Plate, band, legend, panels, plate
+from dopatorch.analysis.figures.limits import past_the_start
 from dopatorch.analysis.page import draw
-from dopatorch.envs import Cliff, RandomWalk
+from dopatorch.envs import Cliff, Maze, RandomWalk
 from dopatorch.studies import curves, finite
 
 
@@ -52,6 +53,23 @@ def test_a_caption_counts_the_episodes_that_the_time_limit_ended():
     assert "averages 10 episodes" in caption
     blocks = results.episodes.groupby(results.episodes.episode // 10).steps.mean()
     assert figure.axes[0].lines[0].get_ydata() == pytest.approx(blocks.to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("rewards", "labels"), [((-1, -1), ["Return", "Steps"]), ((1, 1), ["Return"]), ((0, 1), ["Steps"])]
+)
+def test_no_learning_curve_is_constant_or_repeats_another(rewards, labels):
+    maze = Maze(text="S..G", step_reward=rewards[0], goal_reward=rewards[1])
+    figure, _ = curves.learning(dopatorch.train(Sarsa(alpha=0), maze, episodes=5))
+    assert [axes.get_ylabel() for axes in figure.axes] == labels
+
+
+def test_curves_that_differ_only_at_their_start_keep_it_on_the_axis():
+    _, (axes,) = panels()
+    axes.plot([-500, *[10] * 19])
+    assert "starts off the axis" in past_the_start(axes)
+    axes.plot([-100, *[10] * 19])
+    assert not past_the_start(axes)
 
 
 def test_a_report_says_when_its_captions_were_written_for_other_settings(command, tmp_path):

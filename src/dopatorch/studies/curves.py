@@ -93,13 +93,14 @@ def _time_limit(results: Results) -> str:
 
 
 def _default_columns(results: Results) -> dict[str, str]:
-    """The return and the steps, without one that never changes, as the steps on a bandit do not."""
-    changing = {}
-    for column in ("return", "steps"):
-        values = pd.Series(np.ravel([results.table(column, point) for point in shown_points(results)]))
-        if values.min() < values.max():
-            changing[column] = column.capitalize()
-    return changing or {"return": "Return"}
+    """The return and the steps, but not one that is constant, nor steps that only repeat the return."""
+    returns, steps = (
+        pd.Series(np.ravel([results.table(column, point) for point in shown_points(results)]), dtype=float)
+        for column in ("return", "steps")
+    )
+    if steps.nunique() < 2 or steps.equals(returns):
+        return {"return": "Return"}
+    return {"return": "Return", "steps": "Steps"} if returns.nunique() > 1 else {"steps": "Steps"}
 
 
 def common_steps(results: Results) -> int:
@@ -121,7 +122,7 @@ def learning(
     """Columns of `episodes`, given with their axis labels, against the episode or the steps of training.
 
     Args:
-        columns: by default the return and the steps, unless one is constant.
+        columns: by default the return and the steps, unless one is constant or they are equal.
         x: the label of an axis of episodes.
         scale: that of the y axis.
         floor: the bottom of the y axis, unless that would hide the end of a curve. By default a return or a

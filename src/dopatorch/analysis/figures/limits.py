@@ -21,7 +21,7 @@ def past_the_start(axes: Axes) -> str:
     curves = [curve[np.isfinite(curve)] for curve in curves]
     start = START if len(curves) > 1 else LONE_START
     later = np.concatenate([[], *(curve[math.ceil(start * len(curve)) :] for curve in curves)])
-    if not len(later) or np.ptp(later) == 0:  # the start is all that there is to see
+    if not len(later) or (len(curves) > 1 and np.ptp(later) == 0):  # they differ only at the start
         return ""
     everything = np.concatenate(curves)
     room = max(np.ptp(later), abs(np.median(later))) / 4  # so that some of the learning shows
