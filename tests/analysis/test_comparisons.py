@@ -193,3 +193,21 @@ def test_a_curve_on_its_own_keeps_its_learning_and_loses_only_its_first_episodes
 def test_the_default_curves_drop_a_constant_panel():
     results = dopatorch.train(dopatorch.agents.Sarsa(), dopatorch.envs.Bandit(), seeds=2, episodes=5)
     assert [axes.get_ylabel() for axes in curves.learning(results).figure.axes] == ["Return"]
+
+
+@pytest.mark.parametrize(
+    ("levels", "scale"),
+    [
+        ([100, 215, 464, 1000], "log"),
+        ([0.01, 1], "linear"),
+        (np.linspace(0.01, 1, 9), "linear"),
+        (np.random.default_rng(0).uniform(0, 0.3, 50), "linear"),
+        (np.exp(np.random.default_rng(0).uniform(-5, 0, 50)), "log"),
+    ],
+)
+def test_a_sweep_is_drawn_on_the_scale_that_spreads_it_evenly(levels, scale):
+    rows = pd.DataFrame({"agent.x": np.repeat(levels, 2), "seed": [0, 1] * len(levels)})
+    rows = rows.assign(final_return=rows.seed + 1.0, status="finished")
+    figure, caption = sweeps.sensitivity(Comparison(rows, ["agent.x"], Objective()))
+    assert figure.axes[0].get_xscale() == scale
+    assert ("confidence intervals" in caption) == bool(figure.axes[0].collections)

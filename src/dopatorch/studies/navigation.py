@@ -235,26 +235,34 @@ def paths(results: Results, trials: Sequence[Count] = (1, 8, 32)) -> Plate | Non
     return plate(figure, what, ARENA_KEY, provenance(results, rats))
 
 
+def _draw_values(axes: Axes, rat: Example) -> None:
+    spots = _spots(rat, 50)
+    spots.draw(axes, spots.ask(spots.agent.state_value), "Value")
+
+
+def _draw_actions(axes: Axes, rat: Example) -> None:
+    """Draw an arrow for the preferred legal action, wherever the rat has a preference."""
+    spots = _spots(rat, 20)
+    preferences = spots.ask(lambda seen: spots.agent.preferences(seen.code))
+    best = np.where(spots.legal, preferences, -np.inf).argmax(1)
+    learnt = np.ptp(preferences, 1) > 0
+    places = spots.points[spots.inside][learnt]
+    arrows = rat.learner.env.actions.coordinates.numpy()[best[learnt]]
+    axes.quiver(*places.T, *arrows.T, pivot="middle", scale=26, width=0.004)
+
+
 def values(results: Results) -> Plate | None:
     """A few rats' values and preferred actions, as maps of the arena."""
     if not (rats := mapped_examples(results, 3, Arena)):
         return None
-    figure, axes = panels(2, len(rats), size=(3.7, 3.3), sharey="row")
-    for rat, value_map, field in zip(rats, axes[::2], axes[1::2]):
-        field.set_visible(rat.learner.env.actions.size > 1)
-        env = rat.learner.env
-        agent = rat.learner.agent
-        fine = _spots(rat, 50)
-        fine.draw(value_map, fine.ask(agent.state_value), "Value")
-        coarse = _spots(rat, 20)
-        preferences = coarse.ask(lambda seen, agent=agent: agent.preferences(seen.code))  # type: ignore[misc]
-        best = np.where(coarse.legal, preferences, -np.inf).argmax(1)
-        learnt = np.ptp(preferences, 1) > 0
-        places = coarse.points[coarse.inside][learnt]
-        arrows = env.actions.coordinates.numpy()[best[learnt]]
-        field.quiver(*places.T, *arrows.T, pivot="middle", scale=26, width=0.004)
-        for panel, title in ((value_map, "Value map"), (field, "Action field")):
-            draw_arena(panel, env, max(0, int(results.completed[rat.number]) - 1))
+    maps = {"Value map": _draw_values}
+    if any(rat.learner.env.actions.size > 1 for rat in rats):
+        maps["Action field"] = _draw_actions
+    figure, axes = panels(len(maps), len(rats), size=(3.7, 3.3), sharey="row")
+    for row, rat in enumerate(rats):
+        for panel, (title, draw) in zip(axes[row * len(maps) :], maps.items()):
+            draw(panel, rat)
+            draw_arena(panel, rat.learner.env, max(0, int(results.completed[rat.number]) - 1))
             panel.set_title(title)
     _name_rows(axes, rats)
     return plate(

@@ -45,6 +45,11 @@ def _is_numeric(values: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
 
 
+def _lopsidedness(places: np.ndarray) -> float:
+    """How far their mean is from the middle of their range, as a share of that range."""
+    return round(abs((places.mean() - places.min()) / np.ptp(places) - 0.5), 6)
+
+
 def _positions(axes: Axes, values: pd.Series) -> pd.Series:
     """Where values go along the x axis, which this sets up for them."""
     if not _is_numeric(values):
@@ -52,8 +57,8 @@ def _positions(axes: Axes, values: pd.Series) -> pd.Series:
         axes.set_xticks(range(len(names)), map(str, names), rotation=20, ha="right")
         axes.set_xlim(-0.5, len(names) - 0.5)
         return values.map({name: k for k, name in enumerate(names)}).astype(float)
-    gaps = np.diff(_in_order(values))
-    if values.min() > 0 and values.max() > 10 * values.min() and gaps.max() > 3 * gaps.min():
+    levels = values.dropna().unique().astype(float)
+    if 0 < 10 * levels.min() <= levels.max() and _lopsidedness(np.log(levels)) < _lopsidedness(levels):
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
     return values.astype(float)
@@ -77,7 +82,8 @@ def _curve(
 ) -> None:
     """Draw the best setting at each of a rival's places. `x` and `y` are by setting, best first."""
     if x.isna().all():  # it has no such setting
-        axes.axhline(y.iloc[0], color=style["color"], linestyle=":", label=style["label"])
+        axes.axhline(y.iloc[0], color=style["color"], linestyle=":")
+        axes.plot([], **style)  # for the legend
         return
     if x.nunique() > MOST_LEVELS:
         axes.plot(x, y, ".", color=style["color"], label=style["label"], markersize=3, rasterized=True)
@@ -144,13 +150,17 @@ def sensitivity(comparison: Comparison) -> Plate | None:
             axes[k].set_xlabel("")
     off_axis = _leave_off(axes[: len(keys)], comparison, scores)
     lacking = any(rows[key].isna().all() for rows in rivals.values() for key in keys)
+    scattered = [rows[key].nunique() > MOST_LEVELS for rows in rivals.values() for key in keys]
+    intervals = "" if all(scattered) else ", with 95% confidence intervals"
+    at_best = (
+        "Each point of a curve is at the best of the other settings, so a flat line means that they can "
+        "make up for this one."
+    )
     return plate(
         figure,
-        f"Means over {'the held-out' if held_out else 'all'} seeds, with 95% confidence intervals.",
-        "Each point is at the best of the other settings, so a flat line means that they can make up for "
-        "this one."
-        if picked
-        else "",
+        f"Means over {'the held-out' if held_out else 'all'} seeds{intervals}.",
+        at_best if picked and not all(scattered) else "",
+        "Each small dot is one setting, whatever its other values." if any(scattered) else "",
         "A dotted line is the best result of one that lacks the setting." if lacking else "",
         off_axis,
         "A setting with an overflowed seed has no result." if ranking.overflowed.any() else "",
