@@ -143,8 +143,10 @@ def test_each_agent_has_a_heat_map_and_one_that_lacks_a_key_a_level_line():
     comparison = compared(learners)
     titles = [axes.get_title() for axes in sweeps.heat_maps(comparison).figure.axes]
     assert titles == ["sarsa", "expected_sarsa", ""]  # the last is the colour bar
-    level = sweeps.sensitivity(comparison).figure.axes[1].lines[1]
-    assert (level.get_label(), list(level.get_ydata())) == ("q_learning", [-47, -47])
+    figure, _ = sweeps.sensitivity(comparison)
+    level = figure.axes[1].lines[1]
+    (key,) = (line for line in figure.legends[0].legend_handles if line.get_label() == "q_learning")
+    assert (level.get_color(), list(level.get_ydata())) == (key.get_color(), [-47, -47])
 
 
 def test_one_dreadful_setting_is_marked_at_the_edge_of_the_axis():
