@@ -7,11 +7,12 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dopatorch.analysis.page import REPORT, Picture, write_page
-from dopatorch.errors import SettingError
+from dopatorch.errors import SettingError, Unavailable
 from dopatorch.experiments.assemble import assemble, at_origin
 from dopatorch.experiments.blueprint import CONFIG, SUMMARY, Blueprint
 from dopatorch.experiments.compose import sets_any
@@ -145,12 +146,9 @@ class Job:
 
     def catch_up(self, allow_changes: bool) -> None:
         """Go to where the checkpoint is."""
-        if self.saved and not self.saved["whole"] and not checkpoint.is_finished(self.run, self.saved):
-            log.warning(
-                "Starting afresh, since this agent or task keeps state that a checkpoint cannot hold."
-            )
-            self.saved = None
         with at_origin(self.blueprint, self.trusted):
+            if self.saved and not self.saved["whole"] and not checkpoint.is_finished(self.run, self.saved):
+                self._start_afresh(self.saved)
             if sets_any(self.blueprint.overrides, "objective", "measures"):
                 self._rehearse()
             if self.saved and self._was_in_python(self.saved):
@@ -158,6 +156,22 @@ class Job:
             elif self.saved:
                 self._restore(self.saved)
                 self._check_sources(self.saved, allow_changes)
+
+    def _start_afresh(self, saved: dict[str, Any]) -> None:
+        """A longer run takes the place of a finished one only if its first learner has the same episodes."""
+        stored = {name: table.numpy() for name, table in saved["history"]["tables"].items()}
+        if (self.directory / SUMMARY).exists() and (had := int(np.count_nonzero(stored["steps"][0]))):
+            rerun = repetition(self.run, 0, seeds=1, episodes=had)
+            rerun.finish()
+            try:
+                require_same_episodes(rerun, stored, [0])
+            except Unavailable:
+                raise SettingError(
+                    "this run can only be extended by training it again, which now gives other episodes than "
+                    "the stored ones, as after an upgrade or a change of code; start a new run"
+                ) from None
+        log.warning("Starting afresh, since this agent or task keeps state that a checkpoint cannot hold.")
+        self.saved = None
 
     def _rehearse(self) -> None:
         """Which measures there are shows only once they are taken, so take them on two steps."""
