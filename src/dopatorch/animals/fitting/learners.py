@@ -53,6 +53,18 @@ class Steps:
         return {name: column[order] for name, column in rows.items()}
 
 
+def following(first_episodes: np.ndarray, subjects: np.ndarray) -> dict[str, np.ndarray]:
+    """The settings with which learners each follow one of these `subjects` of a `Recorded` task."""
+    first = first_episodes[subjects]
+    stop = first_episodes[subjects + 1]
+    return {
+        "learner": subjects,
+        "episodes": stop - first,
+        "env.first_episode": first,
+        "env.stop_episode": stop,
+    }
+
+
 @contextlib.contextmanager
 def in_float64() -> Iterator[None]:
     """The precision of fits, in which their tasks must be built too."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from dopatorch.analysis.figures import COLOURS, GREY, WIDE, Plate, band, panels, plate, wrapped
+from dopatorch.analysis.figures import COLOURS, GREY, Plate, band, panels, plate, wrapped
 from dopatorch.animals.signals.read import RUN
 from dopatorch.animals.signals.timeline import OUTCOMES
 
@@ -73,12 +73,12 @@ def events(signals: Mapping[str, pd.DataFrame], marks: pd.DataFrame, regressor: 
 def ranking(table: pd.DataFrame, order: list[str]) -> Plate:
     """Each model's held-out variance explained, with a line for each subject."""
     shares = 100 * table.pivot(index="model", columns="subject", values="held_out").loc[order]
-    figure, (axes,) = panels(size=WIDE)
+    figure, (axes,) = panels(size=(5.5, 1 + 0.45 * len(order)))
     colours = [COLOURS[k] if k < MOST_MODELS else GREY for k in range(len(order))]
-    axes.barh(order, shares.mean(axis=1), color=colours)
+    axes.barh(order, shares.mean(axis=1), height=0.6, color=colours, alpha=0.6)
     axes.plot(shares.to_numpy(), range(len(order)), "k.-", linewidth=0.4, markersize=3)
     axes.set(xlabel="Held-out variance explained (%)")
     axes.invert_yaxis()
     return plate(
-        figure, "What each model explains of the trace where it was not fitted. A line is a subject."
+        figure, "What each model explains of the trace where it was not fitted. Dots are subjects."
     )

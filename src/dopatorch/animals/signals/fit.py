@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dopatorch.animals.fitting.learners import Learners, Steps
+from dopatorch.animals.fitting.learners import Learners, Steps, following
 from dopatorch.animals.fitting.models import Model
 from dopatorch.animals.fitting.search import at_bound, search, values_at
 from dopatorch.animals.signals.read import RUN
@@ -66,14 +66,7 @@ class Player:
         self, name: str, subjects: np.ndarray, values: np.ndarray, sink: Steps | None = None
     ) -> np.ndarray:
         """A score of `Sensed` for each row of `subjects` and `values`, or NaN after an overflow."""
-        first = self.task.first_episodes[subjects]
-        stop = self.task.first_episodes[subjects + 1]
-        own = {
-            "learner": subjects,
-            "episodes": stop - first,
-            "env.first_episode": first,
-            "env.stop_episode": stop,
-        }
+        own = following(self.task.first_episodes, subjects)
         return self.learners.run(values, own, np.zeros_like(subjects), self.longest, name, sink)
 
     def _unexplained(self, subjects: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -57,6 +57,8 @@ def draw_trials(axes: Axes, table: pd.DataFrame, column: str, heading: str, mode
             _draw_means(axes, x, own.to_numpy(), fmt="o-", color=colour, elinewidth=0.8, label=name)
     label = f"Actor-critic ({len(model)} seeds)"
     band(axes, model.columns.to_numpy(), model.to_numpy(float), color=MODEL, label=label)
+    axes.update_datalim([(1, 0)])
+    axes.autoscale_view()
     axes.set(xlabel="Trial", ylabel=heading, ylim=(0, None))
     axes.locator_params("x", integer=True)
 

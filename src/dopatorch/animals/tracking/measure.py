@@ -141,12 +141,11 @@ def _length(track: Track) -> float:
     return float(np.hypot(*np.diff(track.position, axis=0).T).sum())
 
 
-def _outcome(track: Track, escape: Escape) -> dict[str, object]:
+def _outcome(track: Track, search: Track, escape: Escape) -> dict[str, object]:
     """The latency, whether the animal escaped, and its visits to the platform before that."""
     if escape.platform and not track.unit:
         return {"latency": math.nan, "reached": None, "crossings": None, "first_entry": math.nan}
     arrival = escape.arrival(track)
-    search = escape.search(track)
     reached = arrival == len(search.time) - 1  # one that is led to the platform afterwards has failed
     if track.probe:
         latency = math.nan
@@ -170,7 +169,7 @@ def _row(track: Track, gait: Gait, escape: Escape, zones: Zones) -> dict[str, ob
     return {
         **{key: getattr(track, key) for key in ("file", "subject", "group", "day", "trial", "probe")},
         "duration": track.duration,
-        **_outcome(track, escape),
+        **_outcome(track, search, escape),
         **zones.measures(search),
         "unit": track.unit,
         "path_length": _length(search),

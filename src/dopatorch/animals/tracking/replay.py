@@ -10,20 +10,20 @@ import torch
 
 from dopatorch.agents import Agent
 from dopatorch.agents.prediction import TD
+from dopatorch.animals.fitting.learners import Learners, Steps, following, in_float64
+from dopatorch.animals.fitting.models import Model
 from dopatorch.animals.settings import settings_of
 from dopatorch.animals.tracking.measure import SECTOR, Escape
 from dopatorch.animals.tracking.settings import ReplaySettings
 from dopatorch.animals.tracking.track import Track, by_subject
 from dopatorch.core import Box, Discrete
+from dopatorch.engine.choose import EngineName
 from dopatorch.envs import Playback, Recorded
 from dopatorch.envs.arena import COMPASS
 from dopatorch.errors import SettingError
+from dopatorch.machine import available_cores
 from dopatorch.nn import Linear, PlaceCells
-from dopatorch.training.results import Results
-from dopatorch.training.source import Trained
-from dopatorch.training.train import finished_run
-
-SUBJECTS_AT_ONCE = 64  # each is a grid point, which is built with the playback of them all
+from dopatorch.training.simulation import Simulation
 
 
 def playback_of(subjects: Sequence[Sequence[Track]], escape: Escape, box: Box) -> Playback:
@@ -80,35 +80,46 @@ def place_cell_learner(interval: float, **settings: Any) -> TD:
 
 
 def replay(
-    tracks: Sequence[Track], agent: Agent, escape: Escape | None = None, **settings: Any
+    tracks: Sequence[Track],
+    agent: Agent,
+    escape: Escape | None = None,
+    seed: int = 0,
+    engine: EngineName = "auto",
+    threads: int | None = None,
 ) -> pd.DataFrame:
     """A row per time stamp. Each subject has one learner, which meets its tracks by day and trial.
 
     An escape ends the episode and pays 1, unless the track has rewards of its own. δ is given at the time
-    stamp at which it becomes known: δ_t = r_t + γ·V(s_t) − V(s_t−1). `settings` are those of `train`.
+    stamp at which it becomes known: δ_t = r_t + γ·V(s_t) − V(s_t−1).
     """
     positions = np.concatenate([track.position for track in tracks])
     box = Box(tuple(positions.min(0).tolist()), tuple(positions.max(0).tolist()))
     subjects = by_subject(tracks)
     escape = escape or Escape()
-    frames = {}
+    playback = playback_of([[tracks[k] for k in own] for own in subjects], escape, box)
+    with in_float64():
+        task = Recorded(playback)
+    count = len(subjects)
+    learners = Learners(
+        Simulation, Model("replay", agent, {}), task, count, engine, threads or available_cores()
+    )
+    sink = Steps()
+    settings = following(playback.first_episodes, np.arange(count))
+    longest = max(sum(len(tracks[k].time) for k in own) for own in subjects)
+    totals = learners.run(np.zeros((count, 0)), settings, np.full(count, seed), longest, sink=sink)
+    rows = sink.rows()
+    trace = pd.DataFrame({name: rows[name] for name in ("learner", "episode", "reward", "value", "delta")})
+    if np.isnan(totals).any():
+        learner = np.isnan(totals).argmax()
+        name = tracks[subjects[learner][trace.episode[trace.learner == learner].max()]].name
+        raise SettingError(f"the learner overflowed in the replay of {name}; lower its learning rate")
+    lived = {
+        subjects[learner][episode]: steps
+        for (learner, episode), steps in trace.groupby(["learner", "episode"])
+    }
     gamma = agent.settings["gamma"]
-    settings = {"dtype": "float64", **settings, "record": {"seeds": "all"}, "seeds": 1}
-    for first in range(0, len(subjects), SUBJECTS_AT_ONCE):
-        some = subjects[first : first + SUBJECTS_AT_ONCE]
-        playback = playback_of([[tracks[k] for k in own] for own in some], escape, box)
-        grid = {"env.subject": range(len(some))}
-        run = finished_run(agent, Recorded(playback), grid=grid, **settings)
-        results = Results(Trained(run))
-        if results.overflowed.any():
-            learner = results.overflowed.argmax()
-            name = tracks[some[learner][results.completed[learner] - 1]].name
-            raise SettingError(f"the learner overflowed in the replay of {name}; lower its learning rate")
-        for (learner, episode), steps in results.trace.groupby(["learner", "episode"]):
-            if episode < len(some[learner]):
-                number = some[learner][episode]
-                frames[number] = _stamped(number, tracks[number], steps, escape, gamma)
-    return pd.concat([frames[k] for k in range(len(tracks))], ignore_index=True)
+    frames = [_stamped(k, track, lived[k], escape, gamma) for k, track in enumerate(tracks)]
+    return pd.concat(frames, ignore_index=True)
 
 
 def _stamped(number: int, track: Track, steps: pd.DataFrame, escape: Escape, gamma: float) -> pd.DataFrame:

@@ -61,7 +61,7 @@ class Track:
         """The median seconds between time stamps."""
         return float(np.median(np.diff(self.time)))
 
-    @property
+    @cached_property
     def gaps(self) -> np.ndarray:
         """The seconds between the positions on either side of each gap."""
         waits = np.diff(self.time[self.seen])
