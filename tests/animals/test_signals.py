@@ -226,6 +226,11 @@ def test_other_layouts_of_the_same_events_read_alike(tmp_path):
     ) == {2, -1}
 
 
+def test_an_accent_is_the_same_however_it_is_encoded():
+    table = events((1, "lumi\u00e8re"), (2, "reward"), (9, "lumie\u0300re"))
+    assert read_events(table, SignalSettings(cues="lumi\u00e8re"))[0].is_cue.sum() == 2
+
+
 def test_the_files_that_a_directory_leaves_out_are_named(tmp_path):
     ONE[:9].to_csv(tmp_path / "mouse1.csv", index=False)
     (tmp_path / "mouse2.xls").touch()

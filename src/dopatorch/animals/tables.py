@@ -130,7 +130,7 @@ def labels(table: Table, key: str) -> pd.Series:
 def column_labels(table: Table, column: str) -> pd.Series:
     """`labels`, of one column."""
     key = column.split()[0]
-    text = table.cells[column].str.normalize("NFC") if key == "state" else table.cells[column]
+    text = table.cells[column].str.normalize("NFC")
     whole = text.str.fullmatch(r"(0|[1-9][0-9]{0,14})([.,]0)?")
     if whole.all():
         return as_numbers(text).astype(int)
@@ -140,9 +140,7 @@ def column_labels(table: Table, column: str) -> pd.Series:
     if key == "group" or not (whole | blank).all():  # among names, NA and None may be names too
         blank &= (text == "") | text.str.startswith("#")
     if blank.any():
-        raise table.error(
-            column, blank, f", but every {'row' if 'state' in table.cells else 'trial'} needs its {key}"
-        )
+        raise table.error(column, blank, f", but every row needs its {key}")
     if key != "stimulus" and (clash := respelt(text.unique())):
         complaint = f", which differs from {clash[0]!r} only in letter case, spacing or zeros; spell them "
         raise table.error(

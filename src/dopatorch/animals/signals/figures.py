@@ -79,6 +79,4 @@ def ranking(table: pd.DataFrame, order: list[str]) -> Plate:
     axes.plot(shares.to_numpy(), range(len(order)), "k.-", linewidth=0.4, markersize=3)
     axes.set(xlabel="Held-out variance explained (%)")
     axes.invert_yaxis()
-    return plate(
-        figure, "What each model explains of the trace where it was not fitted. Dots are subjects."
-    )
+    return plate(figure, "What each model explains of the trace where it was not fitted. Dots are subjects.")

@@ -4,7 +4,7 @@ import itertools
 
 import pandas as pd
 
-from dopatorch.analysis.statistics import holm, mean_interval, number, welch, with_interval
+from dopatorch.analysis.statistics import holm, welch
 from dopatorch.animals.tracking.zones import QUADRANTS
 
 TRAINING = "training"
@@ -72,35 +72,3 @@ def differences(animals: pd.DataFrame) -> pd.DataFrame:
                 rows.append([phase, measure, group, minus, *interval[:, 0], p[0]])
     table = pd.DataFrame(rows, columns=DIFFERENCES)
     return table.assign(p_holm=holm(table.p.to_numpy(float)))
-
-
-def means_text(animals: pd.DataFrame, unit: str) -> pd.DataFrame:
-    """A row per phase and measure, and a column per group, with its mean and 95% interval."""
-    rows = []
-    sizes = animals.groupby("group").subject.nunique()
-    for phase, own in animals.groupby("phase", sort=False):
-        for measure, heading in headings(own, unit).items():
-            samples = {f"{name} (n = {n})": own[measure][own.group == name] for name, n in sizes.items()}
-            means = {
-                name: with_interval(*map(float, mean_interval(x.to_numpy()))) for name, x in samples.items()
-            }
-            rows.append({"phase": phase, "measure": heading, **means})
-    return pd.DataFrame(rows)
-
-
-def differences_text(table: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
-    """`differences` as text, with these names for the measures."""
-    return pd.DataFrame(
-        {
-            "phase": table.phase,
-            "measure": table.measure.map(names),
-            "groups": table.group + " − " + table.minus,
-            "difference": list(map(with_interval, table.difference, table.low, table.high)),
-            "p": table.p.map(_p_text),
-            "p, Holm": table.p_holm.map(_p_text),
-        }
-    )
-
-
-def _p_text(p: float) -> str:
-    return number(float(f"{p:.2g}"))

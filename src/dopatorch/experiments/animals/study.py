@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from dopatorch.analysis.page import Drawing, Section, draw
-from dopatorch.analysis.statistics import number
 from dopatorch.animals.settings import refuse_changed, settings_of
 from dopatorch.animals.tracking import comparison, figures, group_figures, models
 from dopatorch.animals.tracking.measure import STAY, TURNS, Escape, Gait, gait, mean, track_table
@@ -22,6 +21,7 @@ from dopatorch.animals.tracking.zones import Zones
 from dopatorch.errors import BadValue, SettingError, within
 from dopatorch.experiments.animals.findings import Findings
 from dopatorch.experiments.animals.simulated import RECORD_ALL, tracks_of
+from dopatorch.experiments.animals.track_report import extent, group_tables, listing
 from dopatorch.experiments.assemble import assemble
 from dopatorch.experiments.compose import composer
 from dopatorch.experiments.resolve import resolve
@@ -30,7 +30,6 @@ from dopatorch.training.results import Results
 from dopatorch.training.source import Trained
 
 REPLAY_NEEDS = "needs platform=, time_limit= or a reward column"
-LISTED = 300  # tracks in the report's table
 STEP_TIME = 0.2  # seconds
 MOST_STEPS = 3000  # of a generated path
 
@@ -93,9 +92,11 @@ class TrackStudy(Findings):
         return pd.DataFrame(columns, labels)
 
     def __repr__(self) -> str:
-        tables = [self._comparison_text(), *(table for _, table in self._group_tables())]
-        gait, *groups = (table.to_string(index=False) for table in tables)
-        return "\n".join([self._extent(), gait, *self._estimates(), *groups])
+        groups = [
+            x.to_string(index=False) for _, x in group_tables(self.animals, self.differences, self._unit)
+        ]
+        gait = self._comparison_text().to_string(index=False)
+        return "\n".join([extent(self.table, self._unit), gait, *self._estimates(), *groups])
 
     def _check_settings(self) -> None:
         """Raises for those that contradict each other, or could have no effect."""
@@ -216,15 +217,6 @@ class TrackStudy(Findings):
         self._figures["replay"] = partial(figures.signals, self.tracks, replayed)
         return replayed
 
-    def _extent(self) -> str:
-        table = self.table
-        speed = f", mean speed {table.speed.mean():.1f} {self._unit}/s" if table.speed.notna().any() else ""
-        return (
-            f"{len(table):,} {'tracks' if len(table) > 1 else 'track'} with {table.samples.sum():,} samples, "
-            f"of which {table.missing.sum():,} are missing. Gaps: {table.gaps.sum():,}. "
-            f"Mean duration {table.duration.mean():.1f} s{speed}."
-        )
-
     def _estimates(self) -> list[str]:
         if self.estimate is None:
             return []
@@ -234,21 +226,6 @@ class TrackStudy(Findings):
     def _comparison_text(self) -> pd.DataFrame:
         return self.comparison().map("{:.3f}".format).replace("nan", "–").reset_index(names="")
 
-    def _listing(self) -> pd.DataFrame:
-        length = self._unit
-        units = {
-            "duration": "s",
-            "latency": "s",
-            "path_length": length,
-            "speed": f"{length}/s",
-            "mean_segment": length,
-        }
-        some = self.table[:LISTED]
-        names = [track.name for track in self.tracks[:LISTED]]
-        numbers = {f"{key.replace('_', ' ')} ({unit})": some[key].map(number) for key, unit in units.items()}
-        counts = some[["reached", "crossings", "missing", "jumps", "gaps"]].dropna(axis=1, how="all")
-        return pd.DataFrame({"track": names, **numbers}).join(counts)
-
     def write(self, directory: Path) -> None:
         if self.estimate:
             write_text(directory / "conf" / "measured" / "rat.yaml", self.estimate.config(self._unit))
@@ -257,16 +234,6 @@ class TrackStudy(Findings):
     def _tables(self) -> dict[str, pd.DataFrame]:
         more = {"animals": self.animals, "differences": self.differences, "replay": self._replayed}
         return {"tracks": self.table} | {name: x for name, x in more.items() if x is not None and len(x)}
-
-    def _group_tables(self) -> list[tuple[str, pd.DataFrame]]:
-        if self.differences.empty:
-            return []
-        headings = comparison.headings(self.animals, self._unit)
-        tests = "Welch's test and 95% interval. Holm's p is corrected for all of these rows."
-        return [
-            ("Means over the animals, with 95% intervals.", comparison.means_text(self.animals, self._unit)),
-            (tests, comparison.differences_text(self.differences, headings)),
-        ]
 
     def _group_section(self, directory: Path | None) -> Section:
         drawings = dict(self._group_figures)
@@ -281,25 +248,17 @@ class TrackStudy(Findings):
                 group_figures.occupancy, searches, self.table, pool, self._zones.platform
             )
         text = "Each animal counts once, with the mean of its trials of training, or with its probe."
-        return Section(
-            "Animals and groups", text, [], self._group_tables(), draw(drawings.items(), directory)
-        )
+        tables = group_tables(self.animals, self.differences, self._unit)
+        return Section("Animals and groups", text, [], tables, draw(drawings.items(), directory))
 
     def _sections(self, directory: Path | None = None) -> list[Section]:
         summary = Section(
             f"Tracks in {self._source}",
-            " ".join([self._extent(), *self._estimates()]),
+            " ".join([extent(self.table, self._unit), *self._estimates()]),
             self.warnings,
             [("Over all the steps of all tracks.", self._comparison_text())],
             draw(self._figures.items(), directory),
             {"Settings": self.config},
         )
-        caption = "tracks.parquet has more."
-        if len(self.tracks) > LISTED:
-            caption = f"These are the first {LISTED}. {caption}"
-        sections = [
-            summary,
-            self._group_section(directory),
-            Section("Each track", tables=[(caption, self._listing())]),
-        ]
+        sections = [summary, self._group_section(directory), listing(self.tracks, self.table, self._unit)]
         return [each for each in sections if each.tables or each.figures]
