@@ -99,4 +99,4 @@ def test_a_subject_with_fewer_choices_than_parameters_is_pointed_out(command, tm
     (tmp_path / "few.csv").write_text("\n".join(["subject,choice,reward", *rows]))
     status, output, errors = command("fit", "data=few.csv", "model=q_learning", "simulations=0")
     assert not status, errors
-    assert "1 subjects have no more free choices than q_learning has parameters" in output + errors
+    assert "no more free choices than q_learning has parameters: 1" in output + errors

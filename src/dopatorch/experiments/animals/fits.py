@@ -232,9 +232,9 @@ def _require_sense(settings: FitSettings, chosen: list[Model], choices: Choices)
 def _doubts(fitted: Fit) -> Iterator[str]:
     name = fitted.model.name
     if count := (~fitted.table.converged).sum():
-        yield f"The search of {name} did not converge for {count} subjects (`converged`); raise restarts=."
+        yield f"Subjects whose fit of {name} has not `converged`: {count}. Raise restarts=."
     if count := (fitted.table.trials <= len(fitted.model.free)).sum():
-        yield f"{count} subjects have no more free choices than {name} has parameters; see `trials`."
+        yield f"Subjects with no more free choices than {name} has parameters: {count}. See `trials`."
     if isinstance(fitted.method, Pooled) and not fitted.method.is_at_rest:
         yield f"The population of {name} did not converge."
     if isinstance(fitted.method, Pooled) and any(each.prior for each in fitted.model.free.values()):
