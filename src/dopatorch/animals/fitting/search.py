@@ -17,12 +17,16 @@ def _shares(points: np.ndarray, low: float, high: float) -> np.ndarray:
     """How far from `low` to `high` a parameter is, at these points of [0, 1]."""
     bounds = np.array([low, high], float)
     finest = FINEST * (high - low)
+    natural: np.ufunc
     if low < 0:
-        ends, natural = np.arcsinh(bounds / (FINEST_SIGNED * (high - low))), np.sinh
+        ends = np.arcsinh(bounds / (FINEST_SIGNED * (high - low)))
+        natural = np.sinh
     elif high <= 1:
-        ends, natural = np.log((bounds + finest) / (1 - bounds + finest)), special.expit
+        ends = np.log((bounds + finest) / (1 - bounds + finest))
+        natural = special.expit
     else:
-        ends, natural = np.log(bounds + finest), np.exp
+        ends = np.log(bounds + finest)
+        natural = np.exp
     least, most = natural(ends)
     return ((natural(ends[0] * (1 - points) + ends[1] * points) - least) / (most - least)).clip(0, 1)
 
