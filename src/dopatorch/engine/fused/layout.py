@@ -100,7 +100,7 @@ class Layout:
             return place
         if buffer.kind == "learner" and buffer.size > COPIED:
             return at_home(place, self.owner(lane))
-        room = footprint(buffer.size)
+        room = min(footprint(buffer.size), -(-buffer.size // 64) * 64)  # gaps would idle sets of the cache
         wide = Buffer("temporary", f"#lanes.{buffer.name}", room * self.count)
         if buffer not in self.interleaved:
             start = lane, room // SIZES[place.dtype]
