@@ -49,4 +49,4 @@ def build() -> Learner:
             terminal,
         )
 
-    return plain.build()._replace(step=step)
+    return plain.build()._replace(step=step, block=1)
