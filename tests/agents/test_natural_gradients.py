@@ -29,7 +29,7 @@ from dopatorch.envs.gradient_tasks import Corridor, Reach, TwoState
 from dopatorch.envs.grids import Gridworld687
 from dopatorch.envs.mountain_car import MountainCar
 from dopatorch.errors import SettingError
-from dopatorch.nn import OneHot
+from dopatorch.nn import Linear, OneHot, Tiles
 from dopatorch.nn.bases import Fourier, Lookup
 from dopatorch.nn.distributions import Gaussian, Logistic
 from dopatorch.nn.metrics import Fisher, FixedMetric, Identity
@@ -91,6 +91,25 @@ def test_a_sparse_outer_product_equals_the_dense_one(seed, first, second):
     )
     dense = a.add_to(torch.zeros(2, 6))[:, :, None] * b.add_to(torch.zeros(2, 6))[:, None]
     torch.testing.assert_close(outer(a, b, 6).add_to(torch.zeros(2, 6, 6)), dense)
+
+
+class Doubled(Linear):
+    def gradient(self, code, direction):
+        return super().gradient(code, 2 * direction)
+
+
+@pytest.mark.parametrize(
+    ("features", "function"),
+    [(Fourier(), Linear()), (Tiles(), Linear(normalise=True)), (Tiles(), Doubled())],
+)
+def test_a_slope_is_the_product_of_the_gradient_with_the_change(features, function):
+    features.build(MountainCar().observations)
+    function.build(features, 3)
+    code = features(torch.tensor([[-0.4, 0.01]]))
+    direction = torch.tensor([[0.5, -2.0, 1.0]])
+    change = torch.arange(function.weight.numel()).sin().view_as(function.weight)
+    gradient = function.gradient(code, direction).add_to(torch.zeros_like(change))
+    torch.testing.assert_close(function.slope(code, direction, change)[0], (gradient * change).sum())
 
 
 def test_the_two_state_task_starts_where_the_closed_form_says():

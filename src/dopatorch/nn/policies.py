@@ -202,6 +202,12 @@ class Gibbs(Policy):
     def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
         return masked(self.schedule(self.beta)[:, None] * values, legal).softmax(1)
 
+    def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        if type(self).probabilities is not Gibbs.probabilities:  # a subclass has its own
+            return super().sample(values, legal)
+        p = masked(self.schedule(self.beta)[:, None] * values, legal)
+        return self.random.choice((p - p.amax(1, keepdim=True)).exp())  # odds need not sum to 1
+
     def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
         return pick(gibbs(values, self.schedule(self.beta), legal), action)
 

@@ -129,6 +129,8 @@ class Linear(Approximator):
         return self._outputs(code, self.weight)
 
     def slope(self, code: Encoding, direction: Tensor, change: Tensor) -> Tensor:
+        if type(self).gradient is not Linear.gradient:  # a subclass need not be linear
+            return super().slope(code, direction, change)
         return (direction * self._outputs(code, change)).sum(1)  # the long sums need not wait for direction
 
     def _outputs(self, code: Encoding, weight: Tensor) -> Tensor:
