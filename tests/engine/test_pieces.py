@@ -89,7 +89,7 @@ MEDDLINGS = {
 
 
 @pytest.mark.parametrize(
-    "name", [x if "new tensor" in x else pytest.param(x, marks=pytest.mark.slow) for x in MEDDLINGS]
+    "name", [x if x == "a new tensor once" else pytest.param(x, marks=pytest.mark.slow) for x in MEDDLINGS]
 )
 def test_what_python_changes_between_calls_takes_effect(name, calls):
     kind = type("Meddler", (Meddling,), {"meddle": MEDDLINGS[name]})
@@ -101,6 +101,7 @@ def test_what_python_changes_between_calls_takes_effect(name, calls):
     assert not torch.equal(unfused.learner(0).agent.value.weight, untouched.learner(0).agent.value.weight)
 
 
+@pytest.mark.slow
 def test_a_learner_has_the_same_bits_in_company_and_the_classes_are_left_as_they_were(calls):
     kind = type("Meddler", (Meddling,), {"meddle": MEDDLINGS["in place"]})
     before = [dict(vars(each)) for each in (*QLearning.__mro__[:-1], EpsilonGreedy)]
@@ -113,6 +114,7 @@ def test_a_learner_has_the_same_bits_in_company_and_the_classes_are_left_as_they
     assert "__getattribute__" not in vars(torch.nn.Module)
 
 
+@pytest.mark.slow
 def test_probes_take_back_the_same_whatever_the_chunks(calls):
     class Probing(Maze):
         def probing(self):
@@ -171,6 +173,14 @@ def test_a_loss_may_use_python(name, engine, calls, caplog):
 
 
 @pytest.mark.slow
+def test_evaluation_changes_nothing_in_a_users_agent_with_networks(calls):
+    kind, settings = LOSSES["a2c"]
+    agent = with_python_loss(kind)(**settings)
+    evaluated = trained(agent, CartPole(), evaluation={"every": 2, "episodes": 1})
+    assert_same_state(evaluated.learner(0), trained(agent, CartPole()).learner(0), rtol=0, atol=0)
+
+
+@pytest.mark.slow
 def test_a_recurrent_critic_learns_in_kernels_what_it_does_fused(calls):
     class Printing(RecurrentTD):
         def update(self, *step):
@@ -185,7 +195,7 @@ def test_a_recurrent_critic_learns_in_kernels_what_it_does_fused(calls):
 
 
 class Counter(dopatorch.core.Part):
-    """It passes for dopatorch's own, and its methods have the operators to be worth a kernel."""
+    """The base of parts whose one method passes for dopatorch's own."""
 
     def __init__(self):
         super().__init__()
@@ -193,7 +203,7 @@ class Counter(dopatorch.core.Part):
 
 
 @pytest.fixture
-def shipped(monkeypatch):
+def shipped():
     """Runs a function as a shipped method of a `Counter`, once as a kernel and once plainly."""
 
     def both(source, use):

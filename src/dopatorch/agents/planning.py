@@ -235,10 +235,10 @@ class PrioritisedSweeping(Replayer):
     def _sweep(self, queued: Tensor) -> None:
         model = self.model
         pair = self.priority.argmax(1)
-        self.back_up(pair, self.target(*model.outcome(pair)), queued)
-        put_row(self.priority, pair, torch.where(queued, 0, pick(self.priority, pair)))
+        self.back_up(pair, self.target(*model.outcome(pair)))
+        put_row(self.priority, pair, torch.zeros_like(self.threshold))
         place = pair // self.actions
-        leads_here = model.known & (model.next_state == place[:, None]) & queued[:, None]
+        leads_here = model.known & (model.next_state == place[:, None])
         next_value = self.best(place)[:, None]
         errors = td_error(self.q.flatten(1), model.reward, self.gamma[:, None], next_value, model.terminated)
         self.priority.copy_(self.priority.maximum(torch.where(leads_here, errors.abs(), 0)))
@@ -302,8 +302,8 @@ class ModelBased(TabularPlanner):
             ahead = (self.model.transitions * values[:, None]).sum(2)
             new = (self.model.reward + self.gamma[:, None] * ahead).view_as(q)
             moved = (new - q).abs() > self.tolerance[:, None, None] * new.abs()
-            q.copy_(torch.where(moving[:, None, None], new, q))
-            moving.logical_and_(moved.flatten(1).any(1))
+            q.copy_(new)
+            moving.copy_(moved.flatten(1).any(1))
 
         repeat_while(moving, sweep, MOST_SWEEPS)
         self.q.copy_(q)

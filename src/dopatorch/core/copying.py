@@ -56,7 +56,14 @@ def copies_whole(root: nn.Module) -> bool:
     """Whether a copy would go on exactly as `root` would, and apart from it."""
     if is_all_shipped(root):
         return True
-    return not overlapping(root) and all(_copies_whole(value) for _, value in reachable(root))
+    only_read = _only_read(root)
+    held = reachable(root, enters=lambda value: id(value) not in only_read)
+    return not overlapping(root) and all(_copies_whole(value) for _, value in held)
+
+
+def _only_read(root: nn.Module) -> Memo:
+    """The plain modules that networks list, by `id`. A deep copy would lose their hooks and ties."""
+    return {id(x): x for module in root.modules() for x in vars(module).get("uncopied", ())}
 
 
 def _copies_whole(value: Any) -> bool:
@@ -69,8 +76,7 @@ def _copies_whole(value: Any) -> bool:
 def copy_with(root: M, replacements: dict[Tensor, Tensor]) -> M:
     """A deep copy of `root` that holds each replacement wherever `root` holds its key."""
     memo: Memo = {id(old): new for old, new in replacements.items()}
-    # A network only reads the plain modules that it lists, and a deep copy would lose their hooks and ties.
-    memo |= {id(x): x for module in root.modules() for x in vars(module).get("uncopied", ())}
+    memo |= _only_read(root)
     if is_all_shipped(root):
         return copy.deepcopy(root, memo)
     held = [value for _, value in reachable(root)]

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor
 
-from dopatorch.core.masking import MaskedPass
+from dopatorch.core.masking import masked_pass
 from dopatorch.core.origin import module_of, package_of
 
 Body = Callable[[Tensor], object]
@@ -38,7 +38,7 @@ def unrolled(times: Tensor, body: Body, limit: int | None) -> None:
     if most > 0:
         times = times.to(torch.int64, copy=True)  # the body may change the original
     for index in range(most):
-        with MaskedPass(index < times) if index >= fewest else contextlib.nullcontext():
+        with masked_pass(index < times) if index >= fewest else contextlib.nullcontext():
             body(torch.full_like(times, index))
 
 

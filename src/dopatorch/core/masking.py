@@ -1,13 +1,15 @@
 """Runs code for all learners, and lets only some of them change anything."""
 
+import contextlib
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
+from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 from torch.utils._pytree import tree_leaves
 
 from dopatorch.core.copying import storage
@@ -103,8 +105,21 @@ class MaskedPass(Masked):
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = super().__torch_dispatch__(op, types, args, kwargs)
         is_literal = op is aten.lift_fresh.default
-        self.made |= _storages(result) - _storages(None if is_literal else (args, kwargs))
+        if is_literal or not (op.is_view or op._schema.is_mutable):
+            self.made |= _storages(result) - _storages(None if is_literal else (args, kwargs))
         return result
+
+
+@contextlib.contextmanager
+def masked_pass(active: Tensor) -> Iterator[None]:
+    """A `MaskedPass` that stands in for any mask around it, or each level would double the work."""
+    outer = _get_current_dispatch_mode()
+    if not isinstance(outer, Masked):
+        with MaskedPass(active):
+            yield
+        return
+    with _pop_mode_temporarily(), MaskedPass(active & outer.active):
+        yield
 
 
 def _storages(values: Any) -> set[int]:

@@ -35,6 +35,17 @@ def targets_of(op: OpOverload, args: tuple, kwargs: dict) -> list[Tensor]:
     """The tensors whose numbers this call changes."""
     if not op._schema.is_mutable or torch.Tag.inplace_view in op.tags:
         return []
-    arguments = named_arguments(op, args, kwargs)
+    return written_by(op, named_arguments(op, args, kwargs))
+
+
+def written_by(op: OpOverload, arguments: dict[str, Any]) -> list:
+    """Those of its named arguments that the operator changes, be they tensors or what stands for them."""
     written = [arguments[x.name] for x in op._schema.arguments if x.alias_info and x.alias_info.is_write]
-    return [each for each in tree_leaves(written) if isinstance(each, Tensor)]
+    return [each for each in tree_leaves(written) if each is not None]
+
+
+def depends_on_values(op: OpOverload, args: tuple) -> bool:
+    """Whether the call takes a tensor's value into Python, or a shape from it."""
+    if op.overloadpacket.__name__ in ("index", "index_put", "index_put_", "_index_put_impl_"):
+        return any(i is not None and i.dtype in (torch.bool, torch.uint8) for i in args[1])
+    return torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags

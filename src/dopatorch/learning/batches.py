@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from dopatorch.core import Part, repeat, state
@@ -25,5 +24,4 @@ class Batches(Part):
 
     def renew(self, held: Tensor, compute: Callable[[], Tensor]) -> None:
         """Put `compute()` in `held`, (learners, n), where a batch ends. Elsewhere it takes no time."""
-        ending = self.ending[:, None]
-        repeat(self.ending.long(), lambda _: held.copy_(torch.where(ending, compute(), held)), 1)
+        repeat(self.ending.long(), lambda _: held.copy_(compute()), 1)

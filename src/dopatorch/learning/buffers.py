@@ -90,7 +90,7 @@ class Rollout(Part, Generic[T]):
 
         def go_back(k: Tensor) -> None:
             t = (self.count - 1 - k).clamp(min=0)
-            later.copy_(pick(gains, t) + torch.where(k < episode.steps, gamma * later, 0))
+            later.copy_(pick(gains, t) + gamma * later)
             gains.scatter_(1, t[:, None], later[:, None])
 
         repeat(episode.steps, go_back, self.capacity)

@@ -110,7 +110,8 @@ class Descent(Part):
         def gradient(view: Any, tensors: Tensors, own: Any) -> list[Tensor]:
             def loss(weights: list[Tensor], others: Tensors) -> Tensor:
                 steps = own._replace(features=weights[-1]) if self.unrolled else own
-                return _number(checked_call(view(ChainMap(dict(zip(names, weights)), others)), "loss", steps))
+                held = ChainMap(dict(zip(names, weights)), others)  # type: ignore[arg-type]
+                return _number(checked_call(view(held), "loss", steps))
 
             codes = [own.features] if self.unrolled else []
             return learner.grad(loss, [*(tensors[name] for name in names), *codes], tensors)

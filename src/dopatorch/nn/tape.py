@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dopatorch.core.copying import storage
+from dopatorch.core.operators import depends_on_values, named_arguments, targets_of
 from dopatorch.errors import SettingError
 from dopatorch.nn.noise import DRAWS, uniforms
 
@@ -102,12 +103,9 @@ def _among(arguments: Sequence, kind: type) -> list:
 
 
 def _written(op: OpOverload, args: tuple, kwargs: dict) -> list[Tensor]:
-    schema = op._schema.arguments
-    named = dict(zip((x.name for x in schema), args)) | kwargs
-    changed = [named.get(x.name) for x in schema if x.alias_info and x.alias_info.is_write]
-    if op is aten.native_batch_norm.default and named["training"]:  # its schema does not say so
-        changed = [named["running_mean"], named["running_var"]]
-    return _among(changed, Tensor)
+    if op is aten.native_batch_norm.default and (named := named_arguments(op, args, kwargs))["training"]:
+        return _among([named["running_mean"], named["running_var"]], Tensor)  # its schema does not say so
+    return targets_of(op, args, kwargs)
 
 
 class Escapes(TorchFunctionMode):
@@ -201,7 +199,7 @@ class Recorder(TorchDispatchMode):
                 return DRAWS[name](self._uniform, *args, **kwargs)
         if name in ("detach", "lift_fresh"):
             return op(*args)
-        if _depends_on_values(op, args):
+        if depends_on_values(op, args):
             raise Unplayable(BRANCHES)
         call = Call(op, self.slot(args), {key: self.slot(x) for key, x in kwargs.items()}, [])
         if not op.is_view and not name.endswith("_like"):
@@ -261,12 +259,6 @@ class Recorder(TorchDispatchMode):
 
 def _slots_in(call: Call) -> list[Slot]:
     return _among([*call.args, *call.kwargs.values()], Slot)
-
-
-def _depends_on_values(op: OpOverload, args: tuple) -> bool:
-    if op.overloadpacket.__name__ in ("index", "index_put", "index_put_", "_index_put_impl_"):
-        return any(i is not None and i.dtype == torch.bool for i in args[1])
-    return torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags
 
 
 def pull_back(tape: Tape, slots: Slots, direction: Tensor) -> list[Tensor]:

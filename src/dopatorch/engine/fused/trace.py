@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from dopatorch.core.copying import storage
 from dopatorch.core.loops import Body
 from dopatorch.core.masking import with_indices
-from dopatorch.core.operators import OperatorMode, named_arguments
+from dopatorch.core.operators import OperatorMode, depends_on_values, named_arguments, targets_of, written_by
 from dopatorch.core.part import learner_tensors, shared_tensors
 from dopatorch.engine.fused.decompositions import decomposition
 from dopatorch.engine.fused.ir import SIZES
@@ -66,17 +66,6 @@ class Escapes(TorchFunctionMode):
             if str(error).startswith("vmap: It looks like"):  # which is how it refuses .item() and `if`
                 raise NeedsPython(f"{source_line()} takes a tensor's value into Python") from None
             raise
-
-
-def _depends_on_values(op: OpOverload, args: tuple) -> bool:
-    if op.overloadpacket.__name__ in ("index", "index_put", "index_put_", "_index_put_impl_"):
-        return any(i is not None and i.dtype in (torch.bool, torch.uint8) for i in args[1])
-    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*op.tags})
-
-
-def _written(op: OpOverload, arguments: dict[str, Any]) -> list:
-    written = [arguments[x.name] for x in op._schema.arguments if x.alias_info and x.alias_info.is_write]
-    return [x for x in tree_leaves(written) if x is not None]
 
 
 def _unfused_type(given: Iterable) -> torch.dtype | str | None:
@@ -138,7 +127,7 @@ class Tracer(OperatorMode):
 
     def require_own(self, op: OpOverload, arguments: dict[str, Any]) -> None:
         """Before the write, which would leave its mark on every copy of the program."""
-        for view in _written(op, arguments):
+        for view in written_by(op, arguments):
             if view.buffer.kind == "shared":
                 raise NeedsPython(f"{source_line()} writes to the shared tensor {view.buffer.name}")
             if view.buffer in self.arrays:
@@ -160,7 +149,7 @@ class Tracer(OperatorMode):
         errand = Errand(op, tree_map_only(Tensor, operand, args), tree_map_only(Tensor, operand, kwargs), [])
         result = op(*args, **kwargs)
         made = [x for x in tree_leaves(result) if isinstance(x, Tensor)]
-        written = [*map(self.view, _written(op, named_arguments(op, args, kwargs)))]
+        written = [*map(self.view, targets_of(op, args, kwargs))]
         if any(not isinstance(x, Tensor | None) for x in tree_leaves(result)):
             self.obstruct(reason)  # the trace would keep a number that may change
         if not written and any(storage(x) in self.buffers for x in made):
@@ -212,7 +201,7 @@ class Tracer(OperatorMode):
                 return op._op_dk(COMPOSITE, *args, **kwargs)
         if torch.Tag.nondeterministic_seeded in op.tags:
             raise NeedsPython(f"{source_line()} uses torch's own random numbers, not a Stream")
-        if _depends_on_values(op, args):
+        if depends_on_values(op, args):
             raise NeedsPython(f"{source_line()} branches on a tensor's value, or takes a shape from it")
         if name in ("set_", "resize_", "resize_as_"):
             raise NeedsPython(f"{source_line()} gives a tensor other memory")

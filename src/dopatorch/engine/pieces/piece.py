@@ -111,7 +111,7 @@ class Piece:
         if recording.obstacles or recording.errands or len(recording.lines) < FEWEST_OPERATORS:
             raise NeedsPython("torch is no slower")
         used, written = _views(recording)
-        state = {name: x for name, x in calling._buffers.items() if name.startswith("root.")}
+        state = {name: x for name, x in calling.named_buffers() if name.startswith("root.")}
         storages = {storage(x) for x in (*calling.results, *(state[name] for name in used & state.keys()))}
         self.premises = Premises(root, reads, storages)
         self.memory = [x.detach() for x in self.premises.tensors]  # so that no address is used again
@@ -127,7 +127,7 @@ class Piece:
         self.counts = (ctypes.c_int64 * 3)()  # the budget, the rows that were made, and a constant 0
         start = ctypes.addressof(self.counts)
         self.zero = start + 16
-        addresses = {name: x.data_ptr() for name, x in calling._buffers.items()}  # type: ignore[union-attr]
+        addresses = {name: x.data_ptr() for name, x in calling.named_buffers()}
         addresses |= {BUDGET.name: start, tape("step").name: start + 8, tape("end_episode").name: self.zero}
         names = [*kernel.arguments(self.recording, "watching"), "empty"]
         self.table = (ctypes.c_void_p * len(names))(*map(addresses.get, names))

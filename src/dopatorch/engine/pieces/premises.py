@@ -49,7 +49,7 @@ def reading_only(root: nn.Module) -> Iterator[Reads]:
             raise NeedsPython(f"{name} is changed in Python")
         assign(module, name, value)
 
-    spies = {(nn.Module, "__getattribute__"): read, (nn.Module, "__setattr__"): write}
+    spies: dict = {(nn.Module, "__getattribute__"): read, (nn.Module, "__setattr__"): write}
     with replaced(spies), calls_go_to(_refuse_users_code):
         yield reads
     of_copies = {(type(module), name) for module, name in reads if module not in modules}
