@@ -48,23 +48,26 @@ class Ring(Part):
 
     def forward(self, gradient: Gradient, decay: Tensor, replacing: bool) -> Gradient:
         """Decay, take in the gradient, and return the trace."""
-        self.values *= per_learner(decay, self.values)
-        if replacing:
+        if self.merges:
+            gradient = self._merge(gradient, decay, replacing)
+        else:
+            self.values *= per_learner(decay, self.values)
+        if replacing and not self.merges:
             same = self.rows[..., None, None] == gradient.rows[:, None, None, :, None]
             self.values.masked_fill_((same & (gradient.values[:, None, None] != 0)).any(3), 0)
-        if self.merges:
-            gradient = self._with_earlier_visit(gradient)
         put_row(self.rows, self.oldest, gradient.rows)
         put_row(self.values, self.oldest, gradient.values)
         self.oldest.copy_((self.oldest + 1) % self.rows.shape[1])
         return self.total()
 
-    def _with_earlier_visit(self, gradient: Gradient) -> Gradient:
-        """Takes the trace of the gradient's weight out of the ring, and adds it to the gradient."""
+    def _merge(self, gradient: Gradient, decay: Tensor, replacing: bool) -> Gradient:
+        """Decay, and take out the trace of the gradient's one weight. Returns that weight's new trace."""
         same = (self.rows == gradient.rows[:, None])[..., None]
-        earlier = torch.where(same, self.values, 0).sum(1)
-        self.values.masked_fill_(same, 0)
-        return Gradient(gradient.rows, gradient.values + earlier)
+        earlier = torch.where(same, self.values, 0).sum(1) * decay[:, None, None]
+        self.values.copy_(torch.where(same, 0, self.values * per_learner(decay, self.values)))
+        if replacing:
+            earlier = torch.where(gradient.values != 0, 0, earlier)
+        return Gradient(gradient.rows, earlier + gradient.values)
 
     def total(self) -> Gradient:
         """Returns the trace, which is the sum of all that the ring holds."""

@@ -9,7 +9,7 @@ import torch
 from dopatorch.engine.fused.idling import with_idle_lanes_masked
 from dopatorch.engine.fused.ir import SIZES, Block, Node, Statement, Store, affine, axis, written
 from dopatorch.engine.fused.lanes import Lanes, lanes_for
-from dopatorch.engine.fused.layout import OWNER, at_home
+from dopatorch.engine.fused.layout import FEWEST_LANES, OWNER, at_home
 from dopatorch.engine.fused.lower import element
 from dopatorch.engine.fused.recording import Buffer, Recording
 from dopatorch.engine.fused.schedule import BUDGET, TAPE_BYTES, cpu_bodies, room, scalar, tape_rows, variable
@@ -42,6 +42,8 @@ def many_learners(recording: Recording, most: int, sharing: Sharing) -> list[Sta
     if tape_rows(recording.functions["end_episode"].row) < 2 * spare:
         raise Unfusable("its rows are too large for lanes")
     body["step"] = with_idle_lanes_masked(body["step"])
+    if body["leave"]:
+        most = FEWEST_LANES  # the slots of more would outgrow the nearest cache
     others = body["begin_episode"] + body["end_episode"]
     lanes = in_unison(body, most, sharing) or lanes_for(body["step"], others, most)
     taken, waiting, draining = variable("taken"), variable("waiting"), variable("draining", torch.bool)
