@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dopatorch.core import Gradient, Part, state
+from dopatorch.core.gradient import MANY_ENTRIES
 from dopatorch.core.loops import loop_recorder
 from dopatorch.core.tensors import per_learner, put_row
 from dopatorch.errors import SettingError
@@ -43,7 +44,7 @@ class Ring(Part):
         self.rows = state(torch.zeros(capacity, count, dtype=torch.int64))
         self.values = state(torch.zeros(capacity, count, width))
         self.oldest = state(0)
-        self.merges = count == width == 1
+        self.merges = count == width == 1 and capacity >= MANY_ENTRIES
         """Whether a weight has one entry at most. The fused engine can then add them all in vectors."""
 
     def forward(self, gradient: Gradient, decay: Tensor, replacing: bool) -> Gradient:
