@@ -80,8 +80,8 @@ def many_learners(recording: Recording, most: int, sharing: Sharing) -> list[Sta
 
     wait_if_done = wait(phases.differs(Phase.STEP) | (budgets < 1))
     if isinstance(lanes, InUnison):
-        steps = Block(waiting.equals(0), [*lanes.together(lanes.step), wait_if_done], repeats=True)
-        step = [*lanes.joining(draining, scalar(QUEUE)), Block(~draining, [steps, *lanes.parting()])]
+        steps = lanes.stepping(waiting.equals(0), wait_if_done)
+        step = [*lanes.joining(draining, scalar(QUEUE)), Block(~draining, steps)]
     else:
         step = [*lanes.together(body["step"]), wait_if_done]
     turn: list[Statement] = [

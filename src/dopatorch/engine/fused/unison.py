@@ -6,8 +6,6 @@ interleaved. That the lanes agree is checked whenever one has been served alone.
 """
 
 import functools
-import itertools
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from enum import IntEnum
@@ -21,15 +19,14 @@ from dopatorch.engine.fused.ir import (
     affine,
     axis,
     bits_of,
-    packed,
-    rewrite,
     stores,
     stride,
     with_loads,
     written,
 )
-from dopatorch.engine.fused.lanes import Lanes, runs
-from dopatorch.engine.fused.layout import FEW, LONG, REGISTER_LANES, element_types
+from dopatorch.engine.fused.lanes import Lanes
+from dopatorch.engine.fused.layout import LONG, REGISTER_LANES, element_types
+from dopatorch.engine.fused.one_pass import with_dots_abreast, with_update_deferred
 from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.schedule import SMALL
 
@@ -86,56 +83,6 @@ def followers(step: list[Statement], begin: list[Statement]) -> set[Buffer]:
     return set().union(*(each for each in sources if each.isdisjoint(lasting)))
 
 
-def _is_long_dot(store: Statement) -> bool:
-    if isinstance(store, Block) or store.reduction != "add" or store.value.op != "mul":
-        return False
-    return store.value.dtype.is_floating_point and store.ways > FEW and store.work <= SMALL
-
-
-def _written_out(dot: Store) -> list[Store]:
-    """A sum of products without its loop, in the same order. Its partial sums then need few registers."""
-    dtype = dot.value.dtype
-    size = math.prod(x.size for x in dot.axes) * SIZES[dtype]
-    loops = sorted(dot.reduced, key=lambda x: x is dot.across)
-    partial = [dot.value.like(-0.0)] * dot.ways
-    for point in itertools.product(*(range(x.size) for x in loops)):
-        at = {along: affine(offset=k) for along, k in zip(loops, point)}
-        a, b = (rewrite(factor, at) for factor in dot.value.args)
-        way = point[-1] % dot.ways
-        partial[way] = a.apply("fma", b, partial[way])
-
-    def tree(terms: list[Node], total: Node) -> list[Store]:
-        if len(terms) == 1:
-            return [Store(total, terms[0], dot.axes)]
-        halves = (Buffer("temporary", f"{total.data.name}.{half}", size) for half in ("even", "odd"))
-        even, odd = (Node("load", dtype, [packed(dot.axes)], half) for half in halves)
-        return [
-            *tree(terms[::2], even),
-            *tree(terms[1::2], odd),
-            Store(total, (even + odd).apply("promptly"), dot.axes),
-        ]
-
-    return tree(partial, dot.target)
-
-
-def _with_dots_abreast(step: list[Statement]) -> list[Statement]:
-    """Writes out the long sums. Those that need not wait for each other take turns, and so share reads."""
-    result: list[Statement] = []
-    for _, run in sorted(runs(step, _is_long_dot).items()):
-        if not _is_long_dot(run[0]):
-            result += run
-            continue
-        parts = [_written_out(dot) for dot in stores(run)]
-        totals = written(run)
-        are_independent = len(totals) == len(run) and all(
-            x.data not in totals for dot in run for x in dot.loads
-        )
-        result += filter(
-            None, itertools.chain(*(itertools.zip_longest(*parts) if are_independent else parts))
-        )
-    return result
-
-
 class InUnison(Lanes):
     """Its steps keep one copy of the state that is alike: the `clock`, and perhaps `more`."""
 
@@ -147,10 +94,10 @@ class InUnison(Lanes):
         alike = clock | more
         self.alike = {x: replace(x, kind="temporary", name=f"#unison.{x.name}") for x in alike}
         self.changing = sorted(alike & written(step), key=lambda x: x.name)
-        self.step = _with_dots_abreast(self._with_one_copy(step))
-        size = sum(x.size for x in element_types(self.step, "learner"))
+        self.steps = with_update_deferred(with_dots_abreast(self._with_one_copy(step)))
+        size = sum(x.size for x in element_types(self.steps.step, "learner"))
         count = most if most * size <= NEAREST_CACHE else min(most, REGISTER_LANES)
-        super().__init__(self.step, step + others, count)
+        super().__init__(self.steps.step, step + others, count)
         self.interleaved |= {x for x in self.types if x.size <= SMALL}
 
     def _with_one_copy(self, body: list[Statement]) -> list[Statement]:
@@ -186,10 +133,15 @@ class InUnison(Lanes):
             result.append(Block(~apart, [*checks, Block(apart, [Store(verdict, verdict.like(-left))])]))
         return result
 
-    def parting(self) -> list[Statement]:
-        """Hands each lane what the steps have made of the one copy."""
+    def stepping(self, goes_on: Node, look: Store) -> list[Statement]:
+        """Steps, each with a `look` at the lanes. Then each lane gets what they have made of the one copy."""
         elements = map(self._elements, self.changing)
-        return self.together([Store(place, self._common(place), loop) for place, loop in elements])
+        parting = [Store(place, self._common(place), loop) for place, loop in elements]
+        return [
+            *self.together(self.steps.before),
+            Block(goes_on, [*self.together(self.steps.step), look], repeats=True),
+            *self.together([*self.steps.after, *parting]),
+        ]
 
     def goes_in_turn(self, statement: Statement) -> bool:
         return False
