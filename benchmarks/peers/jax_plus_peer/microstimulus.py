@@ -1,6 +1,5 @@
 """TD(λ) over microstimuli, with one trace for all the learners of a block."""
 
-import numpy as np
 from jax import Array
 
 from peers.jax_peer import microstimulus as plain
@@ -10,7 +9,7 @@ from peers.tasks import WORKLOADS
 
 def build(count: int, steps: int) -> Learner:
     learner = plain.build(count, steps)
-    _, gamma, lam = np.float32(WORKLOADS["microstimulus"].hyperparameters)  # All learners share γ and λ.
+    _, gamma, lam = WORKLOADS["microstimulus"].hyperparameters  # All learners share γ and λ.
 
     def step(
         w: Array, trial: plain.Trial, hyper: Array, key: Array
