@@ -46,13 +46,14 @@ def values_at(model: Model, points: np.ndarray) -> np.ndarray:
 def _candidates(restarts: int, free: int, random: np.random.Generator) -> np.ndarray:
     """Starting points in the cube, (restarts, candidates, free).
 
-    A restart's candidates share one coordinate, or the best of each would all lie in one basin.
+    A restart's candidates share one coordinate, or the best of each would all lie in one basin. The restarts
+    take the coordinates in turn, and those of one coordinate divide its range among them.
     """
-    strata = random.permuted(np.tile(np.arange(restarts)[:, None], free), axis=0)
-    anchors = (strata + random.random(strata.shape)) / restarts
+    stratum, axis = np.divmod(np.arange(restarts), max(1, free))
+    anchors = (stratum + random.random(restarts)) / np.bincount(axis)[axis]
     drawn = random.random((restarts, 4 * free + 1, free))
-    anchored = np.arange(restarts)[:, None] % max(1, free) == np.arange(free)
-    return np.where(anchored[:, None], anchors[:, None], drawn)
+    anchored = axis[:, None] == np.arange(free)
+    return np.where(anchored[:, None], anchors[:, None, None], drawn)
 
 
 def search(objective: Objective, count: int, free: int, restarts: int, seed: int) -> Minimum:
