@@ -49,10 +49,11 @@ class Unrolled(Part):
         def go_on(t: Tensor) -> None:
             code, after = self.features.network.at_moment(self.moments.at(t))
             put_row(codes, t, torch.where((t < count)[:, None], code, pick_row(codes, t)))
-            row = pick_row(rows, (t + 1).clamp(max=last))
-            before = row[:, self.features.memory][:, :-1]
+            following = (t + 1).clamp(max=last)
+            row = pick_row(rows, following)
+            before = row[:, self.features.state_columns]
             before.copy_(torch.where((t + 1 < count)[:, None], after, before))
-            put_row(rows, (t + 1).clamp(max=last), row)
+            put_row(rows, following, row)
 
         repeat(count, go_on, self.moments.capacity)
 
@@ -87,7 +88,7 @@ class Unrolled(Part):
                 direction = torch.cat([pick_row(of_codes, pick(times, k)), of_state], 1)
                 direction = torch.where((k < left)[:, None], direction, 0)
                 put_row(directions, k, direction)
-                of_state.copy_(activations.of_row(k, direction)[:, self.features.memory][:, :-1])
+                of_state.copy_(activations.of_row(k, direction)[:, self.features.state_columns])
 
             repeat(left.clamp(0, length), go_back, length)
             for start, piece in activations.of_weights(directions).items():

@@ -185,8 +185,8 @@ class Recurrent(ModuleFeatures, Encoder):
         taken.size = self.inputs.size + (self.last.shape[1] if self.feedback else 0)
         self.network.build(taken, 0)
         self.size = self.network.outputs - self.network.state_size
-        self.memory = slice(taken.size, None)
-        """Where a row has the state, and its 1."""
+        self.state_columns = slice(taken.size, -1)
+        """Where a `Moment`'s row has the state."""
         self.moment = Latch[Moment](Moment(torch.zeros(1, self.network.inputs), torch.tensor([0])))
         self.ahead = state(torch.zeros(self.network.state_size + 1))
 
@@ -198,7 +198,7 @@ class Recurrent(ModuleFeatures, Encoder):
     def begin_episode(self) -> None:
         super().begin_episode()
         if self.carry:  # an episode's last observation leads to no action, and is no part of the sequence
-            self.ahead.copy_(self.latest.row[:, self.memory])
+            self.ahead.copy_(self.latest.row[:, self.state_columns.start :])
             return
         self.ahead.zero_()
         if self.feedback:

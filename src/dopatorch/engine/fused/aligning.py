@@ -41,25 +41,33 @@ def with_aligned_matrices(body: list[Statement]) -> list[Statement]:
 def _aligned(loop: list[Statement]) -> tuple[list[Statement], list[Statement]]:
     """The copies, and the loop that reads them."""
     changed = written(loop)
-    copies: dict[str, Statement] = {}
+    copies: dict[Buffer, Statement] = {}
 
-    def aligned(store: Store) -> list[Store]:
+    def reading_copies(store: Store) -> list[Store]:
         for load in store.value.args if is_product(store, any) else ():
-            if load.op != "load" or load.data.kind == "temporary" or load.data in changed:
-                continue
-            steps, offset = linear(load.args[0])
-            if len(steps) != 2 or steps.keys() != load.axes or steps.get(store.vector) != 1:  # type: ignore[arg-type]
-                continue
-            row, column = sorted(steps, key=lambda along: along is store.vector)
-            size = SIZES[load.dtype]
-            length = math.ceil(column.size * size / LINE) * LINE
-            if column.size >= WIDTH and LARGE * size <= row.size * length <= MOST_BYTES:
-                name = f"{load.data.name}+{offset}.{row.size}x{column.size}.{steps[row]}.{load.dtype}"
-                buffer = Buffer("temporary", name, row.size * length)
-                copy = Node("load", load.dtype, [affine([(row, length // size), (column, 1)])], buffer)
-                copies[name] = Store(copy, load, (row, column), vector=column)
-                store = replace(store, value=rewrite(store.value, {load: copy}))
+            copy = _copy(load, store.vector)
+            if copy and load.data not in changed:
+                copies[copy.buffer] = copy
+                store = replace(store, value=rewrite(store.value, {load: copy.target}))
         return [store]
 
-    body = expanded(loop, aligned)
+    body = expanded(loop, reading_copies)
     return list(copies.values()), body
+
+
+def _copy(factor: Node, column: Node | None) -> Store | None:
+    """What copies a factor, if that is a matrix of a suitable size whose rows run along `column`."""
+    if factor.op != "load" or factor.data.kind == "temporary" or column is None:
+        return None
+    steps, offset = linear(factor.args[0])
+    if len(steps) != 2 or steps.keys() != factor.axes or steps.get(column) != 1:
+        return None
+    (row,) = steps.keys() - {column}
+    size = SIZES[factor.dtype]
+    row_bytes = math.ceil(column.size * size / LINE) * LINE
+    if column.size < WIDTH or not LARGE * size <= row.size * row_bytes <= MOST_BYTES:
+        return None
+    name = f"{factor.data.name}+{offset}.{row.size}x{column.size}.{steps[row]}.{factor.dtype}"
+    buffer = Buffer("temporary", name, row.size * row_bytes)
+    place = Node("load", factor.dtype, [affine([(row, row_bytes // size), (column, 1)])], buffer)
+    return Store(place, factor, (row, column), vector=column)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from dopatorch.engine.fused.ir import Block, Node, Statement, Store, linear, rewrite, stride, walk, written
+from dopatorch.engine.fused.ir import Block, Node, Statement, Store, rewrite, stride, walk, written
 from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.vectorise import is_product
 
@@ -32,15 +32,12 @@ def with_epilogues(body: list[Statement], reads: Counter | None = None) -> list[
         if isinstance(each, Block):
             result.append(replace(each, body=with_epilogues(each.body, reads)))
             continue
-        for product in result:
-            if (
-                type(product) is not Store
-                or reads[product.buffer] > 1
-                or not (both := _finished(product, each))
-            ):
+        for k, product in enumerate(result):
+            if type(product) is not Store or reads[product.buffer] > 1:
                 continue
-            if written(result[result.index(product) + 1 :]).isdisjoint(_buffers(product)):
-                result.remove(product)
+            both = _finished(product, each)
+            if both and written(result[k + 1 :]).isdisjoint(_buffers(product)):  # so the product can wait
+                del result[k]
                 each = both
                 break
         result.append(each)
@@ -52,30 +49,28 @@ def _buffers(store: Store) -> set[Buffer]:
 
 
 def _finished(product: Store, reader: Store) -> Finished | None:
-    read = [load for load in reader.loads if load.data == product.buffer]
-    if not read or not is_product(product) or product.vector in (None, product.across):
+    """Both as one store, if the reader makes one element from each sum."""
+    total = next((load for load in reader.loads if load.data == product.buffer), None)
+    if total is None or reader.reduction or not is_product(product) or product.buffer.kind != "temporary":
         return None
-    if any(read[0] in load.args[0].loads for load in reader.loads):  # the sum serves as an index
+    is_index = any(total in load.args[0].loads for load in reader.loads)
+    reads_neighbours = any(load.data == reader.buffer for load in reader.loads - {reader.target})
+    if is_index or reads_neighbours or reader.buffer in _buffers(product):
         return None
-    elsewhere = any(load.data == reader.buffer for load in reader.loads - {reader.target})
-    if (
-        reader.reduction
-        or elsewhere
-        or reader.buffer in _buffers(product)
-        or product.buffer.kind != "temporary"
-    ):
-        return None
-    steps = linear(product.address)[0]
-    by_shape = {(along.size, steps.get(along)): along for along in product.axes}
-    steps = linear(read[0].args[0])[0]
-    same = {along: by_shape.get((along.size, steps.get(along)), along) for along in reader.axes}
-    if rewrite(read[0], same) is not product.target or {*same.values()} != {*product.axes}:
+    same = _matching_axes(product, reader, total)
+    if rewrite(total, same) is not product.target or {*same.values()} != {*product.axes}:
         return None
     reader = reader.rewritten(same)
-    if stride(reader.address, product.vector) != 1 or not all(
-        stride(reader.address, x) for x in product.axes
-    ):
+    along = product.vector
+    stores_vectors = along is not None and along is not product.across and stride(reader.address, along) == 1
+    if not stores_vectors or not all(stride(reader.address, x) for x in product.axes):
         return None
     return Finished(
         **vars(replace(product, target=reader.target)), total=product.target, epilogue=reader.value
     )
+
+
+def _matching_axes(product: Store, reader: Store, total: Node) -> dict[Node, Node]:
+    """For each of the reader's axes, the product's that goes through the sums in the same way."""
+    written_by = {(along.size, stride(product.address, along)): along for along in product.axes}
+    return {x: written_by.get((x.size, stride(total.args[0], x)), x) for x in reader.axes}

@@ -13,9 +13,10 @@ from dopatorch.engine.fused.vectorise import HUGE
 def in_panels(store: Store) -> list[Statement]:
     """Returns statements that together do the work of this store. It changes no bit."""
     columns = store.vector
-    if store.work < HUGE or store.reduction != "add" or store.value.op != "mul" or columns not in store.axes:
+    if store.work < HUGE or store.reduction != "add" or store.value.op != "mul":
         return [store]
-    assert columns is not None
+    if columns is None or columns not in store.axes:
+        return [store]
     width = block_width(store)
     along = [x for x in store.value.args if columns in x.axes]
     if columns.size < 2 * width or len(along) != 1 or along[0].axes >= {*store.axes} or store.reads_itself:

@@ -1,6 +1,5 @@
 """Lays out the arrays of large sums of products, such as a network's on a batch, to suit vectors."""
 
-import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,6 +22,7 @@ from dopatorch.engine.fused.ir import (
     stores,
     stride,
     walk,
+    with_loads,
 )
 from dopatorch.engine.fused.recording import Buffer
 from dopatorch.engine.fused.reshape import SHORT, recut
@@ -38,7 +38,8 @@ def arranged(body: list[Statement]) -> list[Statement]:
     """Returns the body with a vector axis for each store, and its temporaries laid out along those."""
     if not any(map(is_product, stores(body))):
         return expanded(body, lambda store: [vectorised(store)])
-    turns = _best_turns(body := _without_covered_fills(body))
+    body = _without_covered_fills(body)
+    turns = _best_turns(body)
     return expanded(body, lambda store: _with_operands_packed(_vectorised(_turned(store, turns))))
 
 
@@ -127,19 +128,15 @@ def _is_covered(fill: Store, later: list[Statement]) -> bool:
 
 
 def _turned(store: Store, turns: Turns) -> Store:
-    @functools.cache
-    def visit(node: Node) -> Node:
-        if not node.loads:
-            return node
-        node = rebuilt(node, map(visit, node.args))
-        if node.op == "load" and node.data in turns:
-            address = _transposed(node, turns[node.data])
-            assert address is not None
-            return rebuilt(node, [address])
-        return node
+    def moved(place: Node) -> Node:
+        if place.data not in turns:
+            return place
+        address = _transposed(place, turns[place.data])
+        assert address is not None
+        return rebuilt(place, [address])
 
     untouched = _fills(store) or not any(place.data in turns for place in _places(store))
-    return store if untouched else store.changed(visit)
+    return store if untouched else store.changed(lambda node: with_loads(node, moved))
 
 
 def _passes(body: list[Statement], outer: int = 1) -> Iterator[tuple[Store, int]]:
@@ -168,7 +165,7 @@ def _best_turns(body: list[Statement]) -> Turns:
     tried = []
     for product in filter(is_product, stores(body)):
         for along in (x for x in product.axes + product.reduced if x.size >= SHORT):
-            turns = _outermost_along(product, along, users)
+            turns = _turns_along(product, along, users)
             if turns in tried or turns.keys() & (chosen.keys() | in_conditions):
                 continue
             tried.append(turns)
@@ -181,8 +178,11 @@ def _best_turns(body: list[Statement]) -> Turns:
     return chosen
 
 
-def _outermost_along(first: Store, along: Node, users: dict[Buffer, list[Store]]) -> Turns:
-    """The temporaries whose rows this axis counts, here and in the stores that they lead to."""
+def _turns_along(first: Store, along: Node, users: dict[Buffer, list[Store]]) -> Turns:
+    """Returns the turns that would make this axis innermost: in the store's temporaries, and onward.
+
+    A temporary can be turned if the axis counts its rows, and all who use it keep linear addresses.
+    """
     turns: Turns = {}
     frontier = [(first, along)]
     while frontier:
