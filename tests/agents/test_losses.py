@@ -189,6 +189,17 @@ def test_a_loss_trains_the_agents_own_weights_and_may_change_its_state():
     assert int(results.learner(1).agent.updates) == 3
 
 
+def test_a_gradient_whose_square_overflows_in_adam_stops_the_learner():
+    class Steep(A2C):
+        def loss(self, batch):
+            return 1e25 * super().loss(batch)
+
+    agent = Steep(value=MLP([2]), actor=MLP([2]), steps=2, clip_norm=None)
+    results = dopatorch.train(agent, Maze(text=["S....G"]), episodes=9, max_steps=2, engine="eager")
+    assert results.learners.status[0] == "overflowed"
+    assert results.learners.episodes[0] <= 2
+
+
 class NoMean(A2C):
     def loss(self, batch):
         return batch.advantage

@@ -35,8 +35,9 @@ class Adam(Optimiser):
 
     def build(self, weight: Tensor) -> None:
         # The last entry averages a constant 1, and so is 1 − βᵗ, the correction for starting at 0.
-        self.mean = weights(torch.zeros(weight.numel() + 1))
-        self.square = weights(torch.zeros(weight.numel() + 1))
+        # Neither needs checking for overflow: by the next step, that has made the weights NaN.
+        self.mean = weights(torch.zeros(weight.numel() + 1), finite=False)
+        self.square = weights(torch.zeros(weight.numel() + 1), finite=False)
 
     def forward(self, update: Update) -> Gradient:
         ascent, given = update.ascent()

@@ -116,10 +116,11 @@ def plan(build: Recipe, points: list[Point], settings: Settings) -> list[Cohort]
         is_template = not generators.drawn and _can_be_copied(template)
         numbers = range(number * len(seeds), (number + 1) * len(seeds))
         members = [(template, numbers)] if is_template else _individuals(build, point, seeds, numbers)
+        is_only = is_template and len(points) == 1  # there is nothing to compare it with
         for learner, own_numbers in members:
             if code:
                 code.require_no_leak()
-            key = structure(learner, with_settings=bool(code and code.reads_settings))
+            key = () if is_only else structure(learner, with_settings=bool(code and code.reads_settings))
             if learner_views(learner):
                 key += (("a view", object()),)
             cohort = cohorts.setdefault((key, is_template), Cohort(learner, is_template))
