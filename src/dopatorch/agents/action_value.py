@@ -148,16 +148,16 @@ class Sarsa(ChoosesAhead, ActionValueAgent):
     """SARSA(λ): the next value is Q(s′, a′), for the action a′ that will be taken."""
 
     def next_value(self, transition: Transition, there: Situation) -> Tensor:
-        values = self.value(there.code)
-        return pick(values, self.choose_next(values, transition, there))
+        next_action = self.choose_next(self.preferences(there.code), transition, there)
+        return pick(self.value(there.code), next_action)
 
 
 class ExpectedSarsa(ActionValueAgent):
     """The next value is Σ_a π(a|s′)·Q(s′, a), which is SARSA's without the noise of the draw."""
 
     def next_value(self, transition: Transition, there: Situation) -> Tensor:
-        values = self.value(there.code)
-        return (self.policy.probabilities(values, there.legal) * values).sum(1)
+        pi = self.policy.probabilities(self.preferences(there.code), there.legal)
+        return (pi * self.value(there.code)).sum(1)
 
 
 class QLearning(ActionValueAgent):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Episode, Latch, Observation, Part, Task, Transition, state
+from dopatorch.core.part import redefines
 from dopatorch.core.tensors import pick
 from dopatorch.errors import SettingError
 from dopatorch.learning import Learnt, Modifier, StepWeight, Trace
@@ -171,8 +172,7 @@ class PolicyAgent(Agent):
 
     @property
     def follows_preferences(self) -> bool:
-        steps = ("present_preferences", "probabilities")
-        return all(getattr(type(self), name) is getattr(PolicyAgent, name) for name in steps)
+        return not redefines(self, PolicyAgent, "present_preferences", "probabilities")
 
     def sense(self, observation: Observation) -> Situation:
         """Returns an observation as the agent sees it."""
@@ -197,7 +197,7 @@ class PolicyAgent(Agent):
         return self.policy.probabilities(self.present_preferences(), self.here.get().legal)
 
     def log_probability(self, action: Tensor) -> Tensor:
-        if type(self).probabilities is not PolicyAgent.probabilities:  # a subclass chooses in its own way
+        if redefines(self, PolicyAgent, "probabilities"):
             return super().log_probability(action)
         # The policy's own logarithm holds where a probability underflows.
         return self.policy.log_probability(self.present_preferences(), action, self.here.get().legal)

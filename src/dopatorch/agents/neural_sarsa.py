@@ -197,7 +197,7 @@ class NeuralSarsa(ChoosesAhead):
 
     def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
         value = self.value.at(here.code, transition.action)
-        next_action = self.choose_next(self.value(there.code), transition, there)
+        next_action = self.choose_next(self.preferences(there.code), transition, there)
         # The newest input is the action that was taken, which in recorded behaviour is not the one chosen.
         self.neuron.synapses[:, 0] = self._synapse(here, transition.action)
         self.neuron.visited[:, 0] = 1

@@ -20,6 +20,7 @@ from dopatorch.core import (
     shared,
     state,
 )
+from dopatorch.core.part import redefines
 from dopatorch.core.tensors import pick, share
 from dopatorch.errors import BadValue
 from dopatorch.learning import Learnt, Trace, TraceKind, VisitCounts
@@ -84,7 +85,7 @@ class Predictor(PolicyAgent):
         self.log_odds = shared(table.log().clamp(min=NEVER))
         self.finite = isinstance(task.observations, Discrete)
         self.place = state(0)
-        follows_odds = self.follows_preferences and type(self).preferences is Predictor.preferences
+        follows_odds = self.follows_preferences and not redefines(self, Predictor, "preferences")
         self.wanders = follows_odds and self.odds is None and type(self.policy) is Gibbs
 
     def _learnt(self, trace: Trace | None) -> Learnt:

@@ -166,6 +166,11 @@ def parts(root: nn.Module) -> list[Part]:
     return [module for module in reversed(list(root.modules())) if isinstance(module, Part)]
 
 
+def redefines(part: Part, kind: type, *methods: str) -> bool:
+    """Whether the part has its own of any of these methods of `kind`, so that no shortcut for them holds."""
+    return any(getattr(type(part), name) is not getattr(kind, name) for name in methods)
+
+
 def register_loose(root: nn.Module) -> None:
     """Register the new parts and the declared tensors that a user's part keeps in lists, dicts and the like.
 

@@ -25,21 +25,8 @@ class Logistic(Gibbs):
             raise SettingError("Logistic chooses between two actions, and this task has others")
         self.inputs = 1
 
-    def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        return super().probabilities(_against_zero(values), legal)
-
-    def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
-        return super().log_probability(_against_zero(values), action, legal)
-
-    def entropy(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        return super().entropy(_against_zero(values), legal)
-
-    def best(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        return super().best(_against_zero(values), legal)
-
-
-def _against_zero(values: Tensor) -> Tensor:
-    return values * torch.arange(2, device=values.device)
+    def preferences(self, values: Tensor) -> Tensor:
+        return values * torch.arange(2, device=values.device)
 
 
 class Gaussian(Policy):

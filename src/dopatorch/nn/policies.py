@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dopatorch.checks import Idle, Scope
 from dopatorch.core import Discrete, Fraction, NonNegative, Part, Real, Stream, Task, hyper, shared, state
+from dopatorch.core.part import redefines
 from dopatorch.core.random import any_of, to_uniform, words_to_choose
 from dopatorch.core.tensors import pick, share
 from dopatorch.errors import BadValue, SettingError
@@ -104,12 +105,16 @@ class EpsilonGreedy(Policy):
         return epsilon * exploring + (1 - epsilon) * exploiting
 
     def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        if redefines(self, EpsilonGreedy, "probabilities", "exploit"):
+            return super().sample(values, legal)
         bits = self.random.bits(words_to_choose(values.shape[1]) + 1)
         explores = to_uniform(bits[:, -1:]) < self.schedule(self.epsilon)[:, None]
         candidates = greedy(values, legal) | (explores if legal is None else explores & legal)
         return any_of(candidates, bits[:, :-1])
 
     def best(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
+        if redefines(self, EpsilonGreedy, "probabilities"):
+            return super().best(values, legal)
         return self.random.choice(self.exploit(values, legal))
 
 
@@ -176,9 +181,6 @@ class Straightening(EpsilonGreedy):
         cornered = (straight * possible).sum(1, keepdim=True) == 0
         return torch.where(total > 0, informed, torch.where(cornered, possible, straight * possible))
 
-    def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        return Policy.sample(self, values, legal)  # the odds are not all equal here
-
 
 class Gibbs(Policy):
     """The softmax π(a) ∝ exp(β·p_a).
@@ -199,22 +201,38 @@ class Gibbs(Policy):
     def settle(self) -> None:
         self.schedule.stop(self.beta)
 
+    def preferences(self, values: Tensor) -> Tensor:
+        """Returns p, (learners, actions)."""
+        return values
+
+    def _exponents(self, values: Tensor, legal: Tensor | None) -> Tensor:
+        return masked(self.schedule(self.beta)[:, None] * self.preferences(values), legal)
+
     def probabilities(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        return masked(self.schedule(self.beta)[:, None] * values, legal).softmax(1)
+        return self._exponents(values, legal).softmax(1)
+
+    def _logarithms(self, values: Tensor, legal: Tensor | None) -> Tensor:
+        """ln π, which holds where π underflows."""
+        if redefines(self, Gibbs, "probabilities"):
+            pi = self.probabilities(values, legal)
+            return torch.where(pi > 0, pi.where(pi > 0, 1).log(), -torch.inf)  # with no NaN in its gradient
+        return gibbs(self.preferences(values), self.schedule(self.beta), legal)
 
     def sample(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        if type(self).probabilities is not Gibbs.probabilities:  # a subclass has its own
+        if redefines(self, Gibbs, "probabilities"):
             return super().sample(values, legal)
-        p = masked(self.schedule(self.beta)[:, None] * values, legal)
-        return self.random.choice((p - p.amax(1, keepdim=True)).exp())  # odds need not sum to 1
+        exponents = self._exponents(values, legal)
+        return self.random.choice((exponents - exponents.amax(1, keepdim=True)).exp())  # odds will do
 
     def log_probability(self, values: Tensor, action: Tensor, legal: Tensor | None = None) -> Tensor:
-        return pick(gibbs(values, self.schedule(self.beta), legal), action)
+        return pick(self._logarithms(values, legal), action)
 
     def entropy(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        log_pi = gibbs(values, self.schedule(self.beta), legal)
-        finite = log_pi if legal is None else torch.where(legal, log_pi, 0)
+        log_pi = self._logarithms(values, legal)
+        finite = torch.where(log_pi > -torch.inf, log_pi, 0)
         return -(log_pi.exp() * finite).sum(1)
 
     def best(self, values: Tensor, legal: Tensor | None = None) -> Tensor:
-        return self._any_best(values, legal)
+        if redefines(self, Gibbs, "probabilities"):
+            return super().best(values, legal)
+        return self._any_best(self.preferences(values), legal)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dopatorch.core import Gradient, Part, Real, hyper, state, weights
 from dopatorch.core.gradient import where_active
+from dopatorch.core.part import redefines
 from dopatorch.core.tensors import one_hot, pick, share
 from dopatorch.errors import SettingError
 from dopatorch.nn.adam import Adam, AdamW
@@ -129,7 +130,7 @@ class Linear(Approximator):
         return self._outputs(code, self.weight)
 
     def slope(self, code: Encoding, direction: Tensor, change: Tensor) -> Tensor:
-        if type(self).gradient is not Linear.gradient:  # a subclass need not be linear
+        if redefines(self, Linear, "gradient"):
             return super().slope(code, direction, change)
         return (direction * self._outputs(code, change)).sum(1)  # the long sums need not wait for direction
 
@@ -150,9 +151,13 @@ class Linear(Approximator):
         return Gradient(rows * self.outputs + self._chosen(output)[:, None], phi)
 
     def at(self, code: Encoding, output: Tensor | None = None) -> Tensor:
+        if redefines(self, Linear, "forward"):
+            return super().at(code, output)
         return self._normalised(self.active(code, output).dot(self.weight)[:, None], code)[:, 0]
 
     def eligibility(self, code: Encoding, output: Tensor | None = None) -> Gradient:
+        if redefines(self, Linear, "gradient"):
+            return super().eligibility(code, output)
         rows, phi = self.active(code, output)
         return Gradient(rows, where_active(phi, self._normalised(phi.flatten(1), code).view_as(phi)))
 
