@@ -49,7 +49,8 @@ def test_a_peak_that_no_other_start_confirms_is_searched_again_and_has_not_conve
         searched.append(problems)
         return egg_box(problems, points)
 
-    found = search(counted, 2, 4, restarts=4, seed=0)
+    model = Model("any", QLearning(), dict.fromkeys("abcd", Parameter("alpha", (0, 1))))
+    found = search(counted, 2, model, restarts=4, seed=0)
     assert found.converged.tolist() == [True, False]
     assert found.reached.tolist() == [4, 1]
     assert 0 not in np.concatenate(searched[len(searched) // 2 :])

@@ -36,8 +36,8 @@ class Separate:
     def __init__(self, model: Model, nll: Objective, count: int, restarts: int | None, seed: int) -> None:
         self.model = model
         self.nll = nll
-        free = len(model.free)
-        self.found = search(self._objective, count, free, restarts or max(1, RESTARTS * free), seed)
+        restarts = restarts or max(1, RESTARTS * len(model.free))
+        self.found = search(self._objective, count, model, restarts, seed)
         self.values = values_at(model, self.found.point)
         self.log_prior = model.log_prior(self.values)
 

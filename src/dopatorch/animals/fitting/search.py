@@ -43,31 +43,38 @@ def values_at(model: Model, points: np.ndarray) -> np.ndarray:
     return model.scaled(shares)
 
 
-def _candidates(restarts: int, free: int, random: np.random.Generator) -> np.ndarray:
+def _candidates(model: Model, restarts: int, random: np.random.Generator) -> np.ndarray:
     """Starting points in the cube, (restarts, candidates, free).
 
     A restart's candidates share one coordinate, or the best of each would all lie in one basin. The restarts
     take the coordinates in turn, and those of one coordinate divide its range among them.
     """
+    free = len(model.free)
     stratum, axis = np.divmod(np.arange(restarts), max(1, free))
     anchors = (stratum + random.random(restarts)) / np.bincount(axis)[axis]
     drawn = random.random((restarts, 4 * free + 1, free))
     anchored = axis[:, None] == np.arange(free)
-    return np.where(anchored[:, None], anchors[:, None, None], drawn)
+    even = np.where(anchored[:, None], anchors[:, None, None], drawn)
+    low, high = np.reshape([each.bounds for each in model.free.values()], (-1, 2)).T
+    is_gain = (low >= 0) & (high > 1)
+    if not is_gain.any():
+        return even
+    # A tiny α with a large β is a common narrow peak, so more of the points go that way.
+    return np.select([is_gain, low >= 0], [1 - (1 - even) ** 2, even**1.4], even)
 
 
-def search(objective: Objective, count: int, free: int, restarts: int, seed: int) -> Minimum:
-    """The least of each of `count` problems over the cube.
+def search(objective: Objective, count: int, model: Model, restarts: int, seed: int) -> Minimum:
+    """The least of each of `count` problems over the cube of a model's free parameters.
 
     Where few searches found the best peak, another as narrow may have been missed. Such a problem gets
     further rounds of `restarts`, and has not `converged` until its peak is confirmed.
     """
     random = np.random.default_rng(seed)
     needed = min(CONFIRMING, restarts)
-    best = minimise(objective, screen(objective, count, _candidates(restarts, free, random)))
+    best = minimise(objective, screen(objective, count, _candidates(model, restarts, random)))
     for _ in range(ROUNDS - 1):
         if len(doubtful := np.flatnonzero(best.reached < needed)):
-            _search_again(objective, best, doubtful, _candidates(restarts, free, random))
+            _search_again(objective, best, doubtful, _candidates(model, restarts, random))
     return best._replace(converged=best.converged & (best.reached >= needed))
 
 

@@ -77,9 +77,8 @@ class Player:
     def _fitted(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Each subject's free parameters, and the columns that say how well they do."""
         subjects = np.arange(len(self.line.subjects))
-        free = len(self.model.free)
-        restarts = self.settings.restarts or max(1, RESTARTS * free)
-        best = search(self._unexplained, len(subjects), free, restarts, self.settings.seed)
+        restarts = self.settings.restarts or max(1, RESTARTS * len(self.model.free))
+        best = search(self._unexplained, len(subjects), self.model, restarts, self.settings.seed)
         values = values_at(self.model, best.point)
         scores = {name: self.score(name, subjects, values) for name in ("gain", "explained", "held_out")}
         return values, scores | {"at_bound": at_bound(best), "converged": best.converged}
