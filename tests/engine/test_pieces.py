@@ -1,6 +1,9 @@
 """A learner that needs Python gets kernels for dopatorch's methods, and does just what it does without."""
 
+import functools
 import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ from dopatorch.core import hyper, state
 from dopatorch.engine.pieces.methods import FusedMethods
 from dopatorch.engine.pieces.piece import Piece
 from dopatorch.envs import CartPole, Maze, VariableDelay
-from dopatorch.nn import GRU, MLP, EpsilonGreedy, Gibbs, Raw
+from dopatorch.nn import GRU, MLP, EpsilonGreedy, Gibbs, Linear, Raw
 from dopatorch.training import individual
 from dopatorch.training.recipe import recipe
 from dopatorch.training.run import Run
@@ -62,6 +65,10 @@ class Meddling(QLearning):
         return super().update(*step)
 
 
+def meddler(meddle):
+    return type("Meddler", (Meddling,), {"meddle": meddle})()
+
+
 def once(change):
     return lambda agent: change(agent) if agent.count == LATE else None
 
@@ -73,6 +80,16 @@ def another_policy(agent):
     agent.policy = policy
 
 
+class Contrary(EpsilonGreedy):
+    def sample(self, values, legal=None):
+        return values.argmin(1)
+
+
+def random_rate(agent):
+    del agent.learnt_value.schedule
+    agent.learnt_value.schedule = functools.partial(random.uniform, 0)
+
+
 MEDDLINGS = {
     "in place": lambda agent: agent.alpha.mul_(0.9),
     "a new tensor at each step": lambda agent: setattr(agent, "alpha", agent.alpha * 0.9),
@@ -82,6 +99,11 @@ MEDDLINGS = {
     "another part": once(another_policy),
     "a method of its own": once(lambda agent: setattr(agent.policy, "sample", lambda q, _: q.argmin(1))),
     "a hook": once(lambda agent: agent.value.register_forward_hook(lambda *call: call[2] + random.random())),
+    "a new method of its class": once(
+        lambda agent: setattr(type(agent), "next_value", lambda _, step, there: step.reward + 1)
+    ),
+    "another class": once(lambda agent: setattr(agent.policy, "__class__", Contrary)),
+    "a library's function": once(random_rate),
     "a plain attribute": once(
         lambda agent: (agent.schedule.left.fill_(0.1), setattr(agent.schedule, "kind", "linear"))
     ),
@@ -92,10 +114,9 @@ MEDDLINGS = {
     "name", [x if x == "a new tensor once" else pytest.param(x, marks=pytest.mark.slow) for x in MEDDLINGS]
 )
 def test_what_python_changes_between_calls_takes_effect(name, calls):
-    kind = type("Meddler", (Meddling,), {"meddle": MEDDLINGS[name]})
-    unfused = trained(kind(), engine="eager")
+    unfused = trained(meddler(MEDDLINGS[name]), engine="eager")
     assert not calls
-    assert_same_run(trained(kind()), unfused)
+    assert_same_run(trained(meddler(MEDDLINGS[name])), unfused)
     assert {"_play", "update", "_count_step"} <= {*calls}
     untouched = trained(QLearning(), engine="eager")
     assert not torch.equal(unfused.learner(0).agent.value.weight, untouched.learner(0).agent.value.weight)
@@ -112,6 +133,64 @@ def test_a_learner_has_the_same_bits_in_company_and_the_classes_are_left_as_they
     for each, members in zip((*QLearning.__mro__[:-1], EpsilonGreedy), before):
         assert members.items() <= vars(each).items()
     assert "__getattribute__" not in vars(torch.nn.Module)
+
+
+@pytest.mark.slow
+def test_a_hook_on_all_modules_takes_effect(calls):
+    hooks = []
+
+    def raised(module, _, output):
+        return output + 1 if isinstance(module, Linear) else None
+
+    def run(engine):
+        add = once(lambda _: hooks.append(torch.nn.modules.module.register_module_forward_hook(raised)))
+        try:
+            return trained(meddler(add), engine=engine)
+        finally:
+            hooks.pop().remove()
+
+    assert_same_run(run("auto"), run("eager"))
+    assert "update" in calls
+
+
+@pytest.mark.slow
+def test_a_method_that_the_user_puts_on_a_shipped_class_is_used_and_stays(calls, monkeypatch):
+    def run(engine):
+        monkeypatch.setattr(EpsilonGreedy, "sample", original)
+        patch = once(lambda _: setattr(EpsilonGreedy, "sample", Contrary.sample))
+        results = trained(meddler(patch), engine=engine)
+        assert EpsilonGreedy.sample is Contrary.sample
+        return results
+
+    original = EpsilonGreedy.sample
+    assert_same_run(run("auto"), run("eager"))
+    assert "_play" in calls
+
+
+@pytest.mark.slow
+def test_runs_in_two_threads_are_those_of_one(calls):
+    class Restless(QLearning):
+        def update(self, *step):
+            self.alpha.fill_(random.random())
+            return super().update(*step)
+
+    def learnt(dtype):
+        results = dopatorch.train(
+            Restless(), Maze(text=["S..", "..G"]), episodes=20, max_steps=8, dtype=dtype
+        )
+        return results.learner(0).agent.value.weight.tolist()
+
+    dtypes = ["float64", "float32"]
+    expected = [*map(learnt, dtypes)]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    try:
+        with ThreadPoolExecutor(2) as threads:
+            assert [*threads.map(learnt, dtypes)] == expected
+    finally:
+        sys.setswitchinterval(interval)
+    assert torch.get_default_dtype() == torch.float32
+    assert not hasattr(QLearning.update, "__wrapped__")
 
 
 @pytest.mark.slow
@@ -240,6 +319,20 @@ def test_an_argument_may_be_the_state_that_is_written(shipped, calls):
 
     shipped("self.x.mul_(2).add_(1); return a + 1", use)
     assert len(calls) == 3
+
+
+def test_a_change_deep_in_a_list_or_to_a_tensors_strides_is_noticed(shipped, calls):
+    def use(part):
+        part.gains = [[2.0]]
+        part.table = state(torch.arange(16.0).view(4, 4))
+        found = [part.method(torch.ones(4))]
+        part.gains[0][0] = 3.0
+        found.append(part.method(torch.ones(4)))
+        part.table.data = part.table.mT
+        return [*found, part.method(torch.ones(4))]
+
+    shipped("return self.gains[0][0] * self.table[:, 0] + a + 1", use)
+    assert len(calls) == 2
 
 
 def test_a_method_that_writes_to_its_argument_stays_python(shipped, calls):

@@ -2,12 +2,16 @@
 
 import contextlib
 import random
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.random import bit_generator
+
+TURN = threading.RLock()
+"""Held while the process's own settings are a run's, so that runs in several threads take turns."""
 
 
 def is_managed(generator: Any) -> bool:
@@ -53,6 +57,11 @@ class Generators:
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         """The process's own states come back afterwards."""
+        with TURN, self._swapped_in():
+            yield
+
+    @contextlib.contextmanager
+    def _swapped_in(self) -> Iterator[None]:
         outer = _states()
         before = self.states or self._start()
         _set_states(before)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from dopatorch.core.copying import copy_with, overlapping
+from dopatorch.core.generators import TURN
 from dopatorch.core.origin import is_all_shipped
 from dopatorch.core.part import learner_tensors, parts, register_loose, require_one_learner, shared_tensors
 from dopatorch.core.random import Stream
@@ -117,9 +118,10 @@ def torch_threads(most: int) -> Iterator[None]:
 @contextlib.contextmanager
 def precision(dtype: torch.dtype) -> Iterator[None]:
     """Make `dtype` torch's default, which parts follow when they are built and when they step."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
+    with TURN:
+        before = torch.get_default_dtype()
+        torch.set_default_dtype(dtype)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(before)

@@ -29,14 +29,16 @@ def source_line() -> str:
 
 @contextlib.contextmanager
 def replaced(members: Mapping[tuple[type, str], object]) -> Iterator[None]:
-    """Within the block, classes have these members, by class and name."""
+    """Within the block, classes have these members, by class and name. One that the block replaces stays."""
     before = {(kind, name): vars(kind).get(name) for kind, name in members}
-    for (kind, name), member in members.items():
-        setattr(kind, name, member)
     try:
+        for (kind, name), member in members.items():
+            setattr(kind, name, member)
         yield
     finally:
         for (kind, name), member in before.items():
+            if vars(kind).get(name) is not members[kind, name]:
+                continue
             if member is None:
                 delattr(kind, name)
             else:

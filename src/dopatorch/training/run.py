@@ -130,7 +130,7 @@ class Run:
     @contextlib.contextmanager
     def environment(self) -> Iterator[None]:
         """torch's global settings, as this run's modules need them."""
-        with torch_threads(self.threads), precision(getattr(torch, self.settings.dtype)), torch.no_grad():
+        with precision(getattr(torch, self.settings.dtype)), torch_threads(self.threads), torch.no_grad():
             yield
 
     @cached_property

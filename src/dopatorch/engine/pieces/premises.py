@@ -1,6 +1,7 @@
 """What a trace took for granted about the parts, which the user's Python may change between two calls."""
 
 import contextlib
+import itertools
 import operator
 import sys
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
+from torch.nn.modules import module as torch_module
 
 from dopatorch.core.copying import storage
 from dopatorch.core.origin import is_library, module_of, package_of
@@ -29,6 +31,16 @@ def _refuse_users_code(frame: FrameType, *_: Any) -> None:
         raise NeedsPython(f"{frame.f_code.co_filename}:{frame.f_code.co_firstlineno} is the user's")
 
 
+def _refuse_opaque(name: str, value: Any) -> None:
+    """No trace sees an array's numbers change, or the work of the likes of `random.gauss` and `[].append`."""
+    is_ours = isinstance(value, nn.Module | type) or package_of(module_of(value)) in ("dopatorch", "torch")
+    if isinstance(value, np.ndarray) or (callable(value) and not is_ours):
+        raise NeedsPython(f"{name} holds a {type(value).__name__}, which a trace cannot follow")
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            _refuse_opaque(name, each)
+
+
 @contextlib.contextmanager
 def reading_only(root: nn.Module) -> Iterator[Reads]:
     """Notes the attributes that are read. It stops before any is changed, and before the user's code runs."""
@@ -42,6 +54,8 @@ def reading_only(root: nn.Module) -> Iterator[Reads]:
         value = object.__getattribute__(module, name)
         if isinstance(value, MethodType) and module in python_parts and not hasattr(Part, name):
             raise NeedsPython(module.eager_only)  # type: ignore[arg-type]
+        if module in modules and name in object.__getattribute__(module, "__dict__"):
+            _refuse_opaque(name, value)  # before it is called
         return value
 
     def write(module: nn.Module, name: str, value: Any) -> None:
@@ -62,7 +76,12 @@ class Premises:
     def __init__(self, root: nn.Module, reads: Reads, storages: set[int]) -> None:
         self.entries: dict[tuple[int, Any], Any] = {}
         """What holds each value, by its `id` and the value's key."""
-        self.containers: list[Any] = []
+        self.containers: list[Any] = [
+            torch_module._global_forward_hooks,
+            torch_module._global_forward_pre_hooks,
+        ]
+        self.members: dict[tuple[type, str], None] = {}
+        """What was looked up in a class, and under which name."""
         self.tensors: list[Tensor] = []
         touched = {module for module, _ in reads}
         modules = set(root.modules())
@@ -75,44 +94,67 @@ class Premises:
                     if x is not None and storage(x) in storages:
                         self._note(members, name)
                         self.tensors.append(x)
-        self.containers += map(vars, touched & modules)  # a new attribute may hide a method
+        self.modules = [*touched & modules]
+        self.containers += map(vars, self.modules)  # a new attribute may hide a method
         for module, name in reads:
             if module in modules:
                 self._note_attribute(module, name)
         self.holders = [*self.entries.values()]
         self.keys = [key for _, key in self.entries]
         self.values = [*map(operator.getitem, self.holders, self.keys)]
-        self.lengths = [*map(len, self.containers)]
-        self.addresses = [*map(Tensor.data_ptr, self.tensors)]
+        self.facts = self._facts()
 
     def _note(self, holder: Any, key: Any) -> None:
         self.entries[id(holder), key] = holder
 
     def _note_attribute(self, module: nn.Module, name: str) -> None:
-        classes = [vars(kind) for kind in type(module).__mro__ if not is_library(module_of(kind))]
         holders: list[Mapping] = [vars(module), module._parameters, module._buffers, module._modules]
-        holder = next((each for each in holders + classes if name in each), None)
-        if holder is None or name.startswith("__"):
+        holder = next((each for each in holders if name in each), None)
+        if holder is None:
+            self._note_member(module, name)
+        elif name in ("_parameters", "_buffers", "_modules", "tags"):
+            self.containers.append(holder[name])  # those of every part, where only new entries matter
+        elif name.endswith("_hooks") and not holder[name]:
+            self.containers.append(holder[name])
+        else:
+            self._note(holder, name)
+            self._note_contents(name, holder[name])
+
+    def _note_member(self, module: nn.Module, name: str) -> None:
+        """A method or a class's attribute, with those that `super()` may reach."""
+        definers = [kind for kind in type(module).__mro__ if name in vars(kind)]
+        if not definers or name.startswith("__") or definers == [nn.Module]:
             return
-        value = holder[name]
-        if isinstance(value, np.ndarray):
-            raise NeedsPython(f"{name} is an array, whose numbers may change unseen")
+        self.members[type(module), name] = None
+        for kind in definers[1:]:
+            self.members[kind, name] = None
+        if not hasattr(value := vars(definers[0])[name], "__get__"):
+            self._note_contents(name, value)
+
+    def _note_contents(self, name: str, value: Any) -> None:
+        _refuse_opaque(name, value)
         if isinstance(value, dict | list | set):
             self.containers.append(value)
-        if isinstance(value, dict) and (name.startswith("_") or name == "tags"):
-            return  # those of every part, where only new entries matter
-        self._note(holder, name)
-        if isinstance(value, dict | list):
+        if isinstance(value, dict | list | tuple):
             for key in value if isinstance(value, dict) else range(len(value)):
-                self._note(value, key)
+                if not isinstance(value, tuple):
+                    self._note(value, key)
+                self._note_contents(name, value[key])
+
+    def _facts(self) -> list:
+        """All that must stay equal. The noted values must stay the very same."""
+        return [
+            *map(len, self.containers),
+            *map(Tensor.data_ptr, self.tensors),
+            *map(Tensor.is_contiguous, self.tensors),
+            *map(type, self.modules),
+            *itertools.starmap(getattr, self.members),
+        ]
 
     def hold(self) -> bool:
         """Whether all is as it was."""
         try:
-            return (
-                [*map(len, self.containers)] == self.lengths
-                and all(map(operator.is_, map(operator.getitem, self.holders, self.keys), self.values))
-                and [*map(Tensor.data_ptr, self.tensors)] == self.addresses
-            )
-        except KeyError:
+            values = map(operator.getitem, self.holders, self.keys)
+            return self._facts() == self.facts and all(map(operator.is_, values, self.values))
+        except (KeyError, AttributeError):
             return False
