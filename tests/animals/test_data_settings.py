@@ -8,7 +8,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from dopatorch.experiments.animals import findings, fits, study
-from dopatorch.experiments.compose import composer, keys
+from dopatorch.experiments.compose import _keys, composer
 
 SAME_BY_DESIGN = {"data", "engine", "threads", "columns", "replay", "groups", "bounds", "priors"}
 TRACKS = [
@@ -34,7 +34,7 @@ FIT = [
 @pytest.mark.parametrize(("name", "changes"), [("tracks", TRACKS), ("fit", FIT)])
 def test_every_setting_is_perturbed(name, changes):
     config = OmegaConf.to_container(composer(name)([]))
-    settings = {key for key in keys(config) if not key.startswith(("hydra", "model."))}
+    settings = {key for key in _keys(config) if not key.startswith(("hydra", "model."))}
     assert len(settings) > len(changes)
     assert settings - SAME_BY_DESIGN <= {change.partition("=")[0] for change in changes}
 

@@ -328,7 +328,8 @@ def test_a_planners_likelihood_is_that_of_a_scalar_loop_for_every_copy_of_a_subj
         parameters = dict(zip(model.free, row))
         if name == "dyna_q":
             stream = populate(sessions.learners.template, [0]).agent.random
-            parameters["draws"] = (x.bits(1).item() % 2**31 / 2**31 for x in itertools.repeat(stream))
+            words = (x for count in itertools.cycle([2, 2, 1]) for x in stream.bits(count)[0].tolist())
+            parameters["draws"] = (x % 2**31 / 2**31 for x in words)
         expected.append(getattr(reference, f"{name}_nll")(walks(), **parameters))
     found = sessions.nll(np.repeat([0, 1, 0], 2), np.tile(values, (3, 1)))  # more than run at once
     assert found == pytest.approx(expected * 3, rel=1e-10)

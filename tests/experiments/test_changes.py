@@ -12,6 +12,7 @@ import yaml
 from test_resume import assert_same_files
 
 import dopatorch
+from dopatorch.training import checkpoint
 
 RUN = ("experiment=cliff", "seeds=2", "figures=[]", "hydra.run.dir=run")
 OWN = (*RUN, "agent._target_=lab.rule.Rule", "episodes=3")
@@ -153,10 +154,11 @@ def test_a_changed_map_is_refused_but_other_line_ends_are_not(command):
 def as_format_1(directory):
     """What release 0.1.0 stored."""
     config, saved = Path(directory, "config.yaml"), Path(directory, "checkpoints/last.pt")
+    tables = checkpoint._tables(dopatorch.load(directory, trust=True).run, version=1)
     content = yaml.safe_load(config.read_text()) | {"format_version": 1}
     del content["release"]
     config.write_text(yaml.safe_dump(content, sort_keys=False))
-    content = torch.load(saved) | {"format_version": 1}
+    content = torch.load(saved) | {"format_version": 1, "tables": tables}
     content["extra"] = {key: content["extra"][key] for key in ("board", "definition")}
     torch.save(content, saved)
 

@@ -12,7 +12,7 @@ from dopatorch.core.random import to_uniform
 from dopatorch.envs import Cliff
 from dopatorch.errors import Unavailable
 from dopatorch.experiments.assemble import instantiate
-from dopatorch.nn import EpsilonGreedy
+from dopatorch.nn import EpsilonGreedy, Policy, Straightening
 from dopatorch.rules.choice import greedy
 from dopatorch.training.migration import stored_name, upgraded_part
 from dopatorch.training.simulation import Simulation
@@ -35,6 +35,8 @@ def value_weights(folder):
 
 def first_sample(self, values, legal=None):
     """ε-greedy as release 0.1.0 drew it, with a word for each action."""
+    if isinstance(self, Straightening):
+        return Policy.sample(self, values, legal)
     bits, places = self.random.bits(values.shape[1] + 1), torch.arange(values.shape[1])
     explores = to_uniform(bits[:, -1:]) < self.schedule(self.epsilon)[:, None]
     low = 2 ** (len(places) - 1).bit_length() - 1
