@@ -97,4 +97,5 @@ def test_a_forager_gets_no_empty_figures():
     mapped = dopatorch.experiment("foraging", *brief, "+grid.env.speed=[8,20]").figures()
     assert set(mapped) == {"sensitivity", "rate_maps"}
     learnt = dopatorch.experiment("foraging", *brief, "agent=td", "figures=[navigation.values]").figures()
-    assert [axes.get_title() for axes in learnt["values"].axes[:2] if axes.get_visible()] == ["Value map"]
+    panels = [axes for axes in learnt["values"].axes if axes.get_label() != "<colorbar>"]
+    assert [axes.get_title() for axes in panels] == ["Value map"]
