@@ -167,23 +167,15 @@ class A2C(ActorAndCritic):
         return batch.advantage * log_probability
 
     def learn(self, transition: Transition) -> Signals:
-        if not self.unrolled:
-            return super().learn(transition)
-        features = self.unrolled.features
-        self.unrolled.append()
+        if self.unrolled:
+            self.unrolled.append()
         signals = super().learn(transition)
-        learnt = self.rollout.count == 0
-        self.unrolled.clear(learnt)
-        repeat(learnt.long(), lambda _: features.dense(self.here.get().code).copy_(features.present()), 1)
-        return signals
-
-    def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
-        signals, full = self._remember(here, transition, there)
+        full = self.rollout.count == self.steps
         repeat(full.long(), lambda _: self._learn_and_clear(full), 1)
         return signals
 
-    def _remember(self, here: Situation, transition: Transition, there: Situation) -> tuple[Signals, Tensor]:
-        """Adds the step to the rollout. Returns its signals, and whether the rollout is now full."""
+    def update(self, here: Situation, transition: Transition, there: Situation) -> Signals:
+        """Add the step to the rollout."""
         value, delta = self.critique(here, transition, there)
         step = Step(
             features=self.features.dense(here.code),
@@ -196,11 +188,15 @@ class A2C(ActorAndCritic):
             last=transition.terminated,
         )
         self.rollout.append(step)
-        return {"value": value, "delta": delta}, self.rollout.count == self.steps
+        return {"value": value, "delta": delta}
 
     def _learn_and_clear(self, full: Tensor) -> None:
         self.learn_from(self._batch(), full)
         self.rollout.clear()
+        if self.unrolled:
+            self.unrolled.clear()
+            features = self.unrolled.features
+            features.dense(self.here.get().code).copy_(features.present())
 
     def end_episode(self, episode: Episode) -> Signals:
         latest = (self.rollout.count[:, None] - 1) % self.steps
