@@ -252,6 +252,8 @@ class OnCard(torch.Tensor):
         return self.as_subclass(torch.Tensor).clone()
 
     def to(self, target, **options):
+        if target == self.device:
+            return self
         return self.cpu() if target == "cpu" else super().to(target, **options)
 
 
