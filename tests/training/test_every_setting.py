@@ -100,6 +100,7 @@ OTHER = {  # by `Class.setting` or by `setting`, where the annotation does not s
     **dict.fromkeys(["hypothalamus", "subthalamic", "direct"], nn.Pathway(0.5, 1)),
     **dict.fromkeys(["odds", "target"], (1, 2, 3, 4)),
     "hidden": [3],
+    "SrSarsa.features": nn.Tiles(2, 1),
     "RecurrentTD.features": nn.GRU(3),
     "RecurrentTD.value": nn.MLP([3]),
     "inputs": nn.OneHot(),

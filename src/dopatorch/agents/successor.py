@@ -121,8 +121,8 @@ class SrSarsa(ChoosesAhead):
         super().build(task)
         if self.features.size == 1:
             raise SettingError(
-                "SrSarsa values an action by the state that it leads to, and this task has only one; "
-                "use agent=sarsa or q_learning"
+                "SrSarsa values an action by the state that it leads to, and the features tell no two "
+                "states of this task apart; use finer features, or on a bandit agent=sarsa or q_learning"
             )
         self.successors.build(self.features, self.policy.inputs)
         self.error = state(torch.zeros(self.successors.room))  # the latest, which shows an overflow early
